@@ -1,0 +1,33 @@
+# Every target sets up what it needs: uv in .uv, then the locked dependencies in .venv.
+PYTHON ?= python3
+UV := .uv/bin/uv
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo test test-slow lint bench docs clean
+
+demo: $(READY)
+	$(BIN)/systolica run 64x64x64
+
+test: $(READY)
+	$(BIN)/pytest -n auto
+
+test-slow: $(READY)
+	$(BIN)/pytest -n auto -m slow
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+clean:
+	rm -rf .uv .venv build dist
+
+$(UV):
+	$(PYTHON) -m venv .uv
+	.uv/bin/pip install --quiet 'uv>=0.13,<0.14'
+
+$(READY): pyproject.toml uv.lock | $(UV)
+	$(UV) sync --locked --python .uv/bin/python
+	touch $@

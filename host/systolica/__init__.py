@@ -1,0 +1,1 @@
+"""Generate, simulate and program systolic-array accelerators."""

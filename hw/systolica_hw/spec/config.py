@@ -1,0 +1,255 @@
+"""The configuration: every key that shapes an accelerator, and the sizes that follow from them."""
+
+import difflib
+import json
+import math
+import numbers
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic.functional_validators import BeforeValidator
+
+from .errors import ConfigError
+from .geometry import Geometry, ceil_pow2, floor_pow2
+
+__all__ = ["KEYS", "SUM_BYTES", "Config", "Key"]
+
+SUM_BYTES = 4
+"""The size of one accumulator or table element."""
+
+
+@dataclass(frozen=True)
+class Key:
+    """What a configuration key means, and the values that it takes."""
+
+    values: Sequence[int | str]
+    doc: str
+
+    @property
+    def allowed(self) -> str:
+        """The values, in words."""
+        if isinstance(self.values, range):
+            return f"an integer from {self.values[0]} to {self.values[-1]}"
+        *others, final = map(json.dumps, self.values)
+        return f"{', '.join(others)} or {final}" if others else final
+
+    def parse(self, given: object) -> object:
+        """Return the allowed value that `given` is or spells."""
+        value = given
+        if isinstance(value, str):
+            text = value.strip().strip("\"'").lower()
+            value = (
+                int(text) if text.isdecimal() else {"true": True, "false": False}.get(text, text)
+            )
+        elif isinstance(value, numbers.Integral) and not isinstance(value, bool):
+            value = int(value)
+        if type(value) is not type(self.values[0]) or value not in self.values:
+            raise ValueError(f"{given!r} is not allowed: it must be {self.allowed}")
+        return value
+
+
+def _span(low: int, high: int, doc: str) -> Key:
+    return Key(range(low, high + 1), doc)
+
+
+def _powers(low: int, high: int, doc: str) -> Key:
+    return Key([low << step for step in range((high // low).bit_length())], doc)
+
+
+def _switch(doc: str) -> Key:
+    return Key((True, False), doc)
+
+
+KEYS = {
+    "rows": _span(1, 64, "Rows of PEs, along K."),
+    "cols": _span(1, 64, "Columns of PEs, along N."),
+    "dataflow": Key(("ws",), "Weight-stationary."),
+    "dtype": Key(("int8",), "The operands' type. Sums are int32."),
+    "cores": Key((1,), "Arrays, each with its own memories."),
+    "scratchpad_kib": _span(1, 4096, "Memory for operands."),
+    "scratchpad_banks": _powers(1, 16, "Each bank serves one read and one write a cycle."),
+    "accumulator_kib": _span(1, 4096, "Memory for sums."),
+    "accumulator_banks": _powers(1, 8, "With two or more, one drains while another accumulates."),
+    "bus_bits": _powers(32, 512, "AXI4 data width."),
+    "addr_bits": _span(16, 64, "AXI4 address width."),
+    "id_bits": _span(1, 16, "AXI4 ID width. Commands are read with ID 1, and data with ID 0."),
+    "max_burst_beats": _powers(1, 256, "The longest burst."),
+    "max_bursts": _span(1, 256, "Data bursts in flight in each direction."),
+    "ring_commands": _powers(4, 4096, "Slots in the command ring in main memory."),
+    "prefetch_depth": _span(0, 64, "Commands fetched ahead of the one being decoded."),
+    "queue_depth": _span(1, 16, "Commands queued at each engine."),
+    "dma_dims": _span(2, 4, "Dimensions that one load or store command walks."),
+    "dma_padding": _switch("Loads fill and stores clip at edges. Needs `unaligned`."),
+    "unaligned": _switch("Any byte alignment. Without it, rows start at multiples of `alignment`."),
+    "accumulator_loads": _switch("Loads may write the accumulator."),
+    "scratchpad_stores": _switch("Stores may read and write the scratchpad."),
+    "windows": _switch("The matrix engine walks convolution windows."),
+    "rescale_lanes": _span(
+        0,
+        64,
+        "Sums rescaled a cycle, up to `cols`, which is the default. Fewer are rounded down to a "
+        "power of two; 0 leaves out bias and rescale.",
+    ),
+    "rescale_channels": _span(128, 16384, "Entries in the bias, multiplier and shift tables."),
+    "counters": _switch("All performance counters. Without it, only cycles and bus traffic."),
+    "counter_bits": _span(24, 64, "The width of each counter."),
+    "ram_latency": _span(1, 3, "Cycles from a RAM's address to its data."),
+    "multiplier_latency": _span(1, 4, "Register stages in a multiplier."),
+    "adder_latency": _span(1, 4, "Register stages in a PE's adder and in the accumulator's."),
+}
+
+_Checked = BeforeValidator(
+    lambda value, info: value if value is None else KEYS[info.field_name].parse(value)
+)
+_Int = Annotated[int, _Checked]
+_Str = Annotated[str, _Checked]
+_Bool = Annotated[bool, _Checked]
+
+
+class Config(BaseModel):
+    """One accelerator. Immutable and hashable; `KEYS` describes each key."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    rows: _Int = 16
+    cols: _Int = 16
+    dataflow: _Str = "ws"
+    dtype: _Str = "int8"
+    cores: _Int = 1
+    scratchpad_kib: _Int = 256
+    scratchpad_banks: _Int = 4
+    accumulator_kib: _Int = 64
+    accumulator_banks: _Int = 2
+    bus_bits: _Int = 128
+    addr_bits: _Int = 32
+    id_bits: _Int = 1
+    max_burst_beats: _Int = 16
+    max_bursts: _Int = 32
+    ring_commands: _Int = 256
+    prefetch_depth: _Int = 8
+    queue_depth: _Int = 8
+    dma_dims: _Int = 4
+    dma_padding: _Bool = True
+    unaligned: _Bool = True
+    accumulator_loads: _Bool = True
+    scratchpad_stores: _Bool = True
+    windows: _Bool = True
+    rescale_lanes: Annotated[int | None, _Checked] = None
+    rescale_channels: _Int = 1024
+    counters: _Bool = True
+    counter_bits: _Int = 48
+    ram_latency: _Int = 1
+    multiplier_latency: _Int = 1
+    adder_latency: _Int = 1
+
+    def __init__(self, **keys: Any) -> None:
+        try:
+            super().__init__(**keys)
+        except ValidationError as error:
+            raise ConfigError("\n".join(map(_explain, error.errors()))) from None
+        self._check_combination()
+
+    def replace(self, **keys: Any) -> Self:
+        """A copy with some keys changed."""
+        return type(self)(**self.model_dump() | keys)
+
+    def __repr__(self) -> str:
+        keys = self.model_dump(exclude_defaults=True)
+        return f"Config({', '.join(f'{key}={value!r}' for key, value in keys.items())})"
+
+    __str__ = __repr__
+
+    @property
+    def id(self) -> int:
+        """The 32 bits that the hardware reports, by which a driver knows what it talks to.
+
+        Keys at their defaults are left out, so an id outlives the addition of new keys.
+        """
+        keys = self.model_dump(exclude_defaults=True)
+        if self.rescale_lanes == self.cols:
+            del keys["rescale_lanes"]
+        return zlib.crc32(json.dumps(keys, sort_keys=True).encode())
+
+    @property
+    def bus_bytes(self) -> int:
+        """The bytes in one beat."""
+        return self.bus_bits // 8
+
+    @property
+    def burst_bytes(self) -> int:
+        """The longest burst. No burst crosses a multiple of it, so none crosses 4 KiB."""
+        return min(self.max_burst_beats * self.bus_bytes, 4096)
+
+    @property
+    def rescale_group(self) -> int:
+        """The sums in the aligned group that is rescaled in one cycle; 0 without rescale."""
+        if self.rescale_lanes is None or self.rescale_lanes == self.cols:
+            return min(ceil_pow2(self.cols), self.bus_bytes)
+        return min(floor_pow2(self.rescale_lanes), self.bus_bytes)
+
+    @property
+    def alignment(self) -> int:
+        """The number of bytes that divides every address and stride."""
+        if self.unaligned:
+            return 1
+        return math.gcd(self.rows, self.cols, self.bus_bytes, self.rescale_group)
+
+    @property
+    def scratchpad(self) -> Geometry:
+        """Bytes. A row is as wide as the widest vector that anything reads or writes."""
+        row_bytes = ceil_pow2(max(self.rows, self.cols, self.bus_bytes))
+        return Geometry(self.scratchpad_kib * 1024 // row_bytes, row_bytes, self.scratchpad_banks)
+
+    @property
+    def accumulator(self) -> Geometry:
+        """Rows of `cols` sums."""
+        row_bytes = self.cols * SUM_BYTES
+        return Geometry(self.accumulator_kib * 1024 // row_bytes, row_bytes, self.accumulator_banks)
+
+    @property
+    def table(self) -> Geometry:
+        """Each of the bias, multiplier and shift tables: rows like the accumulator's."""
+        return Geometry(-(-self.rescale_channels // self.cols), self.cols * SUM_BYTES)
+
+    @property
+    def max_unfinished(self) -> int:
+        """Dispatch pauses while an engine has this many unfinished commands."""
+        return min(ceil_pow2(2 * self.queue_depth + 2), 32) - 1
+
+    def _check_combination(self) -> None:
+        def require(holds: bool, key: str, allowed: str) -> None:
+            if not holds:
+                value = json.dumps(getattr(self, key))
+                raise ConfigError(f"{key} = {value} is not allowed: it must be {allowed}")
+
+        require(
+            (self.rescale_lanes or 0) <= self.cols, "rescale_lanes", f"at most cols ({self.cols})"
+        )
+        require(self.unaligned or not self.dma_padding, "dma_padding", "false without unaligned")
+        # Two tiles of each operand, and no bank shorter than two rows.
+        vectors = max(4 * self.rows, 2 * self.scratchpad_banks)
+        least = -(-vectors * self.scratchpad.row_bytes // 1024)
+        require(self.scratchpad_kib >= least, "scratchpad_kib", f"at least {least} for this array")
+        least = -(-2 * self.accumulator_banks * self.accumulator.row_bytes // 1024)
+        require(
+            self.accumulator_kib >= least, "accumulator_kib", f"at least {least} for this array"
+        )
+        least = self.scratchpad.size.bit_length()
+        require(
+            self.addr_bits >= least or not self.scratchpad_stores,
+            "addr_bits",
+            f"at least {least}, so that scratchpad_stores can address {self.scratchpad_kib} KiB",
+        )
+
+
+def _explain(problem: Any) -> str:
+    key = str(problem["loc"][0])
+    if key not in KEYS:
+        (nearest,) = difflib.get_close_matches(key.lower(), KEYS, n=1, cutoff=0)
+        return f"unknown configuration key {key!r}: did you mean {nearest!r}?"
+    if problem["input"] is None:
+        return f"{key} = None is not allowed: it must be {KEYS[key].allowed}"
+    return f"{key} = {problem['ctx']['error']}"

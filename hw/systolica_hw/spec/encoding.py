@@ -1,0 +1,106 @@
+"""Commands to bytes and back."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from .errors import InputError
+from .isa import COMMAND_BYTES, COMMANDS, OPCODE_BITS, Bits, Command
+
+__all__ = ["Slot", "decode", "encode", "fields", "slots"]
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One number in a command: a field, or one element of a tuple."""
+
+    field: str
+    index: int | None
+    bits: Bits
+
+    @property
+    def name(self) -> str:
+        """Such as `address` or `shape[1]`."""
+        return self.field if self.index is None else f"{self.field}[{self.index}]"
+
+    @property
+    def offset(self) -> int:
+        """The position of its lowest bit in the command."""
+        return self.bits.offset + (self.index or 0) * self.bits.width
+
+    def value(self, command: Command) -> Any:
+        """What `command` has here."""
+        value = getattr(command, self.field)
+        return value if self.index is None else value[self.index]
+
+    def pack(self, value: int | None) -> int:
+        """The bits that stand for a value."""
+        bits = self.bits
+        if value is None and bits.optional:
+            return 0
+        low = (-(1 << bits.width - 1) if bits.signed else 0) - bits.bias
+        high = low + (1 << bits.width) - 1
+        low += bits.optional
+        if value is None or not low <= value <= high:
+            raise InputError(f"{self.name} = {value} does not fit: it must be {low} to {high}")
+        return (int(value) + bits.bias) % (1 << bits.width)
+
+    def unpack(self, word: int) -> int | None:
+        """The value in a whole command's bits."""
+        bits = self.bits
+        raw = (word >> self.offset) % (1 << bits.width)
+        if bits.optional and not raw:
+            return None
+        if bits.signed and raw >> bits.width - 1:
+            raw -= 1 << bits.width
+        try:
+            return bits.kind(raw - bits.bias)
+        except ValueError:
+            raise InputError(f"{self.name} = {raw} has no meaning") from None
+
+
+@functools.cache
+def fields(kind: type[Command]) -> dict[str, Bits]:
+    """A command's fields, by name."""
+    return {field.name: field.metadata[Bits] for field in dataclasses.fields(kind)}
+
+
+@functools.cache
+def slots(kind: type[Command]) -> tuple[Slot, ...]:
+    """Every number in a command, with tuples spread out."""
+
+    def spread(name: str, bits: Bits) -> Iterator[Slot]:
+        for index in range(bits.count) if bits.count else [None]:
+            yield Slot(name, index, bits)
+
+    return tuple(slot for name, bits in fields(kind).items() for slot in spread(name, bits))
+
+
+def encode(command: Command) -> bytes:
+    """The command's 64 little-endian bytes."""
+    kind = type(command)
+    for name, bits in fields(kind).items():
+        if bits.count and len(getattr(command, name)) != bits.count:
+            raise InputError(f"{name} = {getattr(command, name)} must have {bits.count} elements")
+    word = int(command.opcode)
+    for slot in slots(kind):
+        word |= slot.pack(slot.value(command)) << slot.offset
+    return word.to_bytes(COMMAND_BYTES, "little")
+
+
+def decode(data: bytes) -> Command:
+    """The command in 64 bytes. Bits that belong to no field are ignored."""
+    if len(data) != COMMAND_BYTES:
+        raise InputError(f"a command has {COMMAND_BYTES} bytes, not {len(data)}")
+    word = int.from_bytes(data, "little")
+    opcode = word % (1 << OPCODE_BITS)
+    if opcode not in COMMANDS:
+        raise InputError(f"no command has opcode {opcode}")
+    kind = COMMANDS[opcode]
+    values: dict[str, Any] = {}
+    for slot in slots(kind):
+        value = slot.unpack(word)
+        values[slot.field] = value if slot.index is None else (*values.get(slot.field, ()), value)
+    return kind(**values)

@@ -1,0 +1,219 @@
+"""The instruction set, written once.
+
+The encoder, the RTL decoder, the disassembler, the C header and the reference all derive from
+these classes. Tuples list the innermost dimension first. A field that a command does not use
+encodes as zero.
+"""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, ClassVar
+
+__all__ = [
+    "COMMANDS",
+    "COMMAND_BYTES",
+    "ENGINES",
+    "ISA_VERSION",
+    "OPCODE_BITS",
+    "TABLES",
+    "Bits",
+    "Command",
+    "Engine",
+    "Load",
+    "Matmul",
+    "Opcode",
+    "Space",
+    "Store",
+    "Transfer",
+]
+
+ISA_VERSION = 1
+COMMAND_BYTES = 64
+OPCODE_BITS = 4
+
+
+class Opcode(IntEnum):
+    """The low bits of a command. Zero is no opcode, so blank memory is never run."""
+
+    LOAD = 1
+    MATMUL = 2
+    STORE = 3
+    VECTOR = 4
+    """Reserved."""
+    BARRIER = 5
+    """Reserved."""
+
+
+class Engine(IntEnum):
+    """Each engine starts and finishes its own commands in order, and overlaps the others."""
+
+    LOAD = 0
+    MATRIX = 1
+    VECTOR = 2
+    STORE = 3
+
+
+ENGINES = (Engine.LOAD, Engine.MATRIX, Engine.STORE)
+"""The engines that are built. The vector engine's number is reserved."""
+
+
+class Space(IntEnum):
+    """An on-chip memory. Addresses count bytes in the scratchpad, and rows in the others."""
+
+    SCRATCHPAD = 0
+    ACCUMULATOR = 1
+    BIAS = 2
+    MULTIPLIER = 3
+    SHIFT = 4
+
+
+TABLES = {Space.BIAS: 32, Space.MULTIPLIER: 31, Space.SHIFT: 6}
+"""The per-channel tables, which only loads write, and the low bits of an entry that count."""
+
+
+@dataclass(frozen=True)
+class Bits:
+    """Where a field lies in a command, and how its value is encoded."""
+
+    offset: int
+    width: int
+    doc: str
+    count: int | None = None
+    """The length of a tuple, whose elements lie side by side."""
+    bias: int = 0
+    """Added to a value to encode it."""
+    signed: bool = False
+    optional: bool = False
+    """`None` encodes as zero."""
+    kind: type[int] = int
+
+
+def _bits(offset: int, width: int, doc: str, default: object = 0, **encoding: Any) -> Any:
+    bits = Bits(offset, width, doc, **encoding)
+    return field(default=(default,) * bits.count if bits.count else default, metadata={Bits: bits})
+
+
+def _flag(offset: int, doc: str) -> Any:
+    return _bits(offset, 1, doc, False, kind=bool)
+
+
+def _size(offset: int, doc: str, count: int | None = None) -> Any:
+    return _bits(offset, 16, doc, 1, count=count, bias=-1)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Command:
+    """What every command has."""
+
+    opcode: ClassVar[Opcode]
+    engine: ClassVar[Engine]
+
+    waits: tuple[int | None, ...] = _bits(
+        4,
+        5,
+        "For each engine: start once at most this many of its earlier commands are unfinished.",
+        None,
+        count=len(Engine),
+        bias=1,
+        optional=True,
+    )
+    notify: bool = _flag(24, "Raise the `notify` interrupt on finishing.")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Transfer(Command):
+    """A strided box of up to four dimensions, whose innermost is contiguous bytes.
+
+    Index `(i0, i1, i2, i3)` lies at `address + i0 + i1*strides[0] + i2*strides[1] +
+    i3*strides[2]` in main memory, modulo `2**addr_bits`. On chip it lies `i0` bytes past
+    `chip_address + i1*chip_strides[0] + ...`; in a memory of rows it lies `chip_offset + i0` bytes
+    past the start of that row, running on into the next rows. An index is padding if any `id` is
+    among the first `before[d]` or the last `after[d]` of its dimension. The whole box, padding
+    included, must lie within the on-chip memory.
+    """
+
+    space: Space = _bits(25, 3, "The on-chip memory.", Space.SCRATCHPAD, kind=Space)  # noqa: RUF009
+    address: int = _bits(32, 64, "Main-memory address of index 0, even where that is padding.")
+    strides: tuple[int, ...] = _bits(96, 32, "Main-memory bytes, dimensions 1 to 3.", count=3)
+    chip_address: int = _bits(192, 24, "On-chip address of index 0.")
+    chip_strides: tuple[int, ...] = _bits(216, 24, "On-chip steps, dimensions 1 to 3.", count=3)
+    shape: tuple[int, ...] = _size(288, "Sizes. The first is in main-memory bytes.", count=4)
+    before: tuple[int, ...] = _bits(352, 12, "Padding at the start of each dimension.", count=4)
+    after: tuple[int, ...] = _bits(400, 12, "Padding at the end of each dimension.", count=4)
+    chip_offset: int = _bits(448, 8, "First byte within a row. Ignored for the scratchpad.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Load(Transfer):
+    """Copy a box from main memory to any on-chip memory, in index order.
+
+    Padding is not read; on chip it becomes `fill`.
+    """
+
+    opcode = Opcode.LOAD
+    engine = Engine.LOAD
+
+    fill: int = _bits(456, 8, "The byte that padding becomes.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Store(Transfer):
+    """Copy a box from the scratchpad or the accumulator to main memory, in index order.
+
+    Padding is not written. A store finishes at its last write response. With `bias` or
+    `rescale`, which need the accumulator as the source, the sum in column `c` of the `r`-th
+    accumulator row that a run of dimension 0 touches takes its parameters from column `c` of
+    table row `table_row + r`. With `rescale`, one byte of the box is one whole sum, and
+    `chip_offset` is rounded down to a sum.
+    """
+
+    opcode = Opcode.STORE
+    engine = Engine.STORE
+
+    to_scratchpad: bool = _flag(28, "`address` and `strides` refer to the scratchpad.")
+    bias: bool = _flag(29, "Add the bias table's entries, wrapping as int32.")
+    rescale: bool = _flag(30, "Rescale to int8 by the multiplier and shift tables.")
+    double_round: bool = _flag(31, "Rescale with double rounding.")
+    zero_point: int = _bits(456, 8, "Added after the shift.", signed=True)
+    clamp: tuple[int, ...] = _bits(
+        464, 8, "The result is `min(max(value, clamp[0]), clamp[1])`.", count=2, signed=True
+    )
+    table_row: int = _bits(480, 16, "The first table row.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Matmul(Command):
+    """`C = A @ B` or `C += A @ B`, from the scratchpad to the accumulator, wrapping as int32.
+
+    M is `m[0] × m[1]` and K is `k[0] × k[1] × k[2]`; the outer factors walk a convolution's
+    window. `A[(i0, i1), (j0, j1, j2)]` is the byte at `a_address + i0*m_strides[0] +
+    i1*m_strides[1] + j0 + j1*k_strides[0] + j2*k_strides[1]`. With `i` and `j` the flattened
+    indices, `B[j, c]` is at `b_address + j*b_stride + c`, and `C[i, c]` is column `c % cols` of
+    row `c_row + i*c_stride + c // cols`. Other columns keep their sums. Without `accumulate`,
+    elements of C that share a place leave an unspecified value there.
+    """
+
+    opcode = Opcode.MATMUL
+    engine = Engine.MATRIX
+
+    accumulate: bool = _flag(25, "Add to C rather than replace it.")
+    transpose_a: bool = _flag(26, "Reserved.")
+    transpose_b: bool = _flag(27, "Reserved.")
+    a_unsigned: bool = _flag(28, "Reserved.")
+    b_unsigned: bool = _flag(29, "Reserved.")
+    a_address: int = _bits(32, 24, "Scratchpad address of A.")
+    b_stride: int = _bits(64, 24, "Bytes between rows of B.")
+    b_address: int = _bits(96, 24, "Scratchpad address of B.")
+    c_stride: int = _bits(128, 24, "Accumulator rows between rows of C.")
+    n: int = _size(160, "N.")
+    c_row: int = _bits(192, 24, "Accumulator row of C.")
+    m_strides: tuple[int, ...] = _bits(216, 24, "Bytes of A for each factor of M.", count=2)
+    m: tuple[int, ...] = _size(288, "The factors of M.", count=2)
+    k: tuple[int, ...] = _size(320, "The factors of K. The first is contiguous in A.", count=3)
+    k_strides: tuple[int, ...] = _bits(368, 24, "Bytes of A for `k[1]` and `k[2]`.", count=2)
+    a_zero: int = _bits(416, 8, "Reserved.")
+    b_zero: int = _bits(424, 8, "Reserved.")
+
+
+COMMANDS: dict[int, type[Command]] = {kind.opcode: kind for kind in (Load, Matmul, Store)}
+"""The commands that are built, by opcode."""

@@ -1,0 +1,209 @@
+"""The part of the instruction set that one configuration implements.
+
+Hardware keeps only the bits of a field that it can use, and faults on a command that sets any
+other. The RTL decoder, the model and the runtime all take those bits from here.
+"""
+
+import functools
+from dataclasses import dataclass
+
+from .config import Config
+from .encoding import Slot, slots
+from .geometry import Geometry
+from .isa import (
+    COMMAND_BYTES,
+    COMMANDS,
+    ENGINES,
+    OPCODE_BITS,
+    TABLES,
+    Command,
+    Load,
+    Matmul,
+    Opcode,
+    Space,
+    Store,
+    Transfer,
+)
+from .registers import Fault
+
+__all__ = ["Limit", "Refusal", "forbidden_bits", "geometry", "limits", "refusal", "spaces"]
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A slot's bits from `low` up to `high` exist, as the configuration's `key` decides."""
+
+    high: int
+    key: str = ""
+    low: int = 0
+    fault: Fault = Fault.NOT_BUILT
+    """What a bit from `high` up raises. One below `low` raises `NOT_BUILT`."""
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """The fault that the decoder raises for a command, and why."""
+
+    fault: Fault
+    reason: str
+
+
+def geometry(config: Config, space: Space) -> Geometry:
+    """The shape of an on-chip memory."""
+    if space in TABLES:
+        return config.table
+    return config.scratchpad if space is Space.SCRATCHPAD else config.accumulator
+
+
+def spaces(config: Config, kind: type[Transfer]) -> tuple[Space, ...]:
+    """The memories that a load may write, or a store may read."""
+    if kind is Store:
+        return (Space.ACCUMULATOR, *[Space.SCRATCHPAD] * config.scratchpad_stores)
+    tables = TABLES if config.rescale_group else ()
+    return (Space.SCRATCHPAD, *[Space.ACCUMULATOR] * config.accumulator_loads, *tables)
+
+
+@functools.cache
+def limits(config: Config, kind: type[Command]) -> dict[Slot, Limit]:
+    """The bits of each of a command's slots that this configuration has."""
+    found = {slot: _limit(config, kind, slot) for slot in slots(kind)}
+    return {
+        slot: Limit(min(limit.high, slot.bits.width), limit.key, limit.low, limit.fault)
+        for slot, limit in found.items()
+    }
+
+
+@functools.cache
+def forbidden_bits(config: Config, kind: type[Command]) -> dict[Fault, int]:
+    """The bits that must be zero in a command, by the fault that they raise. The first wins."""
+    usable, beyond = (1 << OPCODE_BITS) - 1, 0
+    for slot, limit in limits(config, kind).items():
+        usable |= _ones(limit.low, limit.high) << slot.offset
+        if limit.fault is Fault.BAD_ADDRESS:
+            beyond |= _ones(limit.high, slot.bits.width) << slot.offset
+    everything = _ones(0, 8 * COMMAND_BYTES)
+    return {Fault.NOT_BUILT: everything & ~usable & ~beyond, Fault.BAD_ADDRESS: beyond}
+
+
+def refusal(config: Config, data: bytes) -> Refusal | None:
+    """Why the decoder would fault on an encoded command, or `None` if it would dispatch it."""
+    word = int.from_bytes(data, "little")
+    opcode = word % (1 << OPCODE_BITS)
+    if opcode not in COMMANDS:
+        if opcode in set(Opcode):
+            return Refusal(Fault.NOT_BUILT, f"opcode {Opcode(opcode).name} is reserved")
+        return Refusal(Fault.BAD_OPCODE, f"no command has opcode {opcode}")
+    kind = COMMANDS[opcode]
+    if issubclass(kind, Transfer) and (reason := _missing_route(config, kind, word)):
+        return Refusal(Fault.NOT_BUILT, reason)
+    for fault, mask in forbidden_bits(config, kind).items():
+        if word & mask:
+            return Refusal(fault, _explain(config, kind, word, (word & mask).bit_length() - 1))
+    return None
+
+
+def _ones(low: int, high: int) -> int:
+    return max((1 << high) - (1 << low), 0)
+
+
+def _limit(config: Config, kind: type[Command], slot: Slot) -> Limit:
+    whole, index = Limit(slot.bits.width), slot.index or 0
+    if slot.field == "waits":
+        return Limit(config.max_unfinished.bit_length() * (index in ENGINES), "queue_depth")
+    if slot.field == "notify":
+        return whole
+    if issubclass(kind, Transfer):
+        return _transfer_limit(config, kind, slot.field, index) or whole
+    assert kind is Matmul
+    return _matmul_limit(config, slot.field, index) or whole
+
+
+def _transfer_limit(config: Config, kind: type[Transfer], field: str, index: int) -> Limit | None:
+    low = config.alignment.bit_length() - 1
+    memories = {space: geometry(config, space) for space in spaces(config, kind)}
+    addresses = max(
+        memory.size if space is Space.SCRATCHPAD else memory.rows
+        for space, memory in memories.items()
+    )
+    dimension = index + field.endswith("strides")
+    if field != "clamp" and dimension >= config.dma_dims:
+        return Limit(0, "dma_dims")
+    match field:
+        case "address" | "strides":
+            return Limit(config.addr_bits, "addr_bits", low)
+        case "chip_address" | "chip_strides":
+            return Limit((addresses - 1).bit_length(), fault=Fault.BAD_ADDRESS)
+        case "chip_offset":
+            return Limit(
+                (config.accumulator.row_bytes - 1).bit_length(), "", low, Fault.BAD_ADDRESS
+            )
+        case "shape":
+            return Limit((max(memory.size for memory in memories.values()) - 1).bit_length())
+        case "before" | "after" | "fill" if not config.dma_padding:
+            return Limit(0, "dma_padding")
+        case "to_scratchpad" if not config.scratchpad_stores:
+            return Limit(0, "scratchpad_stores")
+        case "bias" | "rescale" | "double_round" | "zero_point" | "clamp" | "table_row" if (
+            not config.rescale_group
+        ):
+            return Limit(0, "rescale_lanes")
+        case "table_row":
+            return Limit(config.table.row_bits, "rescale_channels", fault=Fault.BAD_ADDRESS)
+    return None
+
+
+def _matmul_limit(config: Config, field: str, index: int) -> Limit | None:
+    low = config.alignment.bit_length() - 1
+    scratchpad_bits = (config.scratchpad.size - 1).bit_length()
+    if not config.windows and (index > 0 or field == "k_strides"):
+        return Limit(0, "windows")
+    match field:
+        case "a_address" | "b_address" | "b_stride" | "m_strides" | "k_strides":
+            return Limit(scratchpad_bits, "scratchpad_kib", low, Fault.BAD_ADDRESS)
+        case "c_row" | "c_stride":
+            return Limit(config.accumulator.row_bits, "accumulator_kib", fault=Fault.BAD_ADDRESS)
+        case "m":
+            return Limit(config.accumulator.row_bits, "accumulator_kib")
+        case "k" | "n":
+            return Limit(scratchpad_bits, "scratchpad_kib")
+        case "accumulate":
+            return None
+    return Limit(0)
+
+
+def _missing_route(config: Config, kind: type[Transfer], word: int) -> str | None:
+    raw = {
+        slot.field: (word >> slot.offset) % (1 << slot.bits.width)
+        for slot in slots(kind)
+        if slot.field in ("space", "bias", "rescale")
+    }
+    if raw["space"] not in set(Space):
+        return f"no memory has the number {raw['space']}"
+    space = Space(raw["space"])
+    if space not in spaces(config, kind):
+        if kind is Load:
+            key = "rescale_lanes" if space in TABLES else "accumulator_loads"
+            return f"loads cannot write {space.name.lower()} memory with {_setting(config, key)}"
+        if space in TABLES:
+            return f"stores cannot read the {space.name.lower()} table"
+        return f"stores cannot read the scratchpad with {_setting(config, 'scratchpad_stores')}"
+    if space is Space.SCRATCHPAD and (raw.get("bias") or raw.get("rescale")):
+        return "bias and rescale apply only to the accumulator"
+    return None
+
+
+def _explain(config: Config, kind: type[Command], word: int, bit: int) -> str:
+    for slot, limit in limits(config, kind).items():
+        if slot.offset <= bit < slot.offset + slot.bits.width:
+            field = f"{slot.name} = {slot.unpack(word)}"
+            if bit - slot.offset < min(limit.low, limit.high):
+                return f"{field} is not a multiple of {config.alignment}, with unaligned = false"
+            verdict = "is too large" if limit.high else "is not supported"
+            return f"{field} {verdict}" + (
+                f" with {_setting(config, limit.key)}" if limit.key else ""
+            )
+    return f"bit {bit} belongs to no field and must be zero"
+
+
+def _setting(config: Config, key: str) -> str:
+    return f"{key} = {str(getattr(config, key)).lower()}"
