@@ -7,7 +7,7 @@ from enum import IntEnum
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
 
-__all__ = ["MAX_BURSTS", "MAX_LATENCY", "MemoryModel", "Response"]
+__all__ = ["MAX_BURSTS", "MAX_LATENCY", "PAGE_BYTES", "MemoryModel", "Response"]
 
 MAX_BURSTS = 32
 """The bursts that the memory holds in each direction, from address to last beat or response."""

@@ -1,0 +1,25 @@
+"""The simulators by name."""
+
+from systolica_hw.spec.config import Config
+from systolica_hw.spec.errors import InputError
+
+from .link import SimulatedLink
+from .memory_model import MemoryModel
+
+__all__ = ["BACKENDS", "open_link"]
+
+BACKENDS = ("verilator", "cocotb-verilator", "cocotb-icarus")
+
+
+def open_link(backend: str, config: Config, memory: MemoryModel) -> SimulatedLink:
+    """Start a device, fresh from reset, after installing and building whatever is missing."""
+    if backend not in BACKENDS:
+        raise InputError(f"no simulator is called {backend!r}: choose {', '.join(BACKENDS)}")
+    if backend == "verilator":
+        from .verilator import VerilatorLink
+
+        return VerilatorLink(config, memory)
+
+    from .cocotb.process_link import CocotbProcessLink
+
+    return CocotbProcessLink(config, memory, backend.removeprefix("cocotb-"))

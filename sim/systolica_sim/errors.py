@@ -1,0 +1,20 @@
+"""What goes wrong with a simulator, as opposed to with the device that it simulates."""
+
+from systolica_hw.spec.errors import Error
+
+__all__ = ["SimulationError", "ToolError", "tail"]
+
+TAIL_LINES = 60
+
+
+class ToolError(Error):
+    """A simulator could not be found or installed, or could not build a design."""
+
+
+class SimulationError(Error):
+    """A simulation crashed, failed its bench, or saw a port break its protocol."""
+
+
+def tail(log: str) -> str:
+    """The end of a log, indented to stand below a message."""
+    return "".join(f"\n  {line}" for line in log.rstrip().splitlines()[-TAIL_LINES:])

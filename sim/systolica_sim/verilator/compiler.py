@@ -1,0 +1,159 @@
+"""From Verilog to a cached binary.
+
+The compiler is called directly rather than through Verilator's makefile, which would compile the
+same run-time library for every design and refuses a path with a space.
+"""
+
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from .. import progress
+from ..cache import cached, digest, digest_tree
+from ..toolchain import VERILATOR, Toolchain, find, verilator_compiler, verilator_root
+
+__all__ = ["Program", "build"]
+
+_VERILATE = (
+    *("--cc", "--prefix", "Vtop", "-O3", "--no-timing", "--timescale", "1ns/1ps", "-Wno-fatal"),
+    # Whatever has no initial value can then start as garbage, at no cost once running.
+    *("--x-initial", "unique", "--x-assign", "fast"),
+    # The compiler's time grows faster than a function's length.
+    *("--output-split", "10000", "--output-split-cfuncs", "1000", "--output-groups", "0"),
+)
+_COMPILE = ("-std=gnu++17", "-w", "-pipe", "-pthread", "-fPIC", "-fno-semantic-interposition")
+_HOT, _COLD = "-O1", "-O0"
+_RUNTIME = ("verilated.cpp", "verilated_threads.cpp")
+
+_UNIT_BYTES = 1 << 20
+"""Sources are joined into units of this size, since each unit parses Verilator's headers anew."""
+
+
+@dataclass(frozen=True)
+class Program:
+    """What surrounds a model, whose class is `Vtop`, to make a library or an executable of it."""
+
+    name: str
+    main: Path
+    """Compiled with the model. It may include the files beside it."""
+    support: tuple[Path, ...] = ()
+    """Sources beside `main` that do not depend on the model, and so are compiled only once."""
+    runtime: tuple[str, ...] = ()
+    """Optional parts of Verilator's run-time library."""
+    control: str = ""
+    """Lines of a Verilator control file."""
+    verilator_flags: tuple[str, ...] = ()
+    link_flags: tuple[str, ...] = ()
+
+
+def build(program: Program, verilog: Path, top: str) -> Path:
+    """Return the binary of a program around a design, building it unless it is cached.
+
+    The key is the Verilog's text, so an edit to the generator that leaves it alone costs nothing.
+    """
+    verilator, design = find(VERILATOR), verilog.read_bytes()
+    recipe = digest(verilator.version, Path(__file__).read_bytes())
+    sources = digest_tree(program.main.parent)
+    settings = (program.runtime, program.control, program.verilator_flags, program.link_flags)
+
+    def make(directory: Path) -> None:
+        work = directory / "work"
+        work.mkdir()
+        (work / verilog.name).write_bytes(design)
+        with progress.task(f"Compiling {top} with Verilator") as task:
+            _verilate(verilator, program, verilog.name, top, work)
+            compiler = _Compiler(verilator, work)
+            steps: list[Callable[[], Path]] = [
+                *(
+                    partial(compiler.shared_object, compiler.include / name, recipe)
+                    for name in (*_RUNTIME, *program.runtime)
+                ),
+                *(
+                    partial(compiler.shared_object, source, digest(recipe, sources))
+                    for source in program.support
+                ),
+                *(partial(compiler.object, *unit) for unit in _units(work, program.main)),
+            ]
+            task.update(total=len(steps))
+            compiler.link(_in_parallel(steps, task), program.link_flags, directory / program.name)
+        shutil.rmtree(work)
+
+    return cached("verilator", digest(design, top, recipe, sources, settings), make) / program.name
+
+
+def _verilate(verilator: Toolchain, program: Program, source: str, top: str, work: Path) -> None:
+    (work / "control.vlt").write_text(f"`verilator_config\n{program.control}\n")
+    flags = [*_VERILATE, *program.verilator_flags, "--Mdir", "model", "--top-module", top]
+    verilator.run(f"verilating {top}", ["verilator", *flags, "control.vlt", source], work)
+
+
+def _units(work: Path, main: Path) -> Iterator[tuple[Path, str]]:
+    """Join the model's sources into translation units, each with its optimisation level."""
+    sources = sorted((work / "model").glob("*.cpp"))
+    cold = [source for source in sources if source.stem.endswith("__Slow")]
+    hot = [main, *(source for source in sources if source not in cold)]
+    for members, level in (hot, _HOT), (cold, _COLD):
+        count = -(-sum(source.stat().st_size for source in members) // _UNIT_BYTES)
+        members.sort(key=lambda source: -source.stat().st_size)
+        for index in range(min(count, len(members))):
+            unit = work / f"unit{level}-{index}.cpp"
+            unit.write_text("".join(f'#include "{source}"\n' for source in members[index::count]))
+            yield unit, level
+
+
+def _in_parallel(steps: Sequence[Callable[[], Path]], task: progress.Task) -> list[Path]:
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+    pool = ThreadPoolExecutor(cores)
+    try:
+        futures = [pool.submit(step) for step in steps]
+        for future in as_completed(futures):
+            future.result()
+            task.advance()
+        return [future.result() for future in futures]
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+class _Compiler:
+    """Verilator's C++ compiler, at work in one directory."""
+
+    def __init__(self, verilator: Toolchain, work: Path) -> None:
+        self.include = verilator_root(verilator) / "include"
+        self._verilator, self._work = verilator, work
+        self._path = verilator_compiler(verilator)
+        self._version = self._run("asking for the compiler's version", "--version")
+
+    def object(self, source: Path, level: str) -> Path:
+        """Compile a source that belongs to this model."""
+        self._compile(source, level, source.with_suffix(".o"))
+        return source.with_suffix(".o")
+
+    def shared_object(self, source: Path, key: str) -> Path:
+        """Compile a source that is the same for every model, unless it is cached."""
+        name = f"{source.stem}.o"
+        key = digest(name, key, self._version)
+        return cached("objects", key, lambda into: self._compile(source, _HOT, into / name)) / name
+
+    def link(self, objects: Sequence[Path], flags: Sequence[str], output: Path) -> None:
+        """Link a binary that brings its own C++ library, if the compiler has one to bring.
+
+        Python may already have loaded the system's, which can be older than this compiler's.
+        """
+        archive = self._run("looking for libstdc++", "-print-file-name=libstdc++.a").strip()
+        if Path(archive).is_absolute():
+            flags = [*flags, "-static-libstdc++", "-static-libgcc", "-Wl,--exclude-libs,ALL"]
+        self._run(f"linking {output.name}", *objects, "-pthread", "-Wl,-S", *flags, "-o", output)
+
+    def _compile(self, source: Path, level: str, output: Path) -> None:
+        includes = [f"-I{path}" for path in ("model", self.include, self.include / "vltstd")]
+        self._run(
+            f"compiling {source.name}", *_COMPILE, level, *includes, "-c", source, "-o", output
+        )
+
+    def _run(self, what: str, *arguments: str | Path) -> str:
+        return self._verilator.run(what, [self._path, *arguments], self._work)

@@ -1,0 +1,124 @@
+"""The link to the C++ harness."""
+
+import ctypes
+import functools
+import sys
+import weakref
+from ctypes import c_bool, c_char_p, c_int64, c_uint64, c_void_p
+from pathlib import Path
+
+from systolica_hw.spec.config import Config
+
+from ..errors import SimulationError, ToolError
+from ..link import REGISTER_TIMEOUT_CYCLES, RESET_CYCLES, SimulatedLink, register_timeout
+from ..memory_model import MAX_BURSTS, MemoryModel, Response
+from ..verilog import TOP, cached_verilog
+from .compiler import Program, build
+
+__all__ = ["VerilatorLink"]
+
+_SOURCES = Path(__file__).with_name("harness")
+_EXPORTS = [f"-Wl,--version-script={_SOURCES / 'exports.map'}"] if sys.platform == "linux" else []
+_HARNESS = Program(
+    name="harness.so",
+    main=_SOURCES / "harness.cpp",
+    support=(_SOURCES / "axi_memory.cpp",),
+    link_flags=("-shared", *_EXPORTS),
+)
+
+
+class _Settings(ctypes.Structure):
+    _fields_ = tuple(
+        (name, c_uint64)
+        for name in ("base", "size", "seed", "stall", "latency_cycles", "max_bursts", "beat_bytes")
+    )
+
+
+_FUNCTIONS: dict[str, tuple[type | None, list[type]]] = {
+    "open": (c_void_p, [ctypes.POINTER(_Settings), c_uint64]),
+    "close": (None, [c_void_p]),
+    "cycle": (c_uint64, [c_void_p]),
+    "violation": (c_char_p, [c_void_p]),
+    "set_response": (None, [c_void_p, c_uint64, c_uint64, c_uint64]),
+    "read_memory": (None, [c_void_p, c_uint64, c_char_p, c_uint64]),
+    "write_memory": (None, [c_void_p, c_uint64, c_char_p, c_uint64]),
+    "read_register": (c_int64, [c_void_p, c_uint64, c_uint64]),
+    "write_register": (c_int64, [c_void_p, c_uint64, c_uint64, c_uint64]),
+    "wait": (c_bool, [c_void_p, c_uint64]),
+}
+
+
+@functools.cache
+def _load(path: Path) -> ctypes.CDLL:
+    try:
+        library = ctypes.CDLL(str(path))
+    except OSError as error:
+        raise ToolError(f"cannot load the simulator: {error}. Delete {path.parent}.") from error
+    for name, (result, arguments) in _FUNCTIONS.items():
+        function = getattr(library, f"systolica_{name}")
+        function.restype, function.argtypes = result, arguments
+    return library
+
+
+class VerilatorLink(SimulatedLink):
+    """A device simulated in this process. Any number may be open, of any configurations.
+
+    The memory's timing is exact. A burst that is malformed raises `SimulationError`. `verilog`
+    replaces the generated design with another whose top module has the same name and ports.
+    """
+
+    _slice_cycles = 1024
+
+    def __init__(self, config: Config, memory: MemoryModel, *, verilog: Path | None = None) -> None:
+        super().__init__(config, memory)
+        self._library = _load(build(_HARNESS, verilog or cached_verilog(config), TOP))
+        settings = _Settings(
+            base=self.memory.start,
+            size=self.memory.stop - self.memory.start,
+            seed=memory.seed,
+            stall=int(memory.stall * 2**64),
+            latency_cycles=memory.latency,
+            max_bursts=MAX_BURSTS,
+            beat_bytes=config.bus_bytes,
+        )
+        self._harness = self._library.systolica_open(settings, RESET_CYCLES)
+        self._release = weakref.finalize(self, self._library.systolica_close, self._harness)
+        # A daemon thread may still be simulating as the interpreter exits.
+        self._release.atexit = False
+
+    def _cycle(self) -> int:
+        return int(self._library.systolica_cycle(self._harness))
+
+    def _set_response(self, first: int, last: int, response: Response) -> None:
+        self._library.systolica_set_response(self._harness, first, last, response)
+
+    def _read_memory(self, address: int, size: int) -> bytes:
+        data = ctypes.create_string_buffer(size)
+        self._library.systolica_read_memory(self._harness, address, data, size)
+        return data.raw
+
+    def _write_memory(self, address: int, data: bytes) -> None:
+        self._library.systolica_write_memory(self._harness, address, data, len(data))
+
+    def _read_register(self, offset: int) -> int:
+        value = self._advance("read_register", offset, REGISTER_TIMEOUT_CYCLES)
+        if value < 0:
+            raise register_timeout("read", offset)
+        return value
+
+    def _write_register(self, offset: int, value: int) -> None:
+        if self._advance("write_register", offset, value, REGISTER_TIMEOUT_CYCLES) < 0:
+            raise register_timeout("write", offset)
+
+    def _wait(self, cycles: int) -> bool:
+        return bool(self._advance("wait", cycles))
+
+    def _close(self) -> None:
+        self._release()
+
+    def _advance(self, function: str, *arguments: int) -> int:
+        """Call a function that runs the clock."""
+        result = getattr(self._library, f"systolica_{function}")(self._harness, *arguments)
+        if violation := self._library.systolica_violation(self._harness):
+            raise SimulationError(f"the device broke a rule of the bus: {violation.decode()}")
+        return int(result)
