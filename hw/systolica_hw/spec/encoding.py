@@ -2,14 +2,21 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from .errors import InputError
 from .isa import COMMAND_BYTES, COMMANDS, OPCODE_BITS, Bits, Command
 
 __all__ = ["Slot", "decode", "encode", "fields", "slots"]
+
+_Function = TypeVar("_Function", bound=Callable[..., object])
+
+
+def cache(function: _Function) -> _Function:
+    """`functools.cache`, keeping the signature that it would hide from the type checker."""
+    return cast(_Function, functools.cache(function))
 
 
 @dataclass(frozen=True)
@@ -61,13 +68,13 @@ class Slot:
             raise InputError(f"{self.name} = {raw} has no meaning") from None
 
 
-@functools.cache
+@cache
 def fields(kind: type[Command]) -> dict[str, Bits]:
     """A command's fields, by name."""
     return {field.name: field.metadata[Bits] for field in dataclasses.fields(kind)}
 
 
-@functools.cache
+@cache
 def slots(kind: type[Command]) -> tuple[Slot, ...]:
     """Every number in a command, with tuples spread out."""
 

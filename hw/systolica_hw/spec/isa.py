@@ -101,7 +101,7 @@ def _size(offset: int, doc: str, count: int | None = None) -> Any:
     return _bits(offset, 16, doc, 1, count=count, bias=-1)
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True)
 class Command:
     """What every command has."""
 
@@ -120,7 +120,7 @@ class Command:
     notify: bool = _flag(24, "Raise the `notify` interrupt on finishing.")
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True)
 class Transfer(Command):
     """A strided box of up to four dimensions, whose innermost is contiguous bytes.
 
@@ -164,7 +164,7 @@ class Store(Transfer):
     `rescale`, which need the accumulator as the source, the sum in column `c` of the `r`-th
     accumulator row that a run of dimension 0 touches takes its parameters from column `c` of
     table row `table_row + r`. With `rescale`, one byte of the box is one whole sum, and
-    `chip_offset` is rounded down to a sum.
+    `chip_offset` is rounded down to a sum, whose column must be a multiple of the alignment.
     """
 
     opcode = Opcode.STORE

@@ -4,11 +4,10 @@ Hardware keeps only the bits of a field that it can use, and faults on a command
 other. The RTL decoder, the model and the runtime all take those bits from here.
 """
 
-import functools
 from dataclasses import dataclass
 
 from .config import Config
-from .encoding import Slot, slots
+from .encoding import Slot, cache, slots
 from .geometry import Geometry
 from .isa import (
     COMMAND_BYTES,
@@ -63,7 +62,7 @@ def spaces(config: Config, kind: type[Transfer]) -> tuple[Space, ...]:
     return (Space.SCRATCHPAD, *[Space.ACCUMULATOR] * config.accumulator_loads, *tables)
 
 
-@functools.cache
+@cache
 def limits(config: Config, kind: type[Command]) -> dict[Slot, Limit]:
     """The bits of each of a command's slots that this configuration has."""
     found = {slot: _limit(config, kind, slot) for slot in slots(kind)}
@@ -73,7 +72,7 @@ def limits(config: Config, kind: type[Command]) -> dict[Slot, Limit]:
     }
 
 
-@functools.cache
+@cache
 def forbidden_bits(config: Config, kind: type[Command]) -> dict[Fault, int]:
     """The bits that must be zero in a command, by the fault that they raise. The first wins."""
     usable, beyond = (1 << OPCODE_BITS) - 1, 0

@@ -98,5 +98,5 @@ def test_settings_override_a_preset():
     assert config == PRESETS["icebreaker"].replace(rows=8, counters=True)
     with pytest.raises(ConfigError, match="write key=value"):
         load_config(settings=["rows"])
-    with pytest.raises(ConfigError, match="neither a preset .*icebreaker"):
+    with pytest.raises(ConfigError, match=r"neither a preset .*icebreaker"):
         load_config("icebraker")

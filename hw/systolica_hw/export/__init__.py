@@ -1,0 +1,1 @@
+"""What `systolica generate` writes: Verilog, a C header and the reference."""

@@ -1,0 +1,1 @@
+"""The accelerator in Amaranth. `top.Accelerator` is the whole of it."""

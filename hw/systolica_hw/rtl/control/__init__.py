@@ -1,0 +1,1 @@
+"""Registers, and the way of a command: fetch → decode → dispatch → queue."""

@@ -1,0 +1,129 @@
+"""Assembling beats into commands, and refusing those that this configuration cannot run."""
+
+from typing import Any
+
+from amaranth import C, Cat, Module, Mux, Signal
+from amaranth.lib import data
+from amaranth.lib.wiring import Out
+from amaranth.utils import exact_log2
+
+from ...spec.config import Config
+from ...spec.isa import (
+    COMMAND_BYTES,
+    COMMANDS,
+    OPCODE_BITS,
+    Command,
+    Engine,
+    Opcode,
+    Space,
+    Store,
+    Transfer,
+)
+from ...spec.limits import forbidden_bits, spaces
+from ...spec.registers import Fault
+from ..axi import bus_fault, read_beat_layout
+from ..engine import command_bits, command_layout, slot_bits
+from ..parts.block import Block, sink, source
+from ..parts.counting import Loop
+from ..parts.lanes import select, split
+from ..parts.pipeline import wire
+from ..parts.streams import fired
+
+__all__ = ["Decoder", "decoded_layout"]
+
+
+def decoded_layout(config: Config) -> data.StructLayout:
+    """A command, read in the way of each engine at once. `engine` says which is meant."""
+    return data.StructLayout(
+        {
+            "engine": Engine,
+            # Encoded: zero for no wait, or else the distance plus one.
+            "waits": data.ArrayLayout(range(config.max_unfinished + 1), len(Engine)),
+            "notify": 1,
+            **{
+                kind.engine.name.lower(): command_layout(config, kind) for kind in COMMANDS.values()
+            },
+        }
+    )
+
+
+class Decoder(Block):
+    """Takes a beat a cycle, and offers a command a cycle after its last.
+
+    A command that cannot run is never offered: it stays, and `fault` says why. Forbidden bits are
+    checked as they pass, so only the bits in use cost a register.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        super().__init__(
+            i=sink(read_beat_layout(config)), o=source(decoded_layout(config)), fault=Out(Fault)
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        config, incoming, decoded = self._config, self.i.p, self.o.p
+        count = COMMAND_BYTES // config.bus_bytes
+        beats = [Signal(config.bus_bits, name=f"beat{n}", reset_less=True) for n in range(count)]
+        word = wire(m, Cat(*beats), "word")
+
+        full = Signal()
+        beat = Loop(m, fired(self.i), C(count - 1, exact_log2(count)), name="beat")
+        m.d.sync += full.eq(full & ~fired(self.o) | beat.wraps)
+        m.d.comb += self.i.ready.eq(~full | fired(self.o))
+        for number, register in enumerate(beats):
+            with m.If(fired(self.i) & (beat.index == number)):
+                m.d.sync += register.eq(incoming.data)
+
+        def first_seen(fault: Any, name: str) -> Signal:
+            """The first of a command's beats' values that is not zero."""
+            seen = Signal(fault.shape(), name=name, reset_less=True)
+            with m.If(fired(self.i) & ((beat.index == 0) | ~seen.any())):
+                m.d.sync += seen.eq(fault)
+            return seen
+
+        fault = Signal(Fault)
+        m.d.comb += fault.eq(
+            Mux(word[:OPCODE_BITS].matches(*Opcode), Fault.NOT_BUILT, Fault.BAD_OPCODE)
+        )
+
+        for opcode, kind in COMMANDS.items():
+            name = kind.engine.name.lower()
+            command = decoded[name]
+            m.d.comb += command.eq(command_bits(config, kind, word))
+
+            verdict: Any = Fault.NONE
+            for raised, mask in reversed(forbidden_bits(config, kind).items()):
+                forbidden = select(beat.index, split(C(mask, len(word)), config.bus_bits))
+                seen = first_seen(
+                    (incoming.data & forbidden).any(), f"{name}_{raised.name.lower()}"
+                )
+                verdict = Mux(seen, raised, verdict)
+            with m.If(word[:OPCODE_BITS] == opcode):
+                m.d.comb += decoded.engine.eq(kind.engine)
+                m.d.comb += fault.eq(Mux(self._has_route(kind, command), verdict, Fault.NOT_BUILT))
+
+        for wait, bits in zip(
+            decoded.waits, slot_bits(config, Command, word, "waits"), strict=True
+        ):
+            m.d.comb += wait.eq(bits)
+        m.d.comb += decoded.notify.eq(Cat(*slot_bits(config, Command, word, "notify")))
+
+        unreadable = first_seen(bus_fault(incoming.resp), "unreadable")
+        with m.If(unreadable.any()):
+            m.d.comb += fault.eq(unreadable)
+        m.d.comb += [
+            self.o.valid.eq(full & (fault == Fault.NONE)),
+            self.fault.eq(Mux(full, fault, Fault.NONE)),
+        ]
+        return m
+
+    def _has_route(self, kind: type[Command], command: Any) -> Any:
+        if not issubclass(kind, Transfer):
+            return C(1, 1)
+        built = command.space.matches(*spaces(self._config, kind))
+        if kind is Store:
+            built &= (command.space == Space.ACCUMULATOR) | ~Cat(
+                command.bias, command.rescale
+            ).any()
+        return built

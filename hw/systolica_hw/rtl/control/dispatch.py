@@ -1,0 +1,98 @@
+"""Handing commands to the engines, and keeping count of those that are unfinished."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out, connect, flipped
+
+from ...spec.config import Config
+from ...spec.isa import COMMANDS, ENGINES
+from ...spec.registers import Activity
+from ..engine import command_layout, first_activity
+from ..parts.block import Block, sink, source
+from ..parts.counting import tally
+from ..parts.lanes import select
+from ..parts.streams import fired
+from .decode import decoded_layout
+from .queue import CommandQueue
+
+__all__ = ["Dispatcher"]
+
+
+class Dispatcher(Block):
+    """Moves one command a cycle, in program order, into its engine's queue.
+
+    A wait is turned into a count of blockers here, which fixes what "earlier" means. Dispatch
+    pauses while the queue is full or the engine has `max_unfinished` commands.
+
+    Each engine has a port of its name, with its `commands`, its `finished` pulse, and its
+    `activity` as far as the queue can tell. `notify` comes with the `finished` that asked for it.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._kinds = {kind.engine: kind for kind in COMMANDS.values()}
+        engines = {
+            engine.name.lower(): Out(
+                wiring.Signature(
+                    {
+                        "commands": source(command_layout(config, kind)),
+                        "finished": In(1),
+                        "activity": Out(Activity),
+                    }
+                )
+            )
+            for engine, kind in self._kinds.items()
+        }
+        super().__init__(i=sink(decoded_layout(config)), busy=Out(1), notify=Out(1), **engines)
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        config, decoded = self._config, self.i.p
+        names = [engine.name.lower() for engine in ENGINES]
+        ports = [getattr(self, name) for name in names]
+        queues = [CommandQueue(config, port.commands.payload.shape()) for port in ports]
+
+        unfinished, blockers, notices = [], [], []
+        for engine, name, port, queue in zip(ENGINES, names, ports, queues, strict=True):
+            m.submodules[f"{name}_queue"] = queue
+            limit = config.max_unfinished
+            count = tally(
+                m, up=fired(queue.i), down=port.finished, limit=limit, name=f"{name}_unfinished"
+            )
+            m.d.comb += [
+                queue.i.valid.eq(self.i.valid & (decoded.engine == engine) & (count != limit)),
+                queue.i.payload.eq(decoded[name]),
+            ]
+            connect(m, queue.o, flipped(port.commands))
+
+            wait = decoded.waits[engine]
+            excess = count - wait + ~port.finished
+            blockers.append(Mux(wait.any() & (excess > 0), excess, 0))
+            unfinished.append(count)
+
+            # The newest command's flag is in bit 0, so the oldest one's is `count` places up.
+            flags = Signal(limit, name=f"{name}_notify", reset_less=True)
+            with m.If(fired(queue.i)):
+                m.d.sync += flags.eq(Cat(decoded.notify, flags))
+            notices.append(port.finished & select(count, [0, *flags]))
+
+            m.d.comb += port.activity.eq(
+                first_activity(
+                    *zip(queue.waiting, (Activity[f"WAIT_{e.name}"] for e in ENGINES), strict=True),
+                    (count.any(), Activity.PIPELINE),
+                )
+            )
+
+        for queue in queues:
+            m.d.comb += queue.finished.eq(Cat(port.finished for port in ports))
+            m.d.comb += [
+                mine.eq(given) for mine, given in zip(queue.blockers, blockers, strict=True)
+            ]
+        m.d.comb += [
+            self.i.ready.eq(Cat(fired(queue.i) for queue in queues).any()),
+            self.busy.eq(Cat(*unfinished).any()),
+            self.notify.eq(Cat(*notices).any()),
+        ]
+        return m

@@ -1,0 +1,68 @@
+"""Holding an engine's commands until their waits are met."""
+
+from typing import Any
+
+from amaranth import C, Cat, Module, Signal
+from amaranth.lib import data
+from amaranth.lib.wiring import In, Out, connect, flipped
+
+from ...spec.config import Config
+from ...spec.isa import ENGINES
+from ..parts.block import Block, sink, source
+from ..parts.counting import Loop
+from ..parts.lanes import select
+from ..parts.streams import Queue, fired
+
+__all__ = ["CommandQueue"]
+
+
+class CommandQueue(Block):
+    """A queue of `queue_depth` commands, whose head is offered once it has no blockers left.
+
+    `blockers` comes with each command: for each engine, how many more of its commands must finish
+    after this cycle. Every slot counts its own down to zero, so however long a command waits and
+    however much finishes meanwhile, nothing can wrap around.
+
+    `waiting` has a bit for each engine that blocks the head.
+    """
+
+    def __init__(self, config: Config, command: data.Layout) -> None:
+        self._config, self._command = config, command
+        super().__init__(
+            i=sink(command),
+            o=source(command),
+            blockers=In(range(config.max_unfinished + 1)).array(len(ENGINES)),
+            finished=In(len(ENGINES)),
+            waiting=Out(len(ENGINES)),
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        depth = self._config.queue_depth
+        m.submodules.commands = commands = Queue(self._command, depth=depth)
+        connect(m, flipped(self.i), commands.i)
+
+        final_slot = C(depth - 1, range(depth))
+        tail = Loop(m, fired(self.i), final_slot, name="tail")
+        head = Loop(m, fired(self.o), final_slot, name="head")
+        blocked = []
+        for slot in range(depth):
+            counts = []
+            for engine, given, finished in zip(ENGINES, self.blockers, self.finished, strict=True):
+                count = Signal(
+                    len(given), name=f"slot{slot}_{engine.name.lower()}", reset_less=True
+                )
+                with m.If(fired(self.i) & (tail.index == slot)):
+                    m.d.sync += count.eq(given)
+                with m.Elif(finished & count.any()):
+                    m.d.sync += count.eq(count - 1)
+                counts.append(count)
+            blocked.append(Cat(count.any() for count in counts))
+
+        m.d.comb += [
+            self.waiting.eq(select(head.index, blocked) & commands.o.valid.replicate(len(ENGINES))),
+            self.o.valid.eq(commands.o.valid & ~self.waiting.any()),
+            self.o.payload.eq(commands.o.payload),
+            commands.o.ready.eq(fired(self.o)),
+        ]
+        return m

@@ -1,0 +1,100 @@
+"""The command processor: from the ring to the engines, and what comes back from them."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal
+from amaranth.lib import data, wiring
+from amaranth.lib.wiring import In, Out, connect, flipped
+
+from ...spec.config import Config
+from ...spec.isa import COMMANDS, ENGINES, Engine
+from ...spec.registers import FAULT_ENGINE_SHIFT, Activity, Fault, index_bits
+from ..axi import read_channels
+from ..engine import STATUS, command_layout
+from ..parts.block import Block, source
+from ..parts.streams import chain, fired
+from .decode import Decoder
+from .dispatch import Dispatcher
+from .fetch import Fetcher, ring_signature
+
+__all__ = ["Sequencer", "progress_signature"]
+
+_FAULT = data.StructLayout({"code": FAULT_ENGINE_SHIFT, "engine": range(len(Engine) + 1)})
+
+
+def progress_signature(config: Config) -> wiring.Signature:
+    """What the registers learn of the commands, and how they stop them."""
+    return wiring.Signature(
+        {
+            "stop": In(1),
+            # Stopped, by `stop` or by a fault, with nothing in flight on the bus.
+            "quiet": Out(1),
+            "busy": Out(1),
+            "notify": Out(1),
+            "fault": Out(_FAULT),
+            "activity": Out(data.ArrayLayout(Activity, len(Engine))),
+            "finished": Out(index_bits(config)).array(len(Engine)),
+        }
+    )
+
+
+class Sequencer(Block):
+    """Fetches, decodes and dispatches commands, and halts everything at the first fault.
+
+    Engine `x` has the ports `x_commands` and `x_status`. `activity` is a cycle late.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        engines = {}
+        for kind in COMMANDS.values():
+            name = kind.engine.name.lower()
+            engines[f"{name}_commands"] = source(command_layout(config, kind))
+            engines[f"{name}_status"] = In(STATUS)
+        super().__init__(
+            ring=In(ring_signature(config)),
+            bus=Out(read_channels(config)),
+            progress=Out(progress_signature(config)),
+            **engines,
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        progress = self.progress
+        m.submodules.fetcher = fetcher = Fetcher(self._config)
+        m.submodules.decoder = decoder = Decoder(self._config)
+        m.submodules.dispatcher = dispatcher = Dispatcher(self._config)
+        connect(m, flipped(self.ring), fetcher.ring)
+        connect(m, fetcher.bus, flipped(self.bus))
+        chain(m, fetcher, decoder, dispatcher)
+
+        # A command that cannot be decoded lets those before it finish, so that its place is known.
+        fault: Any = Signal(_FAULT)
+        m.d.comb += fault.code.eq(Mux(dispatcher.busy, Fault.NONE, decoder.fault))
+        halt, quiet = Signal(), [fetcher.quiet]
+
+        for engine in ENGINES:
+            name = engine.name.lower()
+            queue, status = getattr(dispatcher, name), getattr(self, f"{name}_status")
+            connect(m, queue.commands, flipped(getattr(self, f"{name}_commands")))
+            m.d.comb += [status.halt.eq(halt), queue.finished.eq(status.finished & ~halt)]
+            m.d.sync += [
+                progress.finished[engine].eq(progress.finished[engine] + queue.finished),
+                progress.activity[engine].eq(
+                    Mux(status.activity == Activity.IDLE, queue.activity, status.activity)
+                ),
+            ]
+            with m.If(status.fault != Fault.NONE):
+                m.d.comb += [fault.code.eq(status.fault), fault.engine.eq(engine + 1)]
+            quiet.append(status.quiet)
+
+        with m.If(~halt):
+            m.d.sync += [progress.fault.eq(fault), halt.eq(progress.stop | fault.code.any())]
+        m.d.sync += progress.quiet.eq(Cat(*quiet).all())
+        m.d.comb += [
+            fetcher.halt.eq(halt),
+            fetcher.consumed.eq(fired(decoder.o)),
+            progress.busy.eq(fetcher.busy | dispatcher.busy),
+            progress.notify.eq(dispatcher.notify),
+        ]
+        return m

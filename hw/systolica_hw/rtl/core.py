@@ -1,0 +1,93 @@
+"""One core: a sequencer, its engines and their memories."""
+
+from typing import Any
+
+from amaranth import Module
+from amaranth.lib.wiring import In, Out, connect, flipped
+
+from ..spec.config import SUM_BYTES, Config
+from .axi import axi4
+from .control.fetch import ring_signature
+from .control.sequencer import Sequencer, progress_signature
+from .dma.load import LoadEngine
+from .dma.store import StoreEngine
+from .matrix.engine import MatrixEngine
+from .memory.banked import BankedMemory
+from .memory.scratchpad import Scratchpad
+from .memory.tables import Tables
+from .parts.block import Block
+from .read_arbiter import ReadArbiter
+
+__all__ = ["Core"]
+
+
+class Core(Block):
+    """Runs the commands in a ring. The ports of a part that is not built are left open."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        super().__init__(
+            ring=In(ring_signature(config)),
+            progress=Out(progress_signature(config)),
+            bus=Out(axi4(config)),
+            macs=Out(range(config.rows * config.cols + 1)),
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        config = self._config
+        m.submodules.sequencer = sequencer = Sequencer(config)
+        m.submodules.load = load = LoadEngine(config)
+        m.submodules.matrix = matrix = MatrixEngine(config)
+        m.submodules.store = store = StoreEngine(config)
+        m.submodules.reads = reads = ReadArbiter(config)
+
+        connect(m, flipped(self.ring), sequencer.ring)
+        connect(m, sequencer.progress, flipped(self.progress))
+        for name, engine in {"load": load, "matrix": matrix, "store": store}.items():
+            connect(m, getattr(sequencer, f"{name}_commands"), engine.commands)
+            connect(m, engine.status, getattr(sequencer, f"{name}_status"))
+        m.d.comb += self.macs.eq(matrix.macs)
+
+        connect(m, sequencer.bus, reads.fetch)
+        connect(m, load.bus, reads.load)
+        for manager in (reads.bus, store.bus):
+            for channel in manager.signature.members:
+                connect(m, getattr(manager, channel), flipped(getattr(self.bus, channel)))
+
+        # Clients are in order of priority. The array cannot stall, so the matrix engine leads.
+        readers = {"a": matrix.read_a, "b": matrix.read_b}
+        writers = {"load": load.scratchpad}
+        if config.scratchpad_stores:
+            readers["store"], writers["store"] = store.read_scratchpad, store.write_scratchpad
+        m.submodules.scratchpad = scratchpad = Scratchpad(
+            config,
+            readers={name: len(port.data) // 8 for name, port in readers.items()},
+            writers=list(writers),
+        )
+        _serve(m, scratchpad, readers, writers)
+
+        readers = {"matrix": matrix.read_c, "store": store.read_accumulator}
+        writers = {"matrix": matrix.write_c}
+        if config.accumulator_loads:
+            writers["load"] = load.accumulator
+        m.submodules.accumulator = accumulator = BankedMemory(
+            config.accumulator,
+            lane_bytes=SUM_BYTES,
+            readers=list(readers),
+            writers=list(writers),
+            ram_latency=config.ram_latency,
+        )
+        _serve(m, accumulator, readers, writers)
+
+        if config.rescale_group:
+            m.submodules.tables = tables = Tables(config)
+            connect(m, store.read_tables, tables.read)
+            connect(m, load.tables, tables.write)
+        return m
+
+
+def _serve(m: Module, memory: Block, readers: dict[str, Any], writers: dict[str, Any]) -> None:
+    for direction, clients in {"read": readers, "write": writers}.items():
+        for name, port in clients.items():
+            connect(m, port, getattr(memory, f"{direction}_{name}"))

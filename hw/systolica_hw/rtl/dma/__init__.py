@@ -1,0 +1,1 @@
+"""The load and store engines: box walker → burst legaliser and chunker → AXI."""

@@ -1,0 +1,89 @@
+"""Cutting a run into what the on-chip memory takes or gives in a cycle."""
+
+from typing import Any
+
+from amaranth import C, Cat, Module, Mux, Signal
+from amaranth.utils import exact_log2
+
+from ...spec.config import Config
+from ...spec.geometry import ceil_pow2
+from ...spec.isa import Load, Space, Store, Transfer
+from ..parts.block import Block, sink, source
+from ..parts.counting import smaller
+from ..parts.lanes import aligned
+from ..parts.pipeline import wire
+from ..parts.streams import copy_fields, fired
+from .runs import chunk_layout, is_space, run_layout
+
+__all__ = ["Chunker", "group_bytes"]
+
+
+def group_bytes(config: Config) -> int:
+    """The aligned part of an accumulator or table row that moves in one cycle, as int32."""
+    return min(config.bus_bytes, ceil_pow2(config.accumulator.row_bytes))
+
+
+class Chunker(Block):
+    """Yields a run's chunks: one a cycle, with no gap between runs, from a cycle after the run.
+
+    A chunk is at most a beat long. In a memory of rows it stays within one row and one aligned
+    group of it. For a load it also stays within one beat of the bus.
+    """
+
+    def __init__(self, config: Config, kind: type[Transfer]) -> None:
+        self._config, self._kind = config, kind
+        super().__init__(i=sink(run_layout(config, kind)), o=source(chunk_layout(config, kind)))
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        config, chunk = self._config, self.o.p
+        lane_bits = exact_log2(config.bus_bytes)
+        run: Any = Signal(self.i.payload.shape(), reset_less=True)
+        cursor = run.cursor
+        address, column = (aligned(each, config.alignment) for each in (run.address, cursor.column))
+
+        in_scratchpad = is_space(config, self._kind, run.options, Space.SCRATCHPAD)
+        rescale = run.options.rescale.any() if self._kind is Store else C(0, 1)
+        row_span = Mux(rescale, config.cols - 1, config.accumulator.row_bytes - 1)
+        group_span = Mux(rescale, max(config.rescale_group - 1, 0), group_bytes(config) - 1)
+
+        row_room = wire(m, (row_span - column)[: len(column)], "row_room")
+        room = ~Cat(column, C(0, lane_bits))[:lane_bits] & group_span
+        if config.cols.bit_count() > 1:
+            room = smaller(room, row_room)[:lane_bits]
+        room = wire(m, Mux(in_scratchpad, config.bus_bytes - 1, room), "chip_room")
+        if self._kind is Load:
+            room = wire(m, smaller(room, ~address[:lane_bits]), "room")
+
+        m.d.comb += [
+            chunk.final.eq(~run.span[lane_bits:].any() & (run.span[:lane_bits] <= room)),
+            chunk.span.eq(Mux(chunk.final, run.span, room)),
+            chunk.last.eq(run.last & chunk.final),
+            *copy_fields(chunk, run, ["address", "cursor", "padding", "stop", "options"]),
+            self.i.ready.eq(~self.o.valid | self.o.ready & chunk.final),
+        ]
+
+        # Only a run that follows padding needs the cursor to stop exactly where a run ends.
+        moved = chunk.span if config.dma_padding else room
+        with m.If(fired(self.o)):
+            m.d.sync += [run.address.eq(address + room + 1), run.span.eq(run.span - room - 1)]
+            with m.If(in_scratchpad):
+                m.d.sync += cursor.address.eq(cursor.address + moved + 1)
+            with m.Elif(moved == row_room):
+                m.d.sync += [
+                    cursor.address.eq(cursor.address + 1),
+                    cursor.table_row.eq(cursor.table_row + 1),
+                    cursor.column.eq(0),
+                ]
+            with m.Else():
+                m.d.sync += cursor.column.eq(column + moved + 1)
+
+        with m.If(self.i.ready):
+            m.d.sync += self.o.valid.eq(self.i.valid)
+        with m.If(fired(self.i)):
+            m.d.sync += copy_fields(
+                run, self.i.p, ["address", "span", "padding", "last", "stop", "options"]
+            )
+            with m.If(self.i.p.first):
+                m.d.sync += cursor.eq(self.i.p.cursor)
+        return m

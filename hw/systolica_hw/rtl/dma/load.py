@@ -1,0 +1,119 @@
+"""The load engine."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal
+from amaranth.lib.wiring import Out, connect, flipped
+from amaranth.utils import exact_log2
+
+from ...spec.config import Config
+from ...spec.isa import TABLES, Load, Space
+from ...spec.registers import Activity, Fault
+from ..axi import bus_fault, read_channels
+from ..engine import STATUS, command_layout, first_activity, report
+from ..memory.banked import row_write_layout
+from ..memory.scratchpad import scratchpad_write_layout
+from ..memory.tables import table_write_layout
+from ..parts.block import Block, sink, source
+from ..parts.lanes import aligned, repeated, rotate_bytes, window
+from ..parts.pipeline import wire
+from ..parts.streams import fired
+from .front import FrontEnd
+from .runs import is_space
+
+__all__ = ["LoadEngine"]
+
+
+class LoadEngine(Block):
+    """Runs `Load` commands. Each beat is written where it belongs as it comes, in one cycle.
+
+    Only a beat that straddles two groups of an accumulator or table row takes longer. Padding is
+    written at the same rate, while the bus waits.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        super().__init__(
+            commands=sink(command_layout(config, Load)),
+            status=Out(STATUS),
+            bus=Out(read_channels(config)),
+            scratchpad=source(scratchpad_write_layout(config)),
+            accumulator=source(row_write_layout(config.accumulator)),
+            tables=source(table_write_layout(config)),
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        config, status, beats = self._config, self.status, self.bus.r
+        m.submodules.front = front = FrontEnd(config, Load, lead=config.max_bursts)
+        connect(m, flipped(self.commands), front.commands)
+        connect(m, front.bursts, flipped(self.bus.ar))
+        m.d.comb += [front.halt.eq(status.halt), front.completed.eq(fired(beats) & beats.p.last)]
+
+        chunks, chunk = front.chunks, front.chunks.p
+        have_data = wire(m, chunks.valid & (chunk.padding | beats.valid), "have_data")
+        accepted = self._write(m, chunk, beats.p.data, have_data & ~chunk.stop)
+        ends_beat = chunk.final | (chunk.span == ~aligned(chunk.address, config.alignment))
+        m.d.comb += [
+            chunks.ready.eq(have_data & accepted),
+            beats.ready.eq(fired(chunks) & ~chunk.padding & ends_beat),
+        ]
+
+        stopping = fired(chunks) & chunk.stop
+        fault = Mux(
+            stopping & front.strayed,
+            Fault.BAD_ADDRESS,
+            Mux(fired(beats), bus_fault(beats.p.resp), Fault.NONE),
+        )
+        report(m, status, finishing=fired(chunks) & chunk.last, fault=fault)
+        m.d.sync += status.quiet.eq(status.quiet | stopping)
+        m.d.comb += status.activity.eq(
+            first_activity(
+                (fired(chunks), Activity.WORKING),
+                (have_data, Activity.BANK),
+                (chunks.valid, Activity.BUS),
+            )
+        )
+        return m
+
+    def _write(self, m: Module, chunk: Any, beat: Any, valid: Any) -> Any:
+        """Offer a chunk to its memory, and return whether no memory refuses it."""
+        config, cursor = self._config, chunk.cursor
+        lanes = config.bus_bytes
+        lane_bits = exact_log2(lanes)
+
+        def targets(*spaces: Space) -> Any:
+            return Cat(is_space(config, Load, chunk.options, space) for space in spaces).any()
+
+        # Move each byte to the lane of its on-chip address, modulo the bus's width.
+        lane = Signal(lane_bits)
+        m.d.comb += lane.eq(Mux(targets(Space.SCRATCHPAD), cursor.address, cursor.column))
+        value = rotate_bytes(m, beat, chunk.address - lane, alignment=config.alignment, name="beat")
+        if config.dma_padding:
+            value = wire(
+                m, Mux(chunk.padding, chunk.options.fill.replicate(lanes), value), "filled"
+            )
+        this_beat, next_beat = window(m, aligned(lane, config.alignment), chunk.span, lanes)
+
+        m.d.comb += [
+            self.scratchpad.valid.eq(valid & targets(Space.SCRATCHPAD)),
+            self.scratchpad.p.address.eq(cursor.address),
+            self.scratchpad.p.data.eq(value),
+            self.scratchpad.p.strobe.eq(this_beat | next_beat),
+            self.accumulator.valid.eq(valid & targets(Space.ACCUMULATOR)),
+            self.tables.valid.eq(valid & targets(*TABLES)),
+            self.tables.p.space.eq(chunk.options.space),
+        ]
+        row_bytes = config.accumulator.row_bytes
+        strobe = Cat(
+            Mux(cursor.column[lane_bits:] == group, this_beat, 0)
+            for group in range(-(-row_bytes // lanes))
+        )
+        for port in (self.accumulator, self.tables):
+            m.d.comb += [
+                port.p.row.eq(cursor.address),
+                port.p.data.eq(repeated(value, 8 * row_bytes)),
+                port.p.strobe.eq(strobe),
+            ]
+        ports = (self.scratchpad, self.accumulator, self.tables)
+        return ~Cat(port.valid & ~port.ready for port in ports).any()

@@ -1,0 +1,102 @@
+"""The store engine."""
+
+from typing import Any
+
+from amaranth import Module, Mux
+from amaranth.lib import data
+from amaranth.lib.wiring import Out, connect, flipped
+
+from ...spec.config import Config
+from ...spec.isa import Store
+from ...spec.registers import Activity, Fault
+from ..axi import bus_fault, write_channels
+from ..engine import STATUS, command_layout, first_activity, report
+from ..memory.banked import row_read_port
+from ..memory.scratchpad import scratchpad_read_port, scratchpad_write_layout
+from ..memory.tables import table_read_port
+from ..parts.block import Block, sink, source
+from ..parts.streams import Queue, chain, copy_fields, fired, queued
+from .front import FrontEnd
+from .packer import Packer
+from .reader import ChunkReader
+
+__all__ = ["StoreEngine"]
+
+_RECEIPT = data.StructLayout({"awaits_response": 1, "last": 1, "stop": 1})
+"""A burst that was sent, or the end of a command: what makes stores finish in order."""
+
+
+class StoreEngine(Block):
+    """Runs `Store` commands at one beat a cycle, or as fast as the rescale lanes allow.
+
+    Addresses and data go out independently, as AXI requires.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        super().__init__(
+            commands=sink(command_layout(config, Store)),
+            status=Out(STATUS),
+            bus=Out(write_channels(config)),
+            read_scratchpad=Out(scratchpad_read_port(config, config.bus_bytes)),
+            read_accumulator=Out(row_read_port(config.accumulator)),
+            read_tables=Out(table_read_port(config)),
+            write_scratchpad=source(scratchpad_write_layout(config)),
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        config, status, bus = self._config, self.status, self.bus
+        m.submodules.front = front = FrontEnd(config, Store, lead=0)
+        m.submodules.reader = reader = ChunkReader(config)
+        m.submodules.packer = packer = Packer(config)
+        # From depth 2, its `ready` cannot carry `bvalid` through to `wvalid`.
+        m.submodules.receipts = receipts = Queue(_RECEIPT, depth=max(2, config.max_bursts))
+
+        connect(m, flipped(self.commands), front.commands)
+        connect(m, front.bursts, flipped(bus.aw))
+        connect(m, front.chunks, reader.i)
+        connect(m, reader.scratchpad, flipped(self.read_scratchpad))
+        connect(m, reader.accumulator, flipped(self.read_accumulator))
+        connect(m, reader.tables, flipped(self.read_tables))
+        chain(m, reader, packer)
+        m.d.comb += [front.halt.eq(status.halt), front.completed.eq(fired(bus.b))]
+        self._send(m, queued(m, packer.o, depth=1, name="beats"), receipts.i)
+
+        receipt = receipts.o.p
+        m.d.comb += [
+            bus.b.ready.eq(receipts.o.valid & receipt.awaits_response),
+            receipts.o.ready.eq(~receipt.awaits_response | bus.b.valid),
+        ]
+        stopping = fired(receipts.o) & receipt.stop
+        fault = Mux(
+            stopping & front.strayed,
+            Fault.BAD_ADDRESS,
+            Mux(fired(bus.b), bus_fault(bus.b.p.resp), Fault.NONE),
+        )
+        report(m, status, finishing=fired(receipts.o) & receipt.last, fault=fault)
+        m.d.sync += status.quiet.eq(status.quiet | stopping)
+        m.d.comb += status.activity.eq(
+            first_activity(
+                (fired(reader.i), Activity.WORKING),
+                (reader.conflict, Activity.BANK),
+                (reader.i.valid | bus.aw.valid | bus.w.valid | bus.b.ready, Activity.BUS),
+            )
+        )
+        return m
+
+    def _send(self, m: Module, beats: Any, receipts: Any) -> None:
+        beat, remote, local = beats.p, self.bus.w, self.write_scratchpad
+        offered = beats.valid & receipts.ready
+        m.d.comb += [
+            remote.valid.eq(offered & ~beat.padding & ~beat.local),
+            remote.p.data.eq(beat.data),
+            remote.p.strb.eq(beat.strobe),
+            remote.p.last.eq(beat.ends_burst),
+            local.valid.eq(offered & ~beat.padding & beat.local),
+            *copy_fields(local.p, beat, ["data", "strobe", "address"]),
+            beats.ready.eq(offered & beat.padding | fired(remote) | fired(local)),
+            receipts.p.awaits_response.eq(remote.valid & beat.ends_burst),
+            receipts.valid.eq(beats.ready & (receipts.p.awaits_response | beat.last | beat.stop)),
+            *copy_fields(receipts.p, beat, ["last", "stop"]),
+        ]

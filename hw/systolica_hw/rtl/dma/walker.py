@@ -1,0 +1,91 @@
+"""Walking a box, row by row."""
+
+from typing import Any
+
+from amaranth import C, Cat, Module, Mux, Signal
+from amaranth.lib import data
+
+from ...spec.config import Config
+from ...spec.isa import Transfer
+from ..engine import command_layout
+from ..parts.block import Block, sink, source
+from ..parts.counting import Loop
+from ..parts.pipeline import wire
+from ..parts.streams import copy_fields, fired
+from .runs import options_layout
+
+__all__ = ["BoxWalker", "row_layout"]
+
+
+def row_layout(config: Config, kind: type[Transfer]) -> data.StructLayout:
+    """One pass over a box's innermost dimension: padding, data, and padding again."""
+    command: Any = Signal(command_layout(config, kind))
+    return data.StructLayout(
+        {
+            # Of its first byte of data.
+            "address": config.addr_bits,
+            # With a spare top bit, so that the first to leave the memory is seen before it wraps.
+            "chip_address": len(command.chip_address) + 1,
+            "chip_offset": len(command.chip_offset),
+            "table_row": command.shape().members.get("table_row", 0),
+            "span": len(command.spans[0]),
+            "before": len(command.before[0]),
+            "data_span": len(command.spans[0]),
+            "after": len(command.after[0]),
+            # All of it is padding. Then `data_span` covers it, with nothing before or after.
+            "blank": 1,
+            "last": 1,
+            "options": options_layout(config, kind),
+        }
+    )
+
+
+class BoxWalker(Block):
+    """Yields a command's rows: one a cycle, with no latency and no gap between commands."""
+
+    def __init__(self, config: Config, kind: type[Transfer]) -> None:
+        self._config = config
+        super().__init__(i=sink(command_layout(config, kind)), o=source(row_layout(config, kind)))
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        config, command, row = self._config, self.i.p, self.o.p
+        spans = command.spans
+
+        step = fired(self.o)
+        address, chip_address = command.address, command.chip_address
+        lasts, outside = [], []
+        for dim in range(1, config.dma_dims):
+            loop = Loop(m, step, spans[dim], name=f"dim{dim}")
+            address += loop.offset(command.strides[dim - 1], len(row.address), name="address")
+            chip_address += loop.offset(
+                command.chip_strides[dim - 1], len(row.chip_address), name="chip_address"
+            )
+            outside += [
+                loop.index < command.before[dim],
+                loop.index + command.after[dim] > spans[dim],
+            ]
+            lasts.append(loop.last)
+            step = loop.wraps
+
+        data_span = wire(m, spans[0] - command.before[0] - command.after[0], "data_span")
+        blank = (
+            wire(m, Cat(data_span < 0, *outside).any(), "blank") if config.dma_padding else C(0, 1)
+        )
+        m.d.comb += [
+            self.o.valid.eq(self.i.valid),
+            self.i.ready.eq(step),
+            row.address.eq(address + command.before[0]),
+            row.chip_address.eq(chip_address),
+            row.chip_offset.eq(command.chip_offset),
+            row.span.eq(spans[0]),
+            row.before.eq(Mux(blank, 0, command.before[0])),
+            row.data_span.eq(Mux(blank, spans[0], data_span)),
+            row.after.eq(Mux(blank, 0, command.after[0])),
+            row.blank.eq(blank),
+            row.last.eq(Cat(*lasts).all()),
+            *copy_fields(row.options, command, row.options.shape().members),
+        ]
+        if len(row.table_row):
+            m.d.comb += row.table_row.eq(command.table_row)
+        return m

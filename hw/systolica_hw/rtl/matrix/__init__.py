@@ -1,0 +1,1 @@
+"""The matrix engine: tile walker → feeders → systolic array → accumulator update."""

@@ -1,0 +1,61 @@
+"""The weight-stationary systolic array."""
+
+from typing import Any
+
+from amaranth import Cat, Module
+from amaranth.lib.wiring import In, Out
+
+from ...spec.config import Config
+from ..parts.block import Block
+from ..parts.pipeline import delayed
+from .pe import INPUT, WEIGHT, ProcessingElement, partial_sum_shape
+
+__all__ = ["SystolicArray"]
+
+
+class SystolicArray(Block):
+    """A grid of PEs, with its inputs skewed and its sums straightened again.
+
+    From outside, everything in a cycle seems to happen at once. A row whose `load` is set takes
+    `weights` as its next weights; `swap`, given to every row, puts those loaded in earlier cycles
+    to use; and `latency` cycles later `sums` is `inputs` times the weights in use. So the next
+    tile loads behind the current one, and the array never drains. It never stalls.
+
+    Bit `r * cols + c` of `useful` is set while that PE multiplies two valid operands.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self.latency = config.rows * config.adder_latency + config.cols + config.multiplier_latency
+        super().__init__(
+            inputs=In(INPUT).array(config.rows),
+            weights=In(WEIGHT).array(config.cols),
+            sums=Out(partial_sum_shape(config)).array(config.cols),
+            useful=Out(config.rows * config.cols),
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        config = self._config
+        weights = [delayed(m, w, col, name=f"weight{col}") for col, w in enumerate(self.weights)]
+        sums: list[Any] = [0] * config.cols
+        useful = []
+
+        for row, entering in enumerate(self.inputs):
+            operand = delayed(m, entering, row * config.adder_latency, name=f"input{row}")
+            for col in range(config.cols):
+                m.submodules[f"pe_{row}_{col}"] = pe = ProcessingElement(config)
+                m.d.comb += [
+                    pe.west.eq(operand),
+                    pe.north.eq(weights[col]),
+                    pe.sum_in.eq(sums[col]),
+                ]
+                operand, weights[col], sums[col] = pe.east, pe.south, pe.sum_out
+                useful.append(pe.useful)
+
+        for col, total in enumerate(sums):
+            m.d.comb += self.sums[col].eq(
+                delayed(m, total, config.cols - 1 - col, name=f"sum{col}")
+            )
+        m.d.comb += self.useful.eq(Cat(*useful))
+        return m

@@ -1,0 +1,84 @@
+"""The matrix engine."""
+
+from typing import Any
+
+from amaranth import Module, Mux
+from amaranth.lib.wiring import Out, connect, flipped
+
+from ...spec.config import Config
+from ...spec.isa import Matmul
+from ...spec.registers import Activity, Fault
+from ..engine import STATUS, command_layout, first_activity, report
+from ..memory.banked import row_read_port, row_write_layout
+from ..memory.scratchpad import scratchpad_latency, scratchpad_read_port
+from ..parts.block import Block, sink, source
+from ..parts.streams import chain, copy_fields, fired
+from .array import SystolicArray
+from .feeders import InputFeeder, WeightFeeder
+from .tiles import TileWalker
+from .update import Updater
+
+__all__ = ["MatrixEngine"]
+
+
+class MatrixEngine(Block):
+    """Runs `Matmul` commands, one vector a cycle and back to back.
+
+    `macs` is the useful work of the vector that was read a cycle ago.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        super().__init__(
+            commands=sink(command_layout(config, Matmul)),
+            status=Out(STATUS),
+            read_a=Out(scratchpad_read_port(config, config.rows)),
+            read_b=Out(scratchpad_read_port(config, config.cols)),
+            read_c=Out(row_read_port(config.accumulator)),
+            write_c=source(row_write_layout(config.accumulator)),
+            macs=Out(range(config.rows * config.cols + 1)),
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        config, status = self._config, self.status
+        m.submodules.tiles = tiles = TileWalker(config)
+        m.submodules.weights = weights = WeightFeeder(config)
+        m.submodules.inputs = inputs = InputFeeder(config)
+        m.submodules.array = array = SystolicArray(config)
+        m.submodules.updater = updater = Updater(
+            config, lead=scratchpad_latency(config) + array.latency
+        )
+
+        connect(m, flipped(self.commands), tiles.i)
+        chain(m, tiles, weights, inputs)
+        connect(m, inputs.read, flipped(self.read_a))
+        connect(m, weights.read, flipped(self.read_b))
+        connect(m, updater.read, flipped(self.read_c))
+        connect(m, updater.write, flipped(self.write_c))
+
+        for row, operand, load in zip(array.inputs, inputs.vector, weights.load, strict=True):
+            m.d.comb += copy_fields(row, operand, ["value", "valid"])
+            m.d.comb += [row.load.eq(load), row.swap.eq(inputs.swap)]
+        for col in range(config.cols):
+            m.d.comb += array.weights[col].eq(weights.vector[col])
+            m.d.comb += updater.sums[col].eq(array.sums[col])
+        m.d.comb += [
+            inputs.weights_strayed.eq(weights.strayed),
+            inputs.halt.eq(status.halt),
+            updater.update.eq(inputs.update),
+            self.macs.eq(inputs.macs),
+        ]
+
+        fault = Mux(updater.strayed, Fault.BAD_ADDRESS, Fault.NONE)
+        report(m, status, finishing=updater.finishing, fault=fault)
+        m.d.comb += status.quiet.eq(status.halt)
+        m.d.comb += status.activity.eq(
+            first_activity(
+                (fired(inputs.read.request), Activity.WORKING),
+                (inputs.hazard, Activity.HAZARD),
+                (fired(weights.read.request), Activity.WEIGHTS),
+                (weights.read.request.valid, Activity.BANK),
+            )
+        )
+        return m

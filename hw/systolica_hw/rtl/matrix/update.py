@@ -1,0 +1,90 @@
+"""Adding the array's sums into the accumulator."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux
+from amaranth.lib import data
+from amaranth.lib.wiring import In, Out
+
+from ...spec.config import SUM_BYTES, Config
+from ..memory.banked import read_latency, row_read_port, row_write_layout
+from ..parts.block import Block, source
+from ..parts.lanes import split, through
+from ..parts.pipeline import delayed, delayed_tag, wire
+from .pe import partial_sum_shape
+
+__all__ = ["Updater", "hazard_cycles", "update_layout"]
+
+_SUM_BITS = 8 * SUM_BYTES
+
+
+def update_layout(config: Config) -> data.StructLayout:
+    """What to do with one vector of sums."""
+    return data.StructLayout(
+        {
+            "valid": 1,
+            "row": config.accumulator.row_bits,
+            "n_span": range(config.cols),
+            "accumulate": 1,
+            # The last of its command.
+            "last": 1,
+            # An address was out of range: write nothing, and fault.
+            "strayed": 1,
+        }
+    )
+
+
+def hazard_cycles(config: Config) -> int:
+    """For how many cycles after an update another one would read the row too early to see it."""
+    return read_latency(config.accumulator, config.ram_latency) + config.adder_latency - 1
+
+
+class Updater(Block):
+    """Reads, adds to and writes one accumulator row a cycle, wrapping as int32.
+
+    Each `update` comes `lead` cycles before its `sums`. The array cannot stall, so this must be
+    the accumulator's first client. `finishing` and `strayed` come with the write.
+    """
+
+    def __init__(self, config: Config, *, lead: int) -> None:
+        self._config, self._lead = config, lead
+        super().__init__(
+            update=In(update_layout(config)),
+            sums=In(partial_sum_shape(config)).array(config.cols),
+            read=Out(row_read_port(config.accumulator)),
+            write=source(row_write_layout(config.accumulator)),
+            finishing=Out(1),
+            strayed=Out(1),
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        config = self._config
+        reading = read_latency(config.accumulator, config.ram_latency)
+        # The memory's own input register is the adder's last stage.
+        adding = config.adder_latency - 1
+
+        valid, update = self.update.valid, self.update
+        valid, update = delayed_tag(m, valid, update, self._lead - reading, name="travelling")
+        m.d.comb += [
+            self.read.request.valid.eq(valid & update.accumulate),
+            self.read.request.p.row.eq(update.row),
+        ]
+
+        valid, update = delayed_tag(m, valid, update, reading, name="reading")
+        totals = Cat(
+            (Mux(update.accumulate, old, 0).as_signed() + new)[:_SUM_BITS]
+            for old, new in zip(split(self.read.data, _SUM_BITS), self.sums, strict=True)
+        )
+
+        valid, update = delayed_tag(m, valid, update, adding, name="adding")
+        columns = wire(m, through(update.n_span, config.cols), "columns")
+        m.d.comb += [
+            self.write.valid.eq(valid & ~update.strayed),
+            self.write.p.row.eq(update.row),
+            self.write.p.data.eq(delayed(m, totals, adding, name="totals")),
+            self.write.p.strobe.eq(Cat(live.replicate(SUM_BYTES) for live in columns)),
+            self.finishing.eq(valid & update.last),
+            self.strayed.eq(valid & update.strayed),
+        ]
+        return m

@@ -1,0 +1,1 @@
+"""The on-chip memories: scratchpad, accumulator and per-channel tables."""

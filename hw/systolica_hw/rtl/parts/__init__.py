@@ -1,0 +1,1 @@
+"""Small parts that every subsystem builds from."""

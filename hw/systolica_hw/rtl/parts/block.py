@@ -1,0 +1,50 @@
+"""The base of every block."""
+
+from typing import TYPE_CHECKING, Any
+
+from amaranth import Elaboratable, Module
+from amaranth.hdl import ShapeLike
+from amaranth.lib import stream, wiring
+from amaranth.lib.wiring import In, Member, Out
+
+__all__ = ["Block", "Cell", "sink", "source"]
+
+
+class Block(wiring.Component):  # type: ignore[type-arg]  # Generic only in the stubs.
+    """A component whose ports are the keyword arguments of its constructor."""
+
+    def __init__(self, **ports: Member) -> None:
+        super().__init__(ports)
+
+    if TYPE_CHECKING:
+        # Amaranth creates the ports, and checks their use when it elaborates.
+        def __getattr__(self, port: str) -> Any: ...
+
+
+class Cell(Block):
+    """A leaf that the design repeats many times.
+
+    Cells of one `variant` are identical, so a platform with a `get_cell` method may build one
+    and place it everywhere, or put a vendor's primitive in its stead.
+    """
+
+    def __init__(self, variant: str, /, **ports: Member) -> None:
+        self.variant = variant
+        super().__init__(**ports)
+
+    def build(self) -> Module:
+        """The portable implementation."""
+        raise NotImplementedError
+
+    def elaborate(self, platform: Any) -> Elaboratable:
+        return platform.get_cell(self) if hasattr(platform, "get_cell") else self.build()
+
+
+def source(payload: ShapeLike) -> Member:
+    """A port on which a block sends a stream."""
+    return Out(stream.Signature(payload))
+
+
+def sink(payload: ShapeLike) -> Member:
+    """A port on which a block receives a stream."""
+    return In(stream.Signature(payload))

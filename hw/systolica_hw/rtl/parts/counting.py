@@ -1,0 +1,61 @@
+"""Loops and tallies.
+
+Throughout the RTL a `span` is a length minus one, as in the ISA and in AXI: it needs no extra
+bit, and its end is found by comparing rather than adding.
+"""
+
+from typing import Any
+
+from amaranth import C, Cat, Module, Mux, Signal, Value
+
+__all__ = ["Loop", "smaller", "tally"]
+
+
+class Loop:
+    """Counts `range(0, span + 1, by)`, one value for each `step`, and then starts again.
+
+    It has no set-up cycle: the next loop may begin in the cycle after `wraps`. Nest loops by
+    stepping the outer with the inner's `wraps`.
+    """
+
+    def __init__(self, m: Module, step: Any, span: Any, *, by: int = 1, name: str) -> None:
+        self._m, self._step, self._name = m, step, name
+        self.last = Signal(name=f"{name}_last")
+        self.wraps = step & self.last
+        self.taken = Signal(range(by), name=f"{name}_taken")
+        """The span of this step: `by - 1`, or less at a ragged end."""
+
+        span = Value.cast(span)
+        if by.bit_count() == 1:
+            low = by.bit_length() - 1
+            steps = self.offset(1, len(span[low:]), name="index")
+            self.index: Any = Cat(C(0, low), steps)
+            left: Any = span[:low]
+            m.d.comb += self.last.eq(steps == span[low:])
+        else:
+            self.index = self.offset(by, len(span), name="index")
+            left = (span - self.index)[: len(span)]
+            m.d.comb += self.last.eq(left < by)
+        m.d.comb += self.taken.eq(Mux(self.last, left, by - 1))
+
+    def offset(self, stride: Any, width: int, *, name: str) -> Any:
+        """The steps taken so far × `stride`, modulo `2**width`."""
+        if not width or not len(Value.cast(stride)):
+            return C(0, 0)
+        offset = Signal(width, name=f"{self._name}_{name}")
+        with self._m.If(self._step):
+            self._m.d.sync += offset.eq(Mux(self.last, 0, offset + stride))
+        return offset
+
+
+def tally(m: Module, *, up: Any, down: Any, limit: int, name: str) -> Signal:
+    """How many more cycles had `up` than `down`. The caller keeps that within `limit`."""
+    count = Signal(range(limit + 1), name=name)
+    with m.If(up != down):
+        m.d.sync += count.eq(count + Mux(up, 1, (1 << len(count)) - 1))
+    return count
+
+
+def smaller(a: Any, b: Any) -> Any:
+    """The lesser of two values."""
+    return Mux(a < b, a, b)

@@ -1,0 +1,38 @@
+"""Wires, and pipelines that never stall."""
+
+from typing import Any
+
+from amaranth import Module, Signal, Value
+
+__all__ = ["delayed", "delayed_tag", "taps", "wire"]
+
+
+def wire(m: Module, value: Any, name: str) -> Any:
+    """`value` as a named signal. Amaranth builds a bare expression anew wherever it is used."""
+    signal = Signal(Value.cast(value).shape(), name=name)
+    m.d.comb += signal.eq(value)
+    return signal
+
+
+def taps(m: Module, value: Any, cycles: int, *, name: str, reset: bool = False) -> list[Any]:
+    """`value` now, and as it was in each of the last `cycles` cycles."""
+    stages = [value]
+    for age in range(1, cycles + 1):
+        # A plain register keeps the Verilog free of an alias for every field of every stage.
+        stage = Signal(Value.cast(value).shape(), name=f"{name}_d{age}", reset_less=not reset)
+        m.d.sync += stage.eq(stages[-1])
+        stages.append(stage if isinstance(value, Value) else value.shape()(stage))
+    return stages
+
+
+def delayed(m: Module, value: Any, cycles: int, *, name: str, reset: bool = False) -> Any:
+    """`value` as it was `cycles` ago."""
+    return taps(m, value, cycles, name=name, reset=reset)[-1]
+
+
+def delayed_tag(m: Module, valid: Any, tag: Any, cycles: int, *, name: str) -> tuple[Any, Any]:
+    """A valid bit and what it qualifies, `cycles` ago. Reset clears only the valid bits."""
+    return (
+        delayed(m, valid, cycles, name=f"{name}_valid", reset=True),
+        delayed(m, tag, cycles, name=name),
+    )
