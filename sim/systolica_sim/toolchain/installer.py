@@ -42,7 +42,8 @@ async def _install(directory: Path, prefix: Path, specs: Sequence[str]) -> None:
             alternative_target_prefix=prefix,
             cache_dir=Path(downloads, "packages"),
             show_progress=False,
-            reporter=_PackageCounter(len(records)),
+            # Every callback has a default, which mypy takes to be abstract.
+            reporter=_PackageCounter(len(records)),  # type: ignore[abstract]
         )
 
 

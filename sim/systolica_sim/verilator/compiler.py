@@ -140,14 +140,19 @@ class _Compiler:
         return cached("objects", key, lambda into: self._compile(source, _HOT, into / name)) / name
 
     def link(self, objects: Sequence[Path], flags: Sequence[str], output: Path) -> None:
-        """Link a binary that brings its own C++ library, if the compiler has one to bring.
-
-        Python may already have loaded the system's, which can be older than this compiler's.
-        """
-        archive = self._run("looking for libstdc++", "-print-file-name=libstdc++.a").strip()
-        if Path(archive).is_absolute():
-            flags = [*flags, "-static-libstdc++", "-static-libgcc", "-Wl,--exclude-libs,ALL"]
+        """Link a binary to this compiler's C++ library, which can be newer than the system's."""
+        if "-shared" in flags:
+            # Python may have loaded the system's already, so a library brings a private copy.
+            if self._library("libstdc++.a"):
+                flags = [*flags, "-static-libstdc++", "-static-libgcc", "-Wl,--exclude-libs,ALL"]
+        elif library := self._library("libstdc++.so"):
+            # As a RUNPATH, it does not redirect the libraries that an embedded Python loads.
+            flags = [*flags, f"-Wl,--enable-new-dtags,-rpath,{library.parent}"]
         self._run(f"linking {output.name}", *objects, "-pthread", "-Wl,-S", *flags, "-o", output)
+
+    def _library(self, name: str) -> Path | None:
+        path = Path(self._run(f"looking for {name}", f"-print-file-name={name}").strip())
+        return path.resolve() if path.is_absolute() else None
 
     def _compile(self, source: Path, level: str, output: Path) -> None:
         includes = [f"-I{path}" for path in ("model", self.include, self.include / "vltstd")]
