@@ -21,6 +21,9 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(READY)
+	$(BIN)/python -m systolica_hw.export.reference docs
+
 clean:
 	rm -rf .uv .venv build dist
 
