@@ -1,1 +1,84 @@
 """Generate, simulate and program systolic-array accelerators."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from systolica_hw.spec.config import Config
+    from systolica_hw.spec.config_file import load_config
+    from systolica_hw.spec.errors import ConfigError, Error, InputError
+    from systolica_hw.spec.isa import Command, Load, Matmul, Space, Store
+    from systolica_hw.spec.link import Link
+    from systolica_hw.spec.registers import Fault
+    from systolica_sim.memory_model import MemoryModel
+
+    from .device import BACKENDS, Device
+    from .disassembler import disassemble
+    from .errors import CapacityError, DeviceError, DeviceTimeoutError, FaultError
+    from .runtime.counters import Run
+    from .runtime.event import Event
+    from .runtime.rescale import Rescale
+    from .runtime.stream import Stream
+    from .runtime.views import Buffer, Channels, Tile
+
+__all__ = [
+    "BACKENDS",
+    "Buffer",
+    "CapacityError",
+    "Channels",
+    "Command",
+    "Config",
+    "ConfigError",
+    "Device",
+    "DeviceError",
+    "DeviceTimeoutError",
+    "Error",
+    "Event",
+    "Fault",
+    "FaultError",
+    "InputError",
+    "Link",
+    "Load",
+    "Matmul",
+    "MemoryModel",
+    "Rescale",
+    "Run",
+    "Space",
+    "Store",
+    "Stream",
+    "Tile",
+    "disassemble",
+    "load_config",
+]
+
+# Each name is imported on first use, so that the command line starts without NumPy and pydantic.
+_MODULES = {
+    "systolica_hw.spec.config": ["Config"],
+    "systolica_hw.spec.config_file": ["load_config"],
+    "systolica_hw.spec.errors": ["ConfigError", "Error", "InputError"],
+    "systolica_hw.spec.isa": ["Command", "Load", "Matmul", "Space", "Store"],
+    "systolica_hw.spec.link": ["Link"],
+    "systolica_hw.spec.registers": ["Fault"],
+    "systolica_sim.memory_model": ["MemoryModel"],
+    ".device": ["BACKENDS", "Device"],
+    ".disassembler": ["disassemble"],
+    ".errors": ["CapacityError", "DeviceError", "DeviceTimeoutError", "FaultError"],
+    ".runtime.counters": ["Run"],
+    ".runtime.event": ["Event"],
+    ".runtime.rescale": ["Rescale"],
+    ".runtime.stream": ["Stream"],
+    ".runtime.views": ["Buffer", "Channels", "Tile"],
+}
+
+# Hidden from type checkers, which would otherwise accept any misspelt name.
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _MODULES.items():
+            if name in names:
+                value = globals()[name] = getattr(import_module(module, __name__), name)
+                return value
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

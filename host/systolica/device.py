@@ -1,0 +1,80 @@
+"""The device as users open it: a backend, the stream API and the operators."""
+
+from contextlib import ExitStack
+from os import PathLike
+from typing import Self
+
+from systolica_hw.spec.config import Config
+from systolica_hw.spec.config_file import load_config
+from systolica_hw.spec.errors import InputError
+from systolica_hw.spec.link import Link
+from systolica_sim import backends
+from systolica_sim.memory_model import MemoryModel
+
+from .model.link import ModelLink
+from .runtime.runtime import Runtime
+
+__all__ = ["BACKENDS", "Device"]
+
+BACKENDS = (*backends.BACKENDS, "model")
+"""The names that `Device` takes for a backend."""
+
+
+class Device(Runtime):
+    """One accelerator, ready to run. Use it as a context manager, or `close` it.
+
+    `config` may also be a preset's name or a TOML file. `backend` may also be a `Link`, which
+    stays the caller's to close; `memory` then only tells how slow its memory may be. With
+    `serial`, each command waits for all earlier ones.
+    """
+
+    def __init__(
+        self,
+        config: Config | str | PathLike[str] | None = None,
+        backend: str | Link = "verilator",
+        memory: MemoryModel | None = None,
+        serial: bool = False,
+    ) -> None:
+        config, memory = _as_config(config), MemoryModel() if memory is None else memory
+        if not isinstance(memory, MemoryModel):
+            raise InputError(f"memory must be a MemoryModel, not {type(memory).__name__}")
+        with ExitStack() as opened:
+            if isinstance(backend, str) or not hasattr(backend, "read_register"):
+                link = _open_link(backend, config, memory)
+                opened.callback(link.close)
+            else:
+                link = backend
+            timed = not isinstance(link, ModelLink)
+            super().__init__(link, config, memory, serial=serial, timed=timed)
+            self._opened = opened.pop_all()
+
+    def close(self) -> None:
+        """Drop unfinished commands and release the backend, without waiting. Twice is harmless."""
+        with self._opened:
+            super().close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def _as_config(config: object) -> Config:
+    if config is None:
+        return Config()
+    if isinstance(config, Config):
+        return config
+    if isinstance(config, str | PathLike):
+        return load_config(config)
+    raise InputError(f"config must be a Config, a preset or a path, not {type(config).__name__}")
+
+
+def _open_link(backend: object, config: Config, memory: MemoryModel) -> Link:
+    if backend == "model":
+        return ModelLink(config, memory)
+    if isinstance(backend, str) and backend in BACKENDS:
+        return backends.open_link(backend, config, memory)
+    raise InputError(
+        f"backend = {backend!r} is not allowed: it must be {', '.join(BACKENDS)} or a Link"
+    )

@@ -1,0 +1,26 @@
+"""The errors that running a device adds to those of the specification."""
+
+from systolica_hw.spec.errors import Error, InputError
+from systolica_hw.spec.registers import Fault
+
+__all__ = ["CapacityError", "DeviceError", "DeviceTimeoutError", "FaultError"]
+
+
+class CapacityError(InputError):
+    """A memory of the device has no room for what was asked. Nothing was run."""
+
+
+class DeviceError(Error):
+    """The device did not, or cannot, do what was asked."""
+
+
+class FaultError(DeviceError):
+    """The hardware stopped on a fault. It has been reset, and is usable again."""
+
+    fault: Fault
+    command: bytes
+    """The encoded command that met the fault."""
+
+
+class DeviceTimeoutError(DeviceError):
+    """No command finished for far longer than any should take."""

@@ -1,0 +1,208 @@
+"""What each command does to memory, one whole command at a time."""
+
+import math
+from collections import Counter as Tally
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from systolica_hw.spec.config import SUM_BYTES, Config
+from systolica_hw.spec.errors import Error
+from systolica_hw.spec.isa import TABLES, Command, Load, Matmul, Space, Store, Transfer
+from systolica_hw.spec.limits import geometry
+from systolica_hw.spec.registers import Counter, Fault
+
+from . import arithmetic
+from .memory import MainMemory
+
+__all__ = ["EngineFault", "Executor"]
+
+_BATCH_BYTES = 1 << 18
+"""How much of a box is handled at once, so that a box of any size needs little host memory."""
+
+
+class EngineFault(Error):
+    """The engine that ran a command met a fault."""
+
+    def __init__(self, fault: Fault) -> None:
+        super().__init__(fault.doc)
+        self.fault = fault
+
+
+@dataclass(frozen=True)
+class _Runs:
+    """Some runs of a box's dimension 0, in index order."""
+
+    chip: NDArray[np.int64]
+    """For each run, the on-chip byte at which it starts."""
+    valid: NDArray[np.bool_]
+    """For each run and each of its bytes, that it is not padding."""
+    far: NDArray[np.uint64]
+    """The address of each valid byte at the other end of the transfer."""
+
+
+class Executor:
+    """Runs commands that the decoder accepts. On-chip memories start as garbage from `seed`."""
+
+    def __init__(self, config: Config, memory: MainMemory, seed: int = 0) -> None:
+        self.config = config
+        self.memory = memory
+        random = np.random.default_rng(seed)
+        self.chip: dict[Space, NDArray[np.uint8]] = {
+            space: random.integers(256, size=geometry(config, space).size, dtype=np.uint8)
+            for space in Space
+        }
+        """The bytes of each on-chip memory."""
+        self.counts: Tally[Counter] = Tally()
+        """The counters that do not depend on timing."""
+
+    def execute(self, command: Command) -> None:
+        """Carry out a command, whatever its waits, or raise `EngineFault`."""
+        match command:
+            case Load():
+                self._load(command)
+            case Matmul():
+                self._matmul(command)
+            case Store():
+                self._store(command)
+
+    def _load(self, command: Load) -> None:
+        length = command.shape[0]
+        for runs in self._walk(command, length):
+            self._use_bus(runs, Counter.READ_BEATS)
+            data = np.full(runs.valid.shape, command.fill, np.uint8)
+            data[runs.valid] = self.memory.gather(runs.far)
+            self.chip[command.space][_spread(runs.chip, length).ravel()] = data.ravel()
+
+    def _store(self, command: Store) -> None:
+        scratchpad = self.chip[Space.SCRATCHPAD]
+        chip_length = command.shape[0] * (SUM_BYTES if command.rescale else 1)
+        for runs in self._walk(command, chip_length):
+            data = self._produce(command, runs.chip)[runs.valid]
+            if command.to_scratchpad:
+                _require(bool((runs.far < scratchpad.size).all()))
+                scratchpad[runs.far] = data
+            else:
+                self._use_bus(runs, Counter.WRITE_BEATS)
+                self.memory.scatter(runs.far, data)
+
+    def _produce(self, command: Store, starts: NDArray[np.int64]) -> NDArray[np.uint8]:
+        """The bytes that a store writes for each run, padding included."""
+        length = command.shape[0]
+        if not (command.bias or command.rescale):
+            return self.chip[command.space][_spread(starts, length)]
+
+        column, skipped = divmod(command.chip_offset, SUM_BYTES)
+        count = length if command.rescale else -(-(skipped + length) // SUM_BYTES)
+        first = command.table_row * self.config.cols + column
+        _require(first + count <= self._words(Space.BIAS).size)
+
+        def entries(table: Space) -> NDArray[np.int64]:
+            words = self._words(table)[first : first + count]
+            return words.astype(np.int64) & (1 << TABLES[table]) - 1
+
+        sums = self._words(Space.ACCUMULATOR)[_spread(starts // SUM_BYTES, count)]
+        if command.bias:
+            sums = (sums + entries(Space.BIAS)).astype("<i4")
+        if not command.rescale:
+            return sums.view(np.uint8)[:, skipped : skipped + length]
+        return arithmetic.rescale(
+            sums,
+            entries(Space.MULTIPLIER),
+            entries(Space.SHIFT),
+            zero_point=command.zero_point,
+            clamp=(command.clamp[0], command.clamp[1]),
+            double_round=command.double_round,
+        ).view(np.uint8)
+
+    def _matmul(self, command: Matmul) -> None:
+        scratchpad = self.chip[Space.SCRATCHPAD].view(np.int8)
+        accumulator = self._words(Space.ACCUMULATOR)
+        m, k, n, cols = math.prod(command.m), math.prod(command.k), command.n, self.config.cols
+        k_strides = (1, *command.k_strides)
+        a_reach = _reach(command.m, command.m_strides) + _reach(command.k, k_strides)
+        _require(command.a_address + a_reach < scratchpad.size)
+        _require(command.b_address + (k - 1) * command.b_stride + n <= scratchpad.size)
+        _require((command.c_row + (m - 1) * command.c_stride) * cols + n <= accumulator.size)
+
+        a_rows = command.a_address + _offsets(command.m, command.m_strides)
+        a = scratchpad[np.add.outer(a_rows, _offsets(command.k, k_strides))]
+        b = scratchpad[_spread(command.b_address + _offsets([k], [command.b_stride]), n)]
+        places = _spread((command.c_row + _offsets([m], [command.c_stride])) * cols, n).ravel()
+        if not command.accumulate:
+            accumulator[places] = 0
+        np.add.at(accumulator, places, arithmetic.product(a, b).ravel())
+        self.counts[Counter.MACS] += m * k * n
+
+    def _walk(self, command: Transfer, chip_length: int) -> Iterator[_Runs]:
+        """Check that a box with runs of `chip_length` bytes lies on chip, and yield its runs."""
+        memory = geometry(self.config, command.space)
+        if command.space is Space.SCRATCHPAD:
+            unit, offset, alignment = 1, 0, self.config.alignment
+        else:
+            unit, offset, alignment = memory.row_bytes, command.chip_offset, 1
+        if isinstance(command, Store) and command.rescale:
+            offset -= offset % SUM_BYTES
+            _require(not offset // SUM_BYTES % self.config.alignment)
+        length, *sizes = command.shape
+        last = command.chip_address + _reach(sizes, command.chip_strides)
+        _require(offset < memory.row_bytes and last * unit + offset + chip_length <= memory.size)
+
+        def inside(dimension: int, index: NDArray[np.intp]) -> NDArray[np.bool_]:
+            stop = command.shape[dimension] - command.after[dimension]
+            return (index >= command.before[dimension]) & (index < stop)
+
+        total, batch = math.prod(sizes), _BATCH_BYTES // length
+        for start in range(0, total, batch):
+            numbers = np.arange(start, min(start + batch, total))
+            chip = np.full(numbers.size, command.chip_address, np.int64)
+            far = np.full(numbers.size, command.address, np.uint64)
+            valid = np.ones(numbers.size, bool)
+            for outer, index in enumerate(np.unravel_index(numbers, sizes, order="F")):
+                chip += index * command.chip_strides[outer]
+                far += index.astype(np.uint64) * command.strides[outer]
+                valid &= inside(outer + 1, index)
+            _require(not (chip % alignment).any())
+            valid_bytes = np.logical_and.outer(valid, inside(0, np.arange(length)))
+            far_bytes = np.add.outer(far, np.arange(length, dtype=np.uint64))[valid_bytes]
+            reach = np.uint64((1 << self.config.addr_bits) - 1)
+            yield _Runs(chip * unit + offset, valid_bytes, far_bytes & reach)
+
+    def _use_bus(self, runs: _Runs, counter: Counter) -> None:
+        """Count the beats that each run touches, or fault if one lies outside main memory."""
+        if not runs.far.size:
+            return
+        if not self.memory.holds(int(runs.far.min()), int(runs.far.max())):
+            raise EngineFault(Fault.DECERR)
+        rows = runs.far.reshape(int(runs.valid.any(axis=1).sum()), -1)
+        beat = self.config.bus_bytes
+        ends = rows[:, 0] % beat + rows.shape[1]
+        self.counts[counter] += int(((ends + beat - 1) // beat).sum())
+
+    def _words(self, space: Space) -> NDArray[np.int32]:
+        return self.chip[space].view("<i4")
+
+
+def _require(in_range: bool) -> None:
+    if not in_range:
+        raise EngineFault(Fault.BAD_ADDRESS)
+
+
+def _reach(sizes: Sequence[int], strides: Sequence[int]) -> int:
+    """The offset of the last index."""
+    return sum((size - 1) * stride for size, stride in zip(sizes, strides, strict=True))
+
+
+def _offsets(sizes: Sequence[int], strides: Sequence[int]) -> NDArray[np.int64]:
+    """The offset of every index, the first dimension varying fastest."""
+    offsets = np.zeros(1, np.int64)
+    for size, stride in zip(sizes, strides, strict=True):
+        offsets = np.add.outer(np.arange(size) * stride, offsets).ravel()
+    return offsets
+
+
+def _spread(starts: NDArray[np.int64], length: int) -> NDArray[np.int64]:
+    """A row of `length` consecutive positions from each start."""
+    return np.add.outer(starts, np.arange(length))

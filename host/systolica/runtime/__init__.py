@@ -1,0 +1,1 @@
+"""The stream API and all beneath it: views, lowering, the dependency pass and the driver."""

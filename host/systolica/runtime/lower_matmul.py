@@ -1,0 +1,133 @@
+"""Products of tiles, as the fewest commands that a configuration can run."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from systolica_hw.spec.config import SUM_BYTES, Config
+from systolica_hw.spec.encoding import fields
+from systolica_hw.spec.errors import InputError
+from systolica_hw.spec.isa import Matmul
+
+from .loops import Loop, merge, split, unroll
+from .views import Tile
+
+__all__ = ["lower_matmul"]
+
+_MAX_SIZE = 1 << fields(Matmul)["n"].width
+_M_FACTORS, _K_FACTORS = len(Matmul().m), len(Matmul().k)
+
+# The operands of a product's loops.
+_A, _B, _C = range(3)
+_ONCE = Loop(1, (0, 0, 0))
+
+
+def lower_matmul(config: Config, c: Tile, a: Tile, b: Tile, accumulate: bool) -> list[Matmul]:
+    """The commands for `c = a @ b` or `c += a @ b`, of shapes `(*M, N)`, `(*M, *K)`, `(*K, N)`."""
+    for name, operand in {"a": a, "b": b}.items():
+        if operand.dtype != np.int8:
+            raise InputError(f"{name} must hold int8, not {operand.dtype}")
+    m_loops, k_loops, n_loop = _nests(c, a, b)
+    if not c.size or (not a.size and accumulate):
+        return []
+    if not a.size:
+        raise InputError("the matrix engine cannot clear c with K = 0: load it with zeros")
+    if n_loop.size > 1 and n_loop.strides != (0, 1, SUM_BYTES):
+        raise InputError("the last axes of b and c must be contiguous: transpose while loading")
+
+    row_bytes = config.accumulator.row_bytes
+    m_walked, m_unrolled = _assign_m(m_loops, _M_FACTORS if config.windows else 1, row_bytes)
+    k_walked, k_unrolled = _assign_k(k_loops, _K_FACTORS if config.windows else 1)
+    commands = []
+    for corner, (n,) in split(
+        [n_loop], (a.address, b.address, c.address), [_MAX_SIZE - _MAX_SIZE % config.cols]
+    ):
+        for rows, m in _pieces(m_walked, m_unrolled, corner, _M_FACTORS):
+            c_row, column = divmod(rows[_C], row_bytes)
+            if column:
+                raise InputError(
+                    f"c starts in column {column // SUM_BYTES} of the accumulator: slice its last "
+                    f"axis from a multiple of cols ({config.cols})"
+                )
+            for step, (start, k) in enumerate(_pieces(k_walked, k_unrolled, rows, _K_FACTORS)):
+                command = Matmul(
+                    accumulate=accumulate or step > 0,
+                    a_address=start[_A],
+                    m=tuple(loop.size for loop in m),
+                    m_strides=tuple(loop.strides[_A] for loop in m),
+                    k=tuple(loop.size for loop in k),
+                    k_strides=tuple(loop.strides[_A] for loop in k[1:]),
+                    b_address=start[_B],
+                    b_stride=_flat_stride(k, _B),
+                    n=n.size,
+                    c_row=c_row,
+                    c_stride=_flat_stride(m, _C) // row_bytes,
+                )
+                commands.append(command)
+    return commands
+
+
+def _nests(c: Tile, a: Tile, b: Tile) -> tuple[list[Loop], list[Loop], Loop]:
+    """The loops over M and over K, innermost first, and the loop over N."""
+    m_shape, k_shape = a.shape[: c.ndim - 1], a.shape[c.ndim - 1 :]
+    ks = (k_shape, (math.prod(k_shape),))
+    if not (c.ndim and k_shape and b.shape[:-1] in ks and c.shape == (*m_shape, b.shape[-1])):
+        raise InputError(
+            f"shapes {a.shape} @ {b.shape} do not give {c.shape}: a must be (*M, *K), b (*K, N) "
+            "and c (*M, N)"
+        )
+    b_strides = b.strides[:-1]
+    if len(b_strides) != len(k_shape):
+        b_strides = tuple(b_strides[0] * math.prod(k_shape[i + 1 :]) for i in range(len(k_shape)))
+    m_axes = zip(m_shape, a.strides, c.strides, strict=False)
+    k_axes = zip(k_shape, a.strides[len(m_shape) :], b_strides, strict=True)
+    return (
+        _nest((Loop(size, (in_a, 0, in_c)) for size, in_a, in_c in m_axes), _C),
+        _nest((Loop(size, (in_a, in_b, 0)) for size, in_a, in_b in k_axes), _B),
+        Loop(c.shape[-1], (0, b.strides[-1], c.strides[-1])),
+    )
+
+
+def _nest(loops: Iterable[Loop], flat: int) -> list[Loop]:
+    """Loops in the order of the operand that the hardware walks with a single stride."""
+    moving = (loop for loop in loops if loop.size > 1)
+    return merge(sorted(moving, key=lambda loop: loop.strides[flat]))
+
+
+def _assign_m(loops: list[Loop], factors: int, row_bytes: int) -> tuple[list[Loop], list[Loop]]:
+    if loops and loops[0].strides[_C] % row_bytes:
+        return [], loops
+    return _assign(loops, factors, _C)
+
+
+def _assign_k(loops: list[Loop], factors: int) -> tuple[list[Loop], list[Loop]]:
+    if loops and loops[0].strides[_A] != 1:
+        # The first factor is contiguous in A, so here it can be only one element.
+        walked, unrolled = _assign(loops, factors - 1, _B)
+        return [_ONCE, *walked], unrolled
+    return _assign(loops, factors, _B)
+
+
+def _assign(loops: list[Loop], factors: int, flat: int) -> tuple[list[Loop], list[Loop]]:
+    """The inner loops that one stride of operand `flat` can follow, and the others."""
+    count = min(len(loops), factors, 1)
+    while count < min(len(loops), factors):
+        inner, outer = loops[count - 1 : count + 1]
+        if inner.size > _MAX_SIZE or outer.strides[flat] != inner.strides[flat] * inner.size:
+            break
+        count += 1
+    return loops[:count], loops[count:]
+
+
+def _pieces(
+    walked: list[Loop], unrolled: list[Loop], base: tuple[int, ...], factors: int
+) -> Iterator[tuple[tuple[int, ...], list[Loop]]]:
+    """The offsets and the `factors` loops of each command that a nest takes."""
+    walked = walked + [_ONCE] * (factors - len(walked))
+    for start, _ in unroll(unrolled, base):
+        yield from split(walked, start, [_MAX_SIZE] * factors)
+
+
+def _flat_stride(loops: list[Loop], operand: int) -> int:
+    return next((loop.strides[operand] for loop in loops if loop.size > 1), 0)

@@ -1,0 +1,42 @@
+"""How long a command may take before the device counts as stuck."""
+
+import math
+
+from systolica_hw.spec.config import Config
+from systolica_hw.spec.isa import COMMAND_BYTES, Command, Matmul, Transfer
+from systolica_sim.memory_model import MemoryModel
+
+__all__ = ["Patience"]
+
+_PIPELINE_CYCLES = 32
+"""More than a burst or a tile spends in any pipeline, besides the array and the memory."""
+
+_MARGIN = 4
+"""Covers the bank conflicts and the bus traffic that other commands add."""
+
+
+class Patience:
+    """Generous bounds in cycles, which assume that nothing overlaps and nothing is pipelined."""
+
+    def __init__(self, config: Config, memory: MemoryModel) -> None:
+        self._config = config
+        self._memory = memory
+        fetches = (config.prefetch_depth + 1) * self._moving(COMMAND_BYTES)
+        self.overhead = _MARGIN * (fetches + config.max_bursts * self._moving(config.burst_bytes))
+        """For fetching commands, and for the bursts in flight to complete."""
+
+    def cycles(self, command: Command) -> int:
+        """For one command, from its start to its finish."""
+        config = self._config
+        if isinstance(command, Transfer):
+            return _MARGIN * math.prod(command.shape[1:]) * self._moving(command.shape[0])
+        assert isinstance(command, Matmul)
+        k_tiles = -(-command.k[0] // config.rows) * math.prod(command.k[1:])
+        tile = math.prod(command.m) + config.rows + config.cols + _PIPELINE_CYCLES
+        return _MARGIN * k_tiles * -(-command.n // config.cols) * tile
+
+    def _moving(self, size: int) -> int:
+        """For consecutive bytes, one burst at a time and one byte a cycle."""
+        bursts = size // self._config.burst_bytes + 2
+        handshakes = bursts * _PIPELINE_CYCLES + size
+        return bursts * self._memory.latency + math.ceil(handshakes / (1 - self._memory.stall))
