@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from systolica_hw.spec.registers import Fault
     from systolica_sim.memory_model import MemoryModel
 
-    from .device import BACKENDS, Device
+    from .device import BACKENDS, Device, check_matmul
     from .disassembler import disassemble
     from .errors import CapacityError, DeviceError, DeviceTimeoutError, FaultError
     from .runtime.counters import Run
@@ -47,6 +47,7 @@ __all__ = [
     "Store",
     "Stream",
     "Tile",
+    "check_matmul",
     "disassemble",
     "load_config",
 ]
@@ -60,7 +61,7 @@ _MODULES = {
     "systolica_hw.spec.link": ["Link"],
     "systolica_hw.spec.registers": ["Fault"],
     "systolica_sim.memory_model": ["MemoryModel"],
-    ".device": ["BACKENDS", "Device"],
+    ".device": ["BACKENDS", "Device", "check_matmul"],
     ".disassembler": ["disassemble"],
     ".errors": ["CapacityError", "DeviceError", "DeviceTimeoutError", "FaultError"],
     ".runtime.counters": ["Run"],

@@ -1,20 +1,26 @@
 """The device as users open it: a backend, the stream API and the operators."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 from os import PathLike
-from typing import Self
+from typing import Any, Self
+
+from numpy.typing import ArrayLike, NDArray
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.config_file import load_config
 from systolica_hw.spec.errors import InputError
+from systolica_hw.spec.isa import COMMAND_BYTES
 from systolica_hw.spec.link import Link
 from systolica_sim import backends
 from systolica_sim.memory_model import MemoryModel
 
 from .model.link import ModelLink
+from .operators import matmul
+from .runtime.rescale import Rescale
 from .runtime.runtime import Runtime
 
-__all__ = ["BACKENDS", "Device"]
+__all__ = ["BACKENDS", "Device", "check_matmul"]
 
 BACKENDS = (*backends.BACKENDS, "model")
 """The names that `Device` takes for a backend."""
@@ -35,9 +41,7 @@ class Device(Runtime):
         memory: MemoryModel | None = None,
         serial: bool = False,
     ) -> None:
-        config, memory = _as_config(config), MemoryModel() if memory is None else memory
-        if not isinstance(memory, MemoryModel):
-            raise InputError(f"memory must be a MemoryModel, not {type(memory).__name__}")
+        config, memory = _as_config(config), _as_memory(memory)
         with ExitStack() as opened:
             if isinstance(backend, str) or not hasattr(backend, "read_register"):
                 link = _open_link(backend, config, memory)
@@ -47,6 +51,21 @@ class Device(Runtime):
             timed = not isinstance(link, ModelLink)
             super().__init__(link, config, memory, serial=serial, timed=timed)
             self._opened = opened.pop_all()
+
+    def matmul(
+        self,
+        a: ArrayLike,
+        b: ArrayLike,
+        bias: ArrayLike | None = None,
+        rescale: Rescale | None = None,
+    ) -> NDArray[Any]:
+        """`a @ b + bias` as `numpy.matmul` shapes it, in int32, or in int8 with `rescale`.
+
+        The operands may be of any integer type, but their values must fit int8. `bias` is one
+        int32, or one for each column. Sums wrap as int32, which takes a K of at least 131,072
+        or a large bias. Earlier commands finish first, and `last_run` is set.
+        """
+        return matmul.matmul(self, a, b, bias, rescale)
 
     def close(self) -> None:
         """Drop unfinished commands and release the backend, without waiting. Twice is harmless."""
@@ -58,6 +77,27 @@ class Device(Runtime):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def check_matmul(
+    a_shape: Sequence[int],
+    b_shape: Sequence[int],
+    config: Config | str | PathLike[str] | None = None,
+    memory: MemoryModel | None = None,
+    *,
+    bias: bool = False,
+    rescale: bool = False,
+) -> None:
+    """Raise what `matmul` would for these shapes on a new device, without opening one."""
+    config = _as_config(config)
+    capacity = len(_as_memory(memory).addresses(config)) - config.ring_commands * COMMAND_BYTES
+    matmul.check_matmul(config, max(capacity, 0), a_shape, b_shape, bias=bias, rescale=rescale)
+
+
+def _as_memory(memory: object) -> MemoryModel:
+    if isinstance(memory, MemoryModel | None):
+        return memory or MemoryModel()
+    raise InputError(f"memory must be a MemoryModel, not {type(memory).__name__}")
 
 
 def _as_config(config: object) -> Config:
