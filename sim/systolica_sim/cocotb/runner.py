@@ -147,8 +147,14 @@ def _icarus(verilog: Path, top: str) -> Simulation:
     def compile_design(directory: Path) -> None:
         (directory / "options").write_text(options)
         (directory / verilog.name).write_bytes(design)
+        command = ["iverilog"]
+        if icarus.prefix:
+            # It starts its stages through a shell, which would split the cache's path at a space.
+            library = icarus.prefix / "lib" / "ivl"
+            (directory / "stages").symlink_to(library)
+            command += ["-Bstages", f"-BM{library}"]
         with progress.task(f"Compiling {top} with Icarus Verilog"):
-            icarus.run(f"compiling {top}", ["iverilog", *flags], directory)
+            icarus.run(f"compiling {top}", [*command, *flags], directory)
 
     # The compiled file names its simulator's modules by their paths.
     vvp = icarus.which("vvp")

@@ -1,6 +1,15 @@
 """Simulators: from `PATH` when they are new enough, and otherwise installed into the cache."""
 
-from .search import ICARUS, VERILATOR, Tool, Toolchain, find, verilator_compiler, verilator_root
+from .search import (
+    ICARUS,
+    VERILATOR,
+    Tool,
+    Toolchain,
+    find,
+    verilator_command,
+    verilator_compiler,
+    verilator_root,
+)
 
 __all__ = [
     "ICARUS",
@@ -8,6 +17,7 @@ __all__ = [
     "Tool",
     "Toolchain",
     "find",
+    "verilator_command",
     "verilator_compiler",
     "verilator_root",
 ]

@@ -45,6 +45,10 @@ async def _install(directory: Path, prefix: Path, specs: Sequence[str]) -> None:
             # Every callback has a default, which mypy takes to be abstract.
             reporter=_PackageCounter(len(records)),  # type: ignore[abstract]
         )
+    # GCC's settings now name the prefix, and would split it at a space.
+    for settings in directory.glob("lib/gcc/*/*/*specs"):
+        escaped = str(prefix).replace(" ", "\\ ")
+        settings.write_text(settings.read_text().replace(str(prefix), escaped))
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ __all__ = [
     "Tool",
     "Toolchain",
     "find",
+    "verilator_command",
     "verilator_compiler",
     "verilator_root",
 ]
@@ -102,9 +103,17 @@ def find(tool: Tool) -> Toolchain:
     return Toolchain(tool, tool.pinned_version, _installed(tool, shortfall))
 
 
+def verilator_command(verilator: Toolchain) -> list[str]:
+    """The start of a command that runs Verilator, in its toolchain's environment."""
+    if verilator.prefix is None:
+        return ["verilator"]
+    # What the `verilator` script does, except that it survives a space in the cache's path.
+    return ["sh", "-c", 'ulimit -s "$(ulimit -Hs)"; exec verilator_bin "$@"', "sh"]
+
+
 def verilator_root(verilator: Toolchain) -> Path:
     """The directory that holds Verilator's `include`."""
-    command = ["verilator", "--getenv", "VERILATOR_ROOT"]
+    command = [*verilator_command(verilator), "--getenv", "VERILATOR_ROOT"]
     return Path(verilator.run("asking Verilator for its root", command).splitlines()[-1])
 
 

@@ -15,7 +15,14 @@ from pathlib import Path
 
 from .. import progress
 from ..cache import cached, digest, digest_tree
-from ..toolchain import VERILATOR, Toolchain, find, verilator_compiler, verilator_root
+from ..toolchain import (
+    VERILATOR,
+    Toolchain,
+    find,
+    verilator_command,
+    verilator_compiler,
+    verilator_root,
+)
 
 __all__ = ["Program", "build"]
 
@@ -27,7 +34,9 @@ _VERILATE = (
     *("--output-split", "10000", "--output-split-cfuncs", "1000", "--output-groups", "0"),
 )
 _COMPILE = ("-std=gnu++17", "-w", "-pipe", "-pthread", "-fPIC", "-fno-semantic-interposition")
-_HOT, _COLD = "-O1", "-O0"
+_HOT, _SUPPORT, _COLD = "-O2", "-O1", "-O0"
+"""For the model's every cycle, for what surrounds the model, and for its initialisation."""
+
 _RUNTIME = ("verilated.cpp", "verilated_threads.cpp")
 
 _UNIT_BYTES = 1 << 20
@@ -89,7 +98,8 @@ def build(program: Program, verilog: Path, top: str) -> Path:
 def _verilate(verilator: Toolchain, program: Program, source: str, top: str, work: Path) -> None:
     (work / "control.vlt").write_text(f"`verilator_config\n{program.control}\n")
     flags = [*_VERILATE, *program.verilator_flags, "--Mdir", "model", "--top-module", top]
-    verilator.run(f"verilating {top}", ["verilator", *flags, "control.vlt", source], work)
+    command = [*verilator_command(verilator), *flags, "control.vlt", source]
+    verilator.run(f"verilating {top}", command, work)
 
 
 def _units(work: Path, main: Path) -> Iterator[tuple[Path, str]]:
@@ -137,7 +147,8 @@ class _Compiler:
         """Compile a source that is the same for every model, unless it is cached."""
         name = f"{source.stem}.o"
         key = digest(name, key, self._version)
-        return cached("objects", key, lambda into: self._compile(source, _HOT, into / name)) / name
+        entry = cached("objects", key, lambda into: self._compile(source, _SUPPORT, into / name))
+        return entry / name
 
     def link(self, objects: Sequence[Path], flags: Sequence[str], output: Path) -> None:
         """Link a binary to this compiler's C++ library, which can be newer than the system's."""

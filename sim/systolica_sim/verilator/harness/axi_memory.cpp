@@ -159,8 +159,8 @@ void AxiMemory::offer_write_response() {
     if (std::max(writes_.front().due_cycle, write_data_.front().due_cycle) > cycle_) return;
     const Burst& burst = writes_.front().burst;
     if (burst.beats != write_data_.front().beats) {
-        violation = "a write burst of " + std::to_string(burst.beats) + " beats had WLAST on beat " +
-                    std::to_string(write_data_.front().beats);
+        violation = "a write burst of " + std::to_string(burst.beats) +
+                    " beats had WLAST on beat " + std::to_string(write_data_.front().beats);
         return;
     }
 

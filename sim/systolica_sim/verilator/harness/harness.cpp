@@ -174,7 +174,8 @@ void systolica_read_memory(Harness* harness, uint64_t address, uint8_t* data, ui
     harness->memory.bytes.read(address, data, size);
 }
 
-void systolica_write_memory(Harness* harness, uint64_t address, const uint8_t* data, uint64_t size) {
+void systolica_write_memory(Harness* harness, uint64_t address, const uint8_t* data,
+                            uint64_t size) {
     harness->memory.bytes.write(address, data, size);
 }
 
