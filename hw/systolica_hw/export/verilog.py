@@ -6,15 +6,17 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from amaranth import ClockSignal, Instance, Module, ResetSignal, Value
+from amaranth import ClockSignal, Fragment, Instance, Module, ResetSignal, Signal, Value
 from amaranth.back.rtlil import convert
 from amaranth.lib.wiring import In, Out
 
 from ..rtl.parts.block import Block, Cell
+from ..rtl.parts.pipeline import wire
 from ..rtl.top import Accelerator
 from ..spec.config import Config
 from ..spec.errors import Error
 from ..spec.isa import ISA_VERSION
+from ..spec.probes import PREFIX
 from .names import check_name
 
 __all__ = ["block_rtlil", "block_verilog", "generate_verilog"]
@@ -72,21 +74,28 @@ def block_verilog(block: Block, name: str) -> str:
 
 def block_rtlil(block: Block, name: str) -> str:
     """Any block in Yosys's own format, with one module for each variant of a cell."""
-    library = _CellLibrary(name)
-    text = convert(block, name=name, platform=library, emit_src=False)
-    text += "".join(library.modules.values())
+    platform = _Platform(name)
+    text = convert(block, name=name, platform=platform, emit_src=False)
+    text += "".join(platform.modules.values())
+    # `all()` of no bits is true, but Yosys writes it as false. `not` of no bits is written rightly.
+    text = re.sub(
+        r"cell \$reduce_and( \S+\n(?: +parameter .*\n)*? +parameter \\A_WIDTH 0\n)",
+        r"cell $logic_not\1",
+        text,
+    )
     # Amaranth names a module by its dotted path, which Verilog would have to escape.
     return re.sub(
         rf"(?m)^(module|\s+cell) \\{name}\.\S+", lambda found: found[0].replace(".", "__"), text
     )
 
 
-class _CellLibrary:
-    """A platform that converts each variant of a cell once, and places it by name."""
+class _Platform:
+    """Converts each variant of a cell once and places it by name, and collects the probes."""
 
     def __init__(self, prefix: str) -> None:
         self._prefix = prefix
         self.modules: dict[str, str] = {}
+        self.probes: dict[str, Signal] = {}
 
     def get_cell(self, cell: Cell) -> Instance:
         name = f"{self._prefix}_{cell.variant}"
@@ -102,7 +111,7 @@ class _CellLibrary:
 
 
 class _Pins(Block):
-    """The accelerator, with a port of the standard name for each AXI signal."""
+    """The accelerator, with a port of the standard name for each AXI signal, and its probes."""
 
     def __init__(self, accelerator: Accelerator) -> None:
         self._accelerator = accelerator
@@ -123,7 +132,9 @@ class _Pins(Block):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.submodules.accelerator = self._accelerator
+        m.submodules.accelerator = Fragment.get(self._accelerator, platform)  # type: ignore[no-untyped-call]
+        for name, signal in platform.probes.items():
+            wire(m, signal, PREFIX + name)
         for name, flow, value in self._pins:
             pin = getattr(self, name)
             m.d.comb += pin.eq(value) if flow == Out else value.eq(pin)

@@ -6,11 +6,12 @@ from amaranth import Module, ResetInserter
 from amaranth.lib.wiring import In, Out, connect, flipped
 
 from ..spec.config import Config
+from ..spec.probes import PROBE_VERSION, config_probes
 from .axi import axi4, axi4_lite
 from .control.counters import Counters
 from .control.registers import Registers
 from .core import Core
-from .parts.block import Block
+from .parts.block import Block, probe
 from .parts.streams import fired
 
 __all__ = ["Accelerator"]
@@ -47,4 +48,14 @@ class Accelerator(Block):
             counters.events.activity.eq(core.progress.activity),
             *(a.eq(b) for a, b in zip(registers.counters, counters.values, strict=True)),
         ]
+        probe(
+            m,
+            platform,
+            version=PROBE_VERSION,
+            **config_probes(self._config),
+            busy=core.progress.busy,
+            clear_counters=registers.clear_counters,
+            soft_reset=registers.reset,
+            fault=core.progress.fault,
+        )
         return m

@@ -23,7 +23,7 @@ from ...spec.limits import forbidden_bits, spaces
 from ...spec.registers import Fault
 from ..axi import bus_fault, read_beat_layout
 from ..engine import command_bits, command_layout, slot_bits
-from ..parts.block import Block, sink, source
+from ..parts.block import Block, probe, sink, source
 from ..parts.counting import Loop
 from ..parts.lanes import select, split
 from ..parts.pipeline import wire
@@ -116,6 +116,7 @@ class Decoder(Block):
             self.o.valid.eq(full & (fault == Fault.NONE)),
             self.fault.eq(Mux(full, fault, Fault.NONE)),
         ]
+        probe(m, platform, command=word, dispatch=fired(self.o))
         return m
 
     def _has_route(self, kind: type[Command], command: Any) -> Any:

@@ -11,7 +11,7 @@ from ...spec.isa import COMMANDS, ENGINES, Engine
 from ...spec.registers import FAULT_ENGINE_SHIFT, Activity, Fault, index_bits
 from ..axi import read_channels
 from ..engine import STATUS, command_layout
-from ..parts.block import Block, source
+from ..parts.block import Block, probe, source
 from ..parts.streams import chain, fired
 from .decode import Decoder
 from .dispatch import Dispatcher
@@ -87,6 +87,14 @@ class Sequencer(Block):
             with m.If(status.fault != Fault.NONE):
                 m.d.comb += [fault.code.eq(status.fault), fault.engine.eq(engine + 1)]
             quiet.append(status.quiet)
+            probes = {
+                "offered": queue.commands.valid,
+                "taken": fired(queue.commands),
+                "finished": queue.finished,
+                "command": progress.finished[engine],
+                "activity": progress.activity[engine],
+            }
+            probe(m, platform, **{f"{name}_{what}": value for what, value in probes.items()})
 
         with m.If(~halt):
             m.d.sync += [progress.fault.eq(fault), halt.eq(progress.stop | fault.code.any())]

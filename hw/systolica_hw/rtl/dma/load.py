@@ -14,7 +14,7 @@ from ..engine import STATUS, command_layout, first_activity, report
 from ..memory.banked import row_write_layout
 from ..memory.scratchpad import scratchpad_write_layout
 from ..memory.tables import table_write_layout
-from ..parts.block import Block, sink, source
+from ..parts.block import Block, probe, sink, source
 from ..parts.lanes import aligned, repeated, rotate_bytes, window
 from ..parts.pipeline import wire
 from ..parts.streams import fired
@@ -74,6 +74,7 @@ class LoadEngine(Block):
                 (chunks.valid, Activity.BUS),
             )
         )
+        probe(m, platform, load_bytes=Mux(fired(chunks) & ~chunk.stop, chunk.span + 1, 0))
         return m
 
     def _write(self, m: Module, chunk: Any, beat: Any, valid: Any) -> Any:

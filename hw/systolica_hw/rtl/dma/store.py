@@ -6,7 +6,7 @@ from amaranth import Module, Mux
 from amaranth.lib import data
 from amaranth.lib.wiring import Out, connect, flipped
 
-from ...spec.config import Config
+from ...spec.config import SUM_BYTES, Config
 from ...spec.isa import Store
 from ...spec.registers import Activity, Fault
 from ..axi import bus_fault, write_channels
@@ -14,7 +14,7 @@ from ..engine import STATUS, command_layout, first_activity, report
 from ..memory.banked import row_read_port
 from ..memory.scratchpad import scratchpad_read_port, scratchpad_write_layout
 from ..memory.tables import table_read_port
-from ..parts.block import Block, sink, source
+from ..parts.block import Block, probe, sink, source
 from ..parts.streams import Queue, chain, copy_fields, fired, queued
 from .front import FrontEnd
 from .packer import Packer
@@ -82,6 +82,14 @@ class StoreEngine(Block):
                 (reader.conflict, Activity.BANK),
                 (reader.i.valid | bus.aw.valid | bus.w.valid | bus.b.ready, Activity.BUS),
             )
+        )
+        chunk = reader.i.p
+        size = (chunk.span + 1) * Mux(chunk.options.rescale.any(), SUM_BYTES, 1)
+        probe(
+            m,
+            platform,
+            store_bytes=Mux(fired(reader.i) & ~chunk.padding, size, 0),
+            store_local=fired(self.write_scratchpad),
         )
         return m
 

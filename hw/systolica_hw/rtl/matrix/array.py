@@ -6,7 +6,7 @@ from amaranth import Cat, Module
 from amaranth.lib.wiring import In, Out
 
 from ...spec.config import Config
-from ..parts.block import Block
+from ..parts.block import Block, probe
 from ..parts.pipeline import delayed
 from .pe import INPUT, WEIGHT, ProcessingElement, partial_sum_shape
 
@@ -20,8 +20,6 @@ class SystolicArray(Block):
     `weights` as its next weights; `swap`, given to every row, puts those loaded in earlier cycles
     to use; and `latency` cycles later `sums` is `inputs` times the weights in use. So the next
     tile loads behind the current one, and the array never drains. It never stalls.
-
-    Bit `r * cols + c` of `useful` is set while that PE multiplies two valid operands.
     """
 
     def __init__(self, config: Config) -> None:
@@ -31,7 +29,6 @@ class SystolicArray(Block):
             inputs=In(INPUT).array(config.rows),
             weights=In(WEIGHT).array(config.cols),
             sums=Out(partial_sum_shape(config)).array(config.cols),
-            useful=Out(config.rows * config.cols),
         )
 
     def elaborate(self, platform: Any) -> Module:
@@ -39,10 +36,10 @@ class SystolicArray(Block):
         config = self._config
         weights = [delayed(m, w, col, name=f"weight{col}") for col, w in enumerate(self.weights)]
         sums: list[Any] = [0] * config.cols
-        useful = []
 
         for row, entering in enumerate(self.inputs):
             operand = delayed(m, entering, row * config.adder_latency, name=f"input{row}")
+            useful = []
             for col in range(config.cols):
                 m.submodules[f"pe_{row}_{col}"] = pe = ProcessingElement(config)
                 m.d.comb += [
@@ -52,10 +49,10 @@ class SystolicArray(Block):
                 ]
                 operand, weights[col], sums[col] = pe.east, pe.south, pe.sum_out
                 useful.append(pe.useful)
+            probe(m, platform, **{f"mac_{row}": Cat(*useful)})
 
         for col, total in enumerate(sums):
             m.d.comb += self.sums[col].eq(
                 delayed(m, total, config.cols - 1 - col, name=f"sum{col}")
             )
-        m.d.comb += self.useful.eq(Cat(*useful))
         return m

@@ -11,7 +11,7 @@ from ...spec.registers import Activity, Fault
 from ..engine import STATUS, command_layout, first_activity, report
 from ..memory.banked import row_read_port, row_write_layout
 from ..memory.scratchpad import scratchpad_latency, scratchpad_read_port
-from ..parts.block import Block, sink, source
+from ..parts.block import Block, probe, sink, source
 from ..parts.streams import chain, copy_fields, fired
 from .array import SystolicArray
 from .feeders import InputFeeder, WeightFeeder
@@ -80,5 +80,14 @@ class MatrixEngine(Block):
                 (fired(weights.read.request), Activity.WEIGHTS),
                 (weights.read.request.valid, Activity.BANK),
             )
+        )
+        probe(
+            m,
+            platform,
+            array_delay=scratchpad_latency(config),
+            scratchpad_read_a=fired(self.read_a.request),
+            scratchpad_read_b=fired(self.read_b.request),
+            accumulator_read_matrix=fired(self.read_c.request),
+            accumulator_write_matrix=fired(self.write_c),
         )
         return m

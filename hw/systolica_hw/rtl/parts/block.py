@@ -7,7 +7,9 @@ from amaranth.hdl import ShapeLike
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Member, Out
 
-__all__ = ["Block", "Cell", "sink", "source"]
+from .pipeline import wire
+
+__all__ = ["Block", "Cell", "probe", "sink", "source"]
 
 
 class Block(wiring.Component):  # type: ignore[type-arg]  # Generic only in the stubs.
@@ -38,6 +40,12 @@ class Cell(Block):
 
     def elaborate(self, platform: Any) -> Elaboratable:
         return platform.get_cell(self) if hasattr(platform, "get_cell") else self.build()
+
+
+def probe(m: Module, platform: Any, **values: Any) -> None:
+    """Show values under their names in `spec.probes`, if the platform collects probes."""
+    if hasattr(platform, "probes"):
+        platform.probes |= {name: wire(m, value, name) for name, value in values.items()}
 
 
 def source(payload: ShapeLike) -> Member:

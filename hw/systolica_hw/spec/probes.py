@@ -1,0 +1,89 @@
+"""The probe signals: what a waveform must hold to be explained, written once.
+
+They are wires of the top module, named `probe_` and a name from here. Nothing reads them, so
+synthesis removes them. Sample them, like the ports, at the rising edge of `clk`.
+"""
+
+from collections.abc import Mapping
+
+from .config import KEYS, Config
+from .isa import ENGINES
+
+__all__ = [
+    "PREFIX",
+    "PROBES",
+    "PROBE_VERSION",
+    "config_from_probes",
+    "config_probes",
+    "probe_names",
+]
+
+PREFIX = "probe_"
+PROBE_VERSION = 1
+
+PROBES = {
+    "version": "Constant: the version of this list.",
+    "config_{key}": "Constant: each configuration key. Text is in ASCII, first letter highest.",
+    "array_delay": "Constant: cycles from `matrix_activity` being `WORKING` to bit 0 of `mac_0`.",
+    "busy": "A command that the doorbell announced is unfinished.",
+    "clear_counters": "The performance counters are cleared.",
+    "soft_reset": "Every command is dropped.",
+    "fault": "The `FAULT` register.",
+    "dispatch": "`command` enters its engine's queue.",
+    "command": "The 512 bits of the command in the decoder.",
+    "{engine}_offered": "The head of the engine's queue has its waits met.",
+    "{engine}_taken": "The engine has issued the last of that command, which leaves the queue.",
+    "{engine}_finished": "The engine's oldest command finishes.",
+    "{engine}_command": "Its number among that engine's commands, as in the finished count.",
+    "{engine}_activity": "The engine's `Activity` in the previous cycle: its work or stall cause.",
+    "mac_{row}": "A bit for each PE of a row, set while it does a useful multiply-accumulate.",
+    "scratchpad_read_a": "The matrix engine reads `rows` bytes of A.",
+    "scratchpad_read_b": "It reads a vector of B.",
+    "accumulator_read_matrix": "It reads a row of sums.",
+    "accumulator_write_matrix": "It writes a row of sums.",
+    "load_bytes": "The bytes that the load engine writes on chip.",
+    "store_bytes": "The bytes that the store engine reads on chip, four for each sum.",
+    "store_local": "The store engine writes a beat to the scratchpad.",
+}
+"""Each probe's meaning. One with `{key}`, `{engine}` or `{row}` stands for one of each."""
+
+
+def probe_names(config: Config) -> list[str]:
+    """The name of every probe of a configuration, without `PREFIX`."""
+    families = {
+        "{key}": list(KEYS),
+        "{engine}": [engine.name.lower() for engine in ENGINES],
+        "{row}": list(map(str, range(config.rows))),
+    }
+    names = list(PROBES)
+    for mark, members in families.items():
+        names = [
+            name.replace(mark, each)
+            for name in names
+            for each in members[: None if mark in name else 1]
+        ]
+    return names
+
+
+def config_probes(config: Config) -> dict[str, int]:
+    """The values of the `config_` probes."""
+    values = dict(config)
+    if config.rescale_lanes is None:
+        values["rescale_lanes"] = config.cols
+    return {
+        f"config_{key}": int.from_bytes(value.encode()) if isinstance(value, str) else int(value)
+        for key, value in values.items()
+    }
+
+
+def config_from_probes(probes: Mapping[str, int]) -> Config:
+    """The configuration that `config_` probes describe. A key without one has its default."""
+    keys: dict[str, object] = {}
+    for key, description in KEYS.items():
+        if (value := probes.get(f"config_{key}")) is not None:
+            kind = type(description.values[0])
+            text = value.to_bytes(-(-value.bit_length() // 8)).decode(errors="replace")
+            keys[key] = text if kind is str else kind(value)
+    if keys.get("rescale_lanes") == keys.get("cols"):
+        keys.pop("rescale_lanes", None)
+    return Config(**keys)
