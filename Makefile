@@ -4,7 +4,7 @@ UV := .uv/bin/uv
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-slow lint bench docs clean
+.PHONY: demo test test-slow formal lint bench docs clean
 
 demo: $(READY)
 	$(BIN)/systolica run 64x64x64
@@ -15,11 +15,17 @@ test: $(READY)
 test-slow: $(READY)
 	$(BIN)/pytest -n auto -m slow
 
+formal: $(READY)
+	$(BIN)/pytest -n auto -m formal -v
+
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: $(READY)
+	$(BIN)/python benchmarks/simulation.py
 
 docs: $(READY)
 	$(BIN)/python -m systolica_hw.export.reference docs
@@ -32,5 +38,5 @@ $(UV):
 	.uv/bin/pip install --quiet 'uv>=0.13,<0.14'
 
 $(READY): pyproject.toml uv.lock | $(UV)
-	$(UV) sync --locked --python .uv/bin/python
+	$(UV) sync --locked --compile-bytecode --python .uv/bin/python
 	touch $@

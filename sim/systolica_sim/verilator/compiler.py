@@ -34,7 +34,8 @@ _VERILATE = (
     *("--output-split", "10000", "--output-split-cfuncs", "1000", "--output-groups", "0"),
 )
 _COMPILE = ("-std=gnu++17", "-w", "-pipe", "-pthread", "-fPIC", "-fno-semantic-interposition")
-_HOT, _SUPPORT, _COLD = "-O2", "-O1", "-O0"
+# A cycle runs straight through more code than a core caches, so the smallest is also the fastest.
+_HOT, _SUPPORT, _COLD = "-Os", "-O1", "-O0"
 """For the model's every cycle, for what surrounds the model, and for its initialisation."""
 
 _RUNTIME = ("verilated.cpp", "verilated_threads.cpp")
