@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from systolica_hw.spec.link import Link
     from systolica_hw.spec.registers import Fault
     from systolica_sim.memory_model import MemoryModel
+    from systolica_sim.trace import Trace
 
+    from .design import generate
     from .device import BACKENDS, Device, check_matmul
     from .disassembler import disassemble
     from .errors import CapacityError, DeviceError, DeviceTimeoutError, FaultError
@@ -47,8 +49,10 @@ __all__ = [
     "Store",
     "Stream",
     "Tile",
+    "Trace",
     "check_matmul",
     "disassemble",
+    "generate",
     "load_config",
 ]
 
@@ -61,6 +65,8 @@ _MODULES = {
     "systolica_hw.spec.link": ["Link"],
     "systolica_hw.spec.registers": ["Fault"],
     "systolica_sim.memory_model": ["MemoryModel"],
+    "systolica_sim.trace": ["Trace"],
+    ".design": ["generate"],
     ".device": ["BACKENDS", "Device", "check_matmul"],
     ".disassembler": ["disassemble"],
     ".errors": ["CapacityError", "DeviceError", "DeviceTimeoutError", "FaultError"],

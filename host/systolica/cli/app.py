@@ -1,0 +1,48 @@
+"""The `systolica` program: its subcommands, and what surrounds every one."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from systolica_sim.progress import reporting
+
+from .errors import exiting_on_error
+from .generate import generate
+from .progress import stderr_reporter
+
+__all__ = ["main"]
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="rich",
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Exit status: 0 for success, 1 for a wrong result or a fault, 2 for bad input.",
+)
+app.command()(generate)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"systolica {version('systolica')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _systolica(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version and exit.", callback=_print_version),
+    ] = False,
+) -> None:
+    """Generate, simulate and program systolic-array accelerators."""
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command line, by default the process's own, and raise `SystemExit`."""
+    with exiting_on_error(), reporting(stderr_reporter()):
+        app(arguments, prog_name="systolica")

@@ -1,0 +1,42 @@
+"""How a command ends: its exit status, and a message in place of a traceback."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+from typing import NoReturn
+
+from systolica_hw.spec.errors import Error, InputError
+
+from .output import print_error
+
+__all__ = ["Status", "exiting_on_error", "fail"]
+
+
+class Status(IntEnum):
+    """The exit statuses besides 0."""
+
+    FAILED = 1
+    """A wrong result, a hardware fault, or a simulator that broke down."""
+    BAD_INPUT = 2
+    INTERRUPTED = 130
+
+
+def fail(message: str, status: Status = Status.FAILED) -> NoReturn:
+    """Say what went wrong, and exit."""
+    print_error(message)
+    raise SystemExit(int(status))
+
+
+@contextmanager
+def exiting_on_error() -> Iterator[None]:
+    """End the program on whatever a user or their computer can cause. A bug keeps its traceback."""
+    try:
+        yield
+    except InputError as error:
+        fail(str(error), Status.BAD_INPUT)
+    except (Error, OSError) as error:
+        fail(str(error))
+    except MemoryError:
+        fail("this computer has too little memory for the job", Status.BAD_INPUT)
+    except KeyboardInterrupt:
+        raise SystemExit(int(Status.INTERRUPTED)) from None

@@ -1,0 +1,80 @@
+"""The options that several subcommands take, as annotations for their parameters.
+
+`load_config(config, settings or ())` and `MemoryModel(latency, stall, seed)` check the values.
+"""
+
+from typing import Annotated
+
+import typer
+
+__all__ = [
+    "DEFAULT_LATENCY",
+    "BackendOption",
+    "ConfigOption",
+    "JsonOption",
+    "LatencyOption",
+    "SeedOption",
+    "SetOption",
+    "StallOption",
+]
+
+DEFAULT_LATENCY = 32
+"""That of `MemoryModel`, which takes too long to import for `--help`."""
+
+_ACCELERATOR, _SIMULATION = "Accelerator", "Simulation"
+
+ConfigOption = Annotated[
+    str,
+    typer.Option(
+        "--config",
+        metavar="PRESET|FILE",
+        help="A preset (default, icebreaker) or a TOML file.",
+        rich_help_panel=_ACCELERATOR,
+    ),
+]
+SetOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set",
+        metavar="KEY=VALUE",
+        help="Change one configuration key, such as rows=8. Repeatable.",
+        rich_help_panel=_ACCELERATOR,
+    ),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+BackendOption = Annotated[
+    str,
+    typer.Option(
+        "--backend",
+        metavar="NAME",
+        help="verilator, cocotb-verilator, cocotb-icarus, or model (NumPy; counts no cycles).",
+        rich_help_panel=_SIMULATION,
+    ),
+]
+LatencyOption = Annotated[
+    int,
+    typer.Option(
+        "--latency",
+        metavar="CYCLES",
+        help="How long main memory takes to answer.",
+        rich_help_panel=_SIMULATION,
+    ),
+]
+StallOption = Annotated[
+    float,
+    typer.Option(
+        "--stall",
+        metavar="PROBABILITY",
+        help="The chance that each AXI channel pauses in a cycle, from 0 to below 1.",
+        rich_help_panel=_SIMULATION,
+    ),
+]
+SeedOption = Annotated[
+    int,
+    typer.Option(
+        "--seed",
+        metavar="N",
+        help="Decides the random data and the stalls.",
+        rich_help_panel=_SIMULATION,
+    ),
+]

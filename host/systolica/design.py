@@ -1,0 +1,43 @@
+"""A generated design, as files in a folder."""
+
+from contextlib import ExitStack
+from os import PathLike
+from pathlib import Path
+
+from systolica_hw.export.names import check_name
+from systolica_hw.spec.config import Config
+from systolica_hw.spec.config_file import load_config
+from systolica_sim import progress
+
+from .files import check_writable, make_folder, replacing
+
+__all__ = ["generate"]
+
+
+def generate(
+    config: Config | str | PathLike[str], directory: str | PathLike[str], *, name: str = "systolica"
+) -> list[Path]:
+    """Write the Verilog, the C header and the configuration, and return their paths.
+
+    `config` may also be a preset's name or a TOML file. `name` is that of the top module and of
+    the files. The folder is made if it is missing, and no file in it is replaced until all the
+    new ones are complete.
+    """
+    config = config if isinstance(config, Config) else load_config(config)
+    folder = Path(directory)
+    check_name(name)
+    make_folder(folder)
+    check_writable(folder / f"{name}.v")
+
+    with progress.task(f"Generating Verilog for a {config.rows}×{config.cols} array"):
+        # Amaranth is slow to import, and bad input should not have to wait for it.
+        from systolica_hw.export.design import generate_design
+
+        texts = {folder / file: text for file, text in generate_design(config, name).items()}
+    with ExitStack() as staged:
+        for path, text in texts.items():
+            file = staged.enter_context(replacing(path))
+            file.write(text.encode())
+            # A full disk must show now, and not after another file has been replaced.
+            file.flush()
+    return list(texts)
