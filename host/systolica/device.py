@@ -14,6 +14,7 @@ from systolica_hw.spec.isa import COMMAND_BYTES
 from systolica_hw.spec.link import Link
 from systolica_sim import backends
 from systolica_sim.memory_model import MemoryModel
+from systolica_sim.trace import Trace
 
 from .model.link import ModelLink
 from .operators import matmul
@@ -31,7 +32,8 @@ class Device(Runtime):
 
     `config` may also be a preset's name or a TOML file. `backend` may also be a `Link`, which
     stays the caller's to close; `memory` then only tells how slow its memory may be. With
-    `serial`, each command waits for all earlier ones.
+    `serial`, each command waits for all earlier ones. `trace`, a `Trace` or just its path, is a
+    waveform to record, which is written when the device closes.
     """
 
     def __init__(
@@ -40,11 +42,13 @@ class Device(Runtime):
         backend: str | Link = "verilator",
         memory: MemoryModel | None = None,
         serial: bool = False,
+        trace: Trace | str | PathLike[str] | None = None,
     ) -> None:
         config, memory = _as_config(config), _as_memory(memory)
+        trace = _as_trace(trace, backend)
         with ExitStack() as opened:
             if isinstance(backend, str) or not hasattr(backend, "read_register"):
-                link = _open_link(backend, config, memory)
+                link = _open_link(backend, config, memory, trace)
                 opened.callback(link.close)
             else:
                 link = backend
@@ -110,11 +114,21 @@ def _as_config(config: object) -> Config:
     raise InputError(f"config must be a Config, a preset or a path, not {type(config).__name__}")
 
 
-def _open_link(backend: object, config: Config, memory: MemoryModel) -> Link:
+def _as_trace(trace: Trace | str | PathLike[str] | None, backend: object) -> Trace | None:
+    if trace is None:
+        return None
+    if backend not in backends.BACKENDS:
+        raise InputError(
+            f"the backend {backend!r} cannot record a trace: choose {', '.join(backends.BACKENDS)}"
+        )
+    return trace if isinstance(trace, Trace) else Trace(trace)
+
+
+def _open_link(backend: object, config: Config, memory: MemoryModel, trace: Trace | None) -> Link:
     if backend == "model":
         return ModelLink(config, memory)
     if isinstance(backend, str) and backend in BACKENDS:
-        return backends.open_link(backend, config, memory)
+        return backends.open_link(backend, config, memory, trace)
     raise InputError(
         f"backend = {backend!r} is not allowed: it must be {', '.join(BACKENDS)} or a Link"
     )

@@ -14,7 +14,7 @@ __all__ = ["as_array", "as_dtype", "as_integer", "as_integers", "as_shape"]
 
 def as_array(name: str, values: ArrayLike) -> NDArray[Any]:
     """`values` as an array, without copying one."""
-    if np.ma.is_masked(values):
+    if hasattr(values, "mask") and np.ma.is_masked(values):
         raise InputError(f"{name} has masked elements: fill them first")
     try:
         array = np.asarray(values)

@@ -49,6 +49,9 @@ def lower_store(
         raise InputError(
             f"this store gives {produced}, and its destination holds {destination.dtype}"
         )
+    # Each command is checked alone later, which would miss one that overwrites another's source.
+    if tile.size and destination._region(writes=True).overlaps(tile._region(writes=False)):
+        raise InputError("a store's source and destination overlap")
     options: dict[str, Any] = {"to_scratchpad": isinstance(destination, Tile)}
     tables: dict[Space, Any] = {}
     if bias is not None:
@@ -71,7 +74,7 @@ def _fill_byte(fill: float, dtype: np.dtype[Any]) -> int:
         raise InputError(f"fill = {fill!r} is not a value of {dtype}")
     first, *others = set(element.tobytes())
     if others:
-        raise InputError(f"fill = {fill} is not allowed: all bytes of a {dtype} fill must be equal")
+        raise InputError(f"fill = {fill} is not allowed: its bytes as {dtype} must all be equal")
     return first
 
 

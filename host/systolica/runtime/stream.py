@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable
 
 from systolica_hw.spec.config import Config
+from systolica_hw.spec.encoding import decode, encode
 from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.isa import Command, Load, Matmul, Space, Store
 
@@ -20,6 +21,15 @@ from .rescale import Rescale
 from .views import Buffer, Tile, View
 
 __all__ = ["Stream"]
+
+_KINDS = {
+    None: "a buffer",
+    Space.SCRATCHPAD: "a scratchpad tile",
+    Space.ACCUMULATOR: "an accumulator tile",
+    Space.BIAS: "a bias tile",
+    Space.MULTIPLIER: "a multiplier tile",
+    Space.SHIFT: "a shift tile",
+}
 
 
 class Stream:
@@ -85,7 +95,8 @@ class Stream:
         """
         if not isinstance(command, Load | Matmul | Store):
             raise InputError(f"{command!r} is not a Load, a Matmul or a Store")
-        self._append([command], keep_waits=keep_waits)
+        # The round trip gives every field its proper type, such as a `Space` for a number.
+        self._append([decode(encode(command))], keep_waits=keep_waits)
 
     def submit(self) -> Event:
         """Start the enqueued commands, without waiting for any."""
@@ -114,8 +125,7 @@ class Stream:
     ) -> None:
         """Raise unless `view` is a usable view of one of `spaces`, where `None` is main memory."""
         if not isinstance(view, View) or view._storage.space not in spaces:
-            kinds = ["a buffer" if s is None else f"a {s.name.lower()} tile" for s in spaces]
-            wanted = " or ".join(kinds).replace("a accumulator", "an accumulator")
+            wanted = " or ".join(_KINDS[space] for space in spaces)
             given = repr(view) if isinstance(view, View) else type(view).__name__
             raise InputError(f"{name} must be {wanted}, not {given}")
         view._check(name, self._driver, writes=writes)

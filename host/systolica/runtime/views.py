@@ -116,6 +116,10 @@ class View:
     def _with(self, layout: Layout) -> Self:
         return type(self)(self._storage, layout, self._dtype)
 
+    def _region(self, *, writes: bool) -> Region:
+        strides, sizes = (1, *self.strides), (self.dtype.itemsize, *self.shape)
+        return Region.box(self._storage.space, self.address, strides, sizes, writes=writes)
+
     def _check(self, name: str, driver: Driver, *, writes: bool) -> None:
         """Raise unless this view, called `name`, may be used on `driver`'s device."""
         driver.check_ready()
@@ -186,10 +190,6 @@ class Buffer(View):
         self._check("the buffer", self._storage.driver, writes=writes)
         if self._layout.padded:
             raise InputError("a padded view is for loads and stores: its border is in no memory")
-
-    def _region(self, *, writes: bool) -> Region:
-        strides, sizes = (1, *self.strides), (self.dtype.itemsize, *self.shape)
-        return Region.box(None, self.address, strides, sizes, writes=writes)
 
     def _elements(self, data: bytes | bytearray) -> NDArray[Any]:
         return np.ndarray(self.shape, self.dtype, data, strides=self.strides)

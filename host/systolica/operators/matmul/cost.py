@@ -1,5 +1,6 @@
 """A rough cycle count for a plan, good enough to rank plans."""
 
+import functools
 import math
 
 from systolica_hw.spec.config import SUM_BYTES, Config
@@ -30,6 +31,10 @@ class Cost:
         self._burst = (latency + _BUS_CYCLES / 4) / config.max_bursts
         self._fetch = COMMAND_BYTES / config.bus_bytes
         self._issue = self._fetch + self._round_trip / (config.prefetch_depth + 1)
+        # Thousands of plans share a few dozen block sizes.
+        self._compute = functools.cache(self._array_cycles)
+        self._row = functools.cache(self._row_cycles)
+        self._result_row = functools.cache(self._result_row_cycles)
 
     def __call__(self, plan: Plan) -> float:
         """The slowest of the engines and of the loops through a pool, plus what cannot overlap."""
@@ -52,7 +57,7 @@ class Cost:
         table_loads = job.tables * (batch * n_blocks if tables_kept else blocks)
         commands = a_loads + b_loads + table_loads + steps + blocks
 
-        compute = batch * self._compute(plan)
+        compute = batch * self._compute(plan.mb, plan.nb, plan.kb, plan.a.banks == plan.b.banks)
         load = a * a_times + b * b_times + commands * self._fetch
         store = batch * m * self._result_row(plan.nb)
         a_block, b_block = a / m_blocks / k_blocks, b / n_blocks / k_blocks
@@ -80,27 +85,27 @@ class Cost:
         )
         return a_block + b_block + middle + c_block + commands * _COMMAND_CYCLES
 
-    def _compute(self, plan: Plan) -> float:
-        """Cycles of the array for one matrix: a tile takes the longer of its A and its weights."""
+    def _array_cycles(self, mb: int, nb: int, kb: int, shared: bool) -> float:
+        """For one matrix. A tile's A and weights are read together, unless they share a bank."""
         config, shapes = self._config, self._job.shapes
-        n_tiles = sum(count * ceil_div(n, config.cols) for n, count in _parts(shapes.n, plan.nb))
-        shared = plan.a.banks == plan.b.banks
+        n_tiles = sum(count * ceil_div(n, config.cols) for n, count in _parts(shapes.n, nb))
         return n_tiles * sum(
             m_count * k_count * tiles * (m + weights if shared else max(m, weights))
-            for m, m_count in _parts(shapes.m, plan.mb)
-            for k, k_count in _parts(shapes.k, plan.kb)
+            for m, m_count in _parts(shapes.m, mb)
+            for k, k_count in _parts(shapes.k, kb)
             for weights, tiles in _parts(k, config.rows)
         )
 
-    def _result_row(self, nb: int) -> float:
+    def _result_row_cycles(self, nb: int) -> float:
+        """Of the store engine, for one row of the result."""
         config, n = self._config, self._job.shapes.n
         itemsize = 1 if self._job.rescale else SUM_BYTES
         lanes = config.rescale_group if self._job.tables else config.cols
         reads = sum(count * ceil_div(size, lanes) for size, count in _parts(n, nb))
         return max(self._row(n * itemsize, nb * itemsize), reads)
 
-    def _row(self, length: int, block: int) -> float:
-        """Cycles of the bus for one row of a matrix, moved in pieces of `block` bytes."""
+    def _row_cycles(self, length: int, block: int) -> float:
+        """Of the bus, for one row of a matrix, moved in pieces of `block` bytes."""
         config, cycles = self._config, 0.0
         for size, count in _parts(length, block):
             beats = _touched(size, math.gcd(length, block), config.bus_bytes)

@@ -1,0 +1,22 @@
+import re
+import runpy
+from pathlib import Path
+
+import systolica as sy
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_the_hand_written_kernel_is_exact(capsys):
+    runpy.run_path(str(ROOT / "examples/kernel.py"))["main"]("model")
+    assert capsys.readouterr().out.startswith("exact: 49 commands")
+
+
+def test_the_programming_guide_runs(monkeypatch):
+    device = sy.Device
+    monkeypatch.setattr(sy, "Device", lambda *config: device(*config, backend="model"))
+    guide = (ROOT / "docs/programming.md").read_text(encoding="utf-8")
+    blocks = re.findall(r"```python\n(.*?)```", guide, re.DOTALL)
+    names = {}
+    exec("\n".join(blocks), names)
+    assert names["dev"].last_run.macs
