@@ -10,6 +10,7 @@ from systolica_sim.progress import reporting
 from .errors import exiting_on_error
 from .generate import generate
 from .progress import stderr_reporter
+from .run import run
 
 __all__ = ["main"]
 
@@ -22,6 +23,7 @@ app = typer.Typer(
     epilog="Exit status: 0 for success, 1 for a wrong result or a fault, 2 for bad input.",
 )
 app.command()(generate)
+app.command()(run)
 
 
 def _print_version(asked: bool) -> None:
