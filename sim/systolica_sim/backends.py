@@ -5,21 +5,27 @@ from systolica_hw.spec.errors import InputError
 
 from .link import SimulatedLink
 from .memory_model import MemoryModel
+from .trace import Trace
 
 __all__ = ["BACKENDS", "open_link"]
 
 BACKENDS = ("verilator", "cocotb-verilator", "cocotb-icarus")
 
 
-def open_link(backend: str, config: Config, memory: MemoryModel) -> SimulatedLink:
-    """Start a device, fresh from reset, after installing and building whatever is missing."""
+def open_link(
+    backend: str, config: Config, memory: MemoryModel, trace: Trace | None = None
+) -> SimulatedLink:
+    """Start a device, fresh from reset, after installing and building whatever is missing.
+
+    A `trace` is written when the link closes.
+    """
     if backend not in BACKENDS:
         raise InputError(f"no simulator is called {backend!r}: choose {', '.join(BACKENDS)}")
     if backend == "verilator":
         from .verilator import VerilatorLink
 
-        return VerilatorLink(config, memory)
+        return VerilatorLink(config, memory, trace=trace)
 
     from .cocotb.process_link import CocotbProcessLink
 
-    return CocotbProcessLink(config, memory, backend.removeprefix("cocotb-"))
+    return CocotbProcessLink(config, memory, backend.removeprefix("cocotb-"), trace=trace)

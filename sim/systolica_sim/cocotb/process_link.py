@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import tempfile
 import weakref
-from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -17,15 +16,15 @@ from systolica_hw.spec.errors import Error
 from ..errors import SimulationError, tail
 from ..link import SimulatedLink
 from ..memory_model import MemoryModel, Response
+from ..trace import Trace
+from ..trace.recording import check_trace
 from ..verilog import TOP, cached_verilog
-from .runner import LOG, build_simulation
+from .runner import LOG, Simulation, build_simulation
 
 __all__ = ["SOCKET_VARIABLE", "CocotbProcessLink"]
 
 SOCKET_VARIABLE = "SYSTOLICA_LINK_FD"
 """Tells the child which descriptor is its end of the connection."""
-
-_EXIT_SECONDS = 5
 
 
 class CocotbProcessLink(SimulatedLink):
@@ -33,17 +32,26 @@ class CocotbProcessLink(SimulatedLink):
 
     The two talk over a socket pair that nothing else can reach. The simulator exits once that
     closes, so it does not outlive this process. If it stops first, `SimulationError` gives the end
-    of its log. `verilog` replaces the generated design, as in `VerilatorLink`.
+    of its log. `verilog` replaces the generated design, as in `VerilatorLink`. A `trace` is
+    written when the link closes.
     """
 
     _slice_cycles = 64
 
     def __init__(
-        self, config: Config, memory: MemoryModel, simulator: str, *, verilog: Path | None = None
+        self,
+        config: Config,
+        memory: MemoryModel,
+        simulator: str,
+        *,
+        verilog: Path | None = None,
+        trace: Trace | None = None,
     ) -> None:
         super().__init__(config, memory)
-        simulation = build_simulation(verilog or cached_verilog(config), TOP, simulator)
-        self._simulator = simulator
+        if trace:
+            check_trace(trace)
+        simulation = build_simulation(verilog or cached_verilog(config), TOP, simulator, trace)
+        self._simulation, self._simulator = simulation, simulator
         self._directory = Path(tempfile.mkdtemp(prefix="systolica-"))
         self._serials = itertools.count()
         self._connection, theirs = multiprocessing.Pipe()
@@ -56,7 +64,9 @@ class CocotbProcessLink(SimulatedLink):
                 # Ctrl-C is for the caller, who may well go on using the link.
                 start_new_session=True,
             )
-        self._stop = weakref.finalize(self, _stop, self._connection, self._child, self._directory)
+        self._stop = weakref.finalize(
+            self, _stop, simulation, self._connection, self._child, self._directory
+        )
         try:
             self._call("start", config, memory)
         except BaseException:
@@ -106,20 +116,20 @@ class CocotbProcessLink(SimulatedLink):
         return result
 
     def _crash(self) -> SimulationError:
-        status = _reap(self._child)
+        status = self._simulation.finish(self._child, self._directory)
         ending = f"was killed by signal {-status}" if status < 0 else "stopped unexpectedly"
         log = (self._directory / LOG).read_text(errors="replace")
         return SimulationError(f"the {self._simulator} simulation {ending}:{tail(log)}")
 
 
-def _stop(connection: Connection, child: "subprocess.Popen[bytes]", directory: Path) -> None:
+def _stop(
+    simulation: Simulation,
+    connection: Connection,
+    child: "subprocess.Popen[bytes]",
+    directory: Path,
+) -> None:
     connection.close()
-    _reap(child)
-    shutil.rmtree(directory, ignore_errors=True)
-
-
-def _reap(child: "subprocess.Popen[bytes]") -> int:
-    with suppress(subprocess.TimeoutExpired):
-        child.wait(_EXIT_SECONDS)
-    child.kill()
-    return child.wait()
+    try:
+        simulation.finish(child, directory)
+    finally:
+        shutil.rmtree(directory, ignore_errors=True)

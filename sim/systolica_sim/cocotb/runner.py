@@ -6,11 +6,13 @@ directory. This one uses the toolchain and the cache.
 
 import os
 import re
+import signal
 import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,13 +27,21 @@ from ..cache import cached, digest
 from ..errors import SimulationError, ToolError, tail
 from ..process import python_environment
 from ..toolchain import ICARUS, find
+from ..trace import Trace
+from ..trace.recording import Recording, check_trace
+from ..trace.signals import ports_and_probes
 from ..verilator.compiler import Program, build
+from ..verilator.tracing import traced
+from .tracing import DUMPER, icarus_dumper, raw_name, trace_arguments
 
 __all__ = ["LOG", "RESULTS", "SIMULATORS", "Simulation", "build_simulation", "run_bench"]
 
 SIMULATORS = ("icarus", "verilator")
 LOG = "simulation.log"
 RESULTS = "results.xml"
+
+_TRACED_MAIN = Path(__file__).parents[1] / "verilator" / "harness" / "cocotb_traced.cpp"
+_EXIT_SECONDS, _TRACED_EXIT_SECONDS = 5, 120
 
 
 @dataclass(frozen=True)
@@ -42,6 +52,8 @@ class Simulation:
     command: tuple[str, ...]
     settings: Mapping[str, str]
     """Environment variables that this simulator needs."""
+    trace: Trace | None = None
+    recording: Recording | None = None
 
     def start(
         self, module: str, directory: Path, env: Mapping[str, str], **options: Any
@@ -78,8 +90,26 @@ class Simulation:
                 **options,
             )
 
+    def finish(self, child: "subprocess.Popen[bytes]", directory: Path) -> int:
+        """Wait for a simulator that is ending, or else kill it, and return its status.
 
-def build_simulation(verilog: Path, top: str, simulator: str) -> Simulation:
+        The trace is published unless a signal ended the simulator, which leaves it unclosed.
+        """
+        try:
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(_TRACED_EXIT_SECONDS if self.trace else _EXIT_SECONDS)
+        finally:
+            child.kill()
+        status = child.wait()
+        raw = directory / raw_name(self.trace) if self.trace else None
+        if self.recording and raw and raw.exists() and status >= 0:
+            self.recording.publish(raw)
+        return status
+
+
+def build_simulation(
+    verilog: Path, top: str, simulator: str, trace: Trace | None = None
+) -> Simulation:
     """Compile a Verilog-2005 file, unless it is cached. Time is in nanoseconds.
 
     In Verilator, tests see only the top module's signals, which keeps it fast.
@@ -88,7 +118,15 @@ def build_simulation(verilog: Path, top: str, simulator: str) -> Simulation:
         raise InputError(f"no simulator is called {simulator!r}: choose {' or '.join(SIMULATORS)}")
     if not verilog.is_file():
         raise InputError(f"{verilog} is not a file")
-    return (_icarus if simulator == "icarus" else _verilator)(verilog, top)
+    if trace:
+        check_trace(trace)
+    simulation = (_icarus if simulator == "icarus" else _verilator)(verilog, top, trace)
+    if not trace:
+        return simulation
+    command = (*simulation.command, *trace_arguments(trace, simulator))
+    return replace(
+        simulation, command=command, trace=trace, recording=Recording(trace, verilog, top)
+    )
 
 
 def run_bench(
@@ -101,13 +139,15 @@ def run_bench(
     seed: int = 0,
     env: Mapping[str, str] | None = None,
     directory: Path | None = None,
+    trace: Trace | None = None,
 ) -> int:
     """Run cocotb tests on a design and return how many ran. Raise unless some did and all passed.
 
     `module` is an importable name, or the path of a Python file. `testcase` names the tests to
     run, by default all. `seed` seeds `random`. `directory`, if given, keeps the log and results.
+    `trace` is written whether or not the tests pass.
     """
-    simulation = build_simulation(verilog, top, simulator)
+    simulation = build_simulation(verilog, top, simulator, trace)
     settings = {"COCOTB_RANDOM_SEED": str(seed), **(env or {})}
     if isinstance(module, Path):
         path = [str(module.absolute().parent), python_environment()["PYTHONPATH"]]
@@ -121,9 +161,11 @@ def run_bench(
         directory.mkdir(parents=True, exist_ok=True)
         with simulation.start(module, directory, settings) as child:
             try:
-                status = child.wait()
+                child.wait()
             finally:
-                child.kill()
+                # Interrupted, a simulator closes its trace; killed, it cannot.
+                child.send_signal(signal.SIGINT if trace else signal.SIGKILL)
+                status = simulation.finish(child, directory)
         results = directory / RESULTS
         tests, failures = get_results(results) if results.is_file() else (0, 0)
         if failures:
@@ -138,11 +180,14 @@ def run_bench(
     raise SimulationError(f"{module} on {top} in {simulator}, seed {seed}: {problem}:{tail(log)}")
 
 
-def _icarus(verilog: Path, top: str) -> Simulation:
+def _icarus(verilog: Path, top: str, trace: Trace | None) -> Simulation:
     icarus, design = find(ICARUS), verilog.read_bytes()
     # As SystemVerilog, `always @*` would not run at time 0 and its outputs would stay X.
     flags = ["-g2005", "-s", top, "-f", "options", "-o", "design.vvp", verilog.name]
     options = "+timescale+1ns/1ps\n"
+    if trace:
+        design += icarus_dumper(trace, top, ports_and_probes(verilog, top)).encode()
+        flags = ["-s", DUMPER, *flags]
 
     def compile_design(directory: Path) -> None:
         (directory / "options").write_text(options)
@@ -163,7 +208,7 @@ def _icarus(verilog: Path, top: str) -> Simulation:
     return Simulation(top, (vvp, "-n", "-m", vpi, str(entry / "design.vvp")), {})
 
 
-def _verilator(verilog: Path, top: str) -> Simulation:
+def _verilator(verilog: Path, top: str, trace: Trace | None) -> Simulation:
     libraries = cocotb_tools.config.libs_dir
     link_flags = [f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lcocotbvpi_verilator"]
     if sys.platform == "linux":
@@ -177,6 +222,11 @@ def _verilator(verilog: Path, top: str) -> Simulation:
         verilator_flags=("--vpi",),
         link_flags=tuple(link_flags),
     )
+    if trace:
+        # The digest is there so that the cache misses once cocotb's own source changes.
+        include = (f"-I{program.main.parent}", f"-DCOCOTB={digest(program.main.read_bytes())}")
+        program = replace(program, main=_TRACED_MAIN, compile_flags=include)
+        program = traced(program, trace, verilog, top)
     # State without an initial value starts as garbage, as it does in the C++ harness.
     garbage = ("+verilator+rand+reset+2", "+verilator+seed+1")
     command = (str(build(program, verilog, top)), *garbage)

@@ -58,6 +58,8 @@ class Program:
     control: str = ""
     """Lines of a Verilator control file."""
     verilator_flags: tuple[str, ...] = ()
+    compile_flags: tuple[str, ...] = ()
+    """For the model and `main` only."""
     link_flags: tuple[str, ...] = ()
 
 
@@ -69,7 +71,8 @@ def build(program: Program, verilog: Path, top: str) -> Path:
     verilator, design = find(VERILATOR), verilog.read_bytes()
     recipe = digest(verilator.version, Path(__file__).read_bytes())
     sources = digest_tree(program.main.parent)
-    settings = (program.runtime, program.control, program.verilator_flags, program.link_flags)
+    flags = (program.verilator_flags, program.compile_flags, program.link_flags)
+    settings = (program.main.name, program.runtime, program.control, flags)
 
     def make(directory: Path) -> None:
         work = directory / "work"
@@ -87,7 +90,10 @@ def build(program: Program, verilog: Path, top: str) -> Path:
                     partial(compiler.shared_object, source, digest(recipe, sources))
                     for source in program.support
                 ),
-                *(partial(compiler.object, *unit) for unit in _units(work, program.main)),
+                *(
+                    partial(compiler.object, unit, level, *program.compile_flags)
+                    for unit, level in _units(work, program.main)
+                ),
             ]
             task.update(total=len(steps))
             compiler.link(_in_parallel(steps, task), program.link_flags, directory / program.name)
@@ -139,16 +145,16 @@ class _Compiler:
         self._path = verilator_compiler(verilator)
         self._version = self._run("asking for the compiler's version", "--version")
 
-    def object(self, source: Path, level: str) -> Path:
+    def object(self, source: Path, *flags: str) -> Path:
         """Compile a source that belongs to this model."""
-        self._compile(source, level, source.with_suffix(".o"))
+        self._compile(source, flags, source.with_suffix(".o"))
         return source.with_suffix(".o")
 
     def shared_object(self, source: Path, key: str) -> Path:
         """Compile a source that is the same for every model, unless it is cached."""
         name = f"{source.stem}.o"
         key = digest(name, key, self._version)
-        entry = cached("objects", key, lambda into: self._compile(source, _SUPPORT, into / name))
+        entry = cached("objects", key, lambda into: self._compile(source, [_SUPPORT], into / name))
         return entry / name
 
     def link(self, objects: Sequence[Path], flags: Sequence[str], output: Path) -> None:
@@ -166,10 +172,13 @@ class _Compiler:
         path = Path(self._run(f"looking for {name}", f"-print-file-name={name}").strip())
         return path.resolve() if path.is_absolute() else None
 
-    def _compile(self, source: Path, level: str, output: Path) -> None:
+    def _compile(self, source: Path, flags: Sequence[str], output: Path) -> None:
         includes = [f"-I{path}" for path in ("model", self.include, self.include / "vltstd")]
+        if prefix := self._verilator.prefix:
+            # The FST writer needs the compression libraries that were installed with Verilator.
+            includes += ["-idirafter", str(prefix / "include")]
         self._run(
-            f"compiling {source.name}", *_COMPILE, level, *includes, "-c", source, "-o", output
+            f"compiling {source.name}", *_COMPILE, *flags, *includes, "-c", source, "-o", output
         )
 
     def _run(self, what: str, *arguments: str | Path) -> str:

@@ -2,18 +2,23 @@
 
 import ctypes
 import functools
+import os
 import sys
 import weakref
-from ctypes import c_bool, c_char_p, c_int64, c_uint64, c_void_p
+from ctypes import c_bool, c_char_p, c_int, c_int64, c_uint64, c_void_p
 from pathlib import Path
 
 from systolica_hw.spec.config import Config
+from systolica_hw.spec.errors import InputError
 
 from ..errors import SimulationError, ToolError
 from ..link import REGISTER_TIMEOUT_CYCLES, RESET_CYCLES, SimulatedLink, register_timeout
 from ..memory_model import MAX_BURSTS, MemoryModel, Response
+from ..trace import Trace
+from ..trace.recording import Recording, check_trace
 from ..verilog import TOP, cached_verilog
 from .compiler import Program, build
+from .tracing import traced
 
 __all__ = ["VerilatorLink"]
 
@@ -34,9 +39,13 @@ class _Settings(ctypes.Structure):
     )
 
 
+class _TraceSettings(ctypes.Structure):
+    _fields_ = (("path", c_char_p), ("start", c_uint64), ("stop", c_uint64))
+
+
 _FUNCTIONS: dict[str, tuple[type | None, list[type]]] = {
-    "open": (c_void_p, [ctypes.POINTER(_Settings), c_uint64]),
-    "close": (None, [c_void_p]),
+    "open": (c_void_p, [ctypes.POINTER(_Settings), ctypes.POINTER(_TraceSettings), c_uint64]),
+    "close": (c_int, [c_void_p]),
     "cycle": (c_uint64, [c_void_p]),
     "violation": (c_char_p, [c_void_p]),
     "set_response": (None, [c_void_p, c_uint64, c_uint64, c_uint64]),
@@ -65,13 +74,30 @@ class VerilatorLink(SimulatedLink):
 
     The memory's timing is exact. A burst that is malformed raises `SimulationError`. `verilog`
     replaces the generated design with another whose top module has the same name and ports.
+    A `trace` is written when the link closes.
     """
 
     _slice_cycles = 1024
 
-    def __init__(self, config: Config, memory: MemoryModel, *, verilog: Path | None = None) -> None:
+    def __init__(
+        self,
+        config: Config,
+        memory: MemoryModel,
+        *,
+        verilog: Path | None = None,
+        trace: Trace | None = None,
+    ) -> None:
         super().__init__(config, memory)
-        self._library = _load(build(_HARNESS, verilog or cached_verilog(config), TOP))
+        if trace:
+            check_trace(trace)
+        verilog = verilog or cached_verilog(config)
+        program, recording, tracing = _HARNESS, None, _TraceSettings()
+        if trace:
+            program = traced(_HARNESS, trace, verilog, TOP)
+            recording = Recording(trace, verilog, TOP)
+            cycles = trace.cycles
+            tracing = _TraceSettings(os.fsencode(recording.raw), cycles.start, cycles.stop)
+        self._library = _load(build(program, verilog, TOP))
         settings = _Settings(
             base=self.memory.start,
             size=self.memory.stop - self.memory.start,
@@ -81,10 +107,11 @@ class VerilatorLink(SimulatedLink):
             max_bursts=MAX_BURSTS,
             beat_bytes=config.bus_bytes,
         )
-        self._harness = self._library.systolica_open(settings, RESET_CYCLES)
-        self._release = weakref.finalize(self, self._library.systolica_close, self._harness)
-        # A daemon thread may still be simulating as the interpreter exits.
-        self._release.atexit = False
+        self._harness = self._library.systolica_open(settings, tracing, RESET_CYCLES)
+        self._release = weakref.finalize(self, _release, self._library, self._harness, recording)
+        # A daemon thread may still be simulating as the interpreter exits, so only a trace, which
+        # would otherwise be lost, is worth closing then.
+        self._release.atexit = trace is not None
 
     def _cycle(self) -> int:
         return int(self._library.systolica_cycle(self._harness))
@@ -122,3 +149,12 @@ class VerilatorLink(SimulatedLink):
         if violation := self._library.systolica_violation(self._harness):
             raise SimulationError(f"the device broke a rule of the bus: {violation.decode()}")
         return int(result)
+
+
+def _release(library: ctypes.CDLL, harness: int, recording: Recording | None) -> None:
+    error = library.systolica_close(harness)
+    if recording and error:
+        recording.raw.unlink()
+        raise InputError(f"cannot write the trace: {os.strerror(error)}")
+    if recording:
+        recording.publish()

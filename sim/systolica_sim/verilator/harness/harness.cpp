@@ -5,6 +5,7 @@
 
 #include "Vtop.h"
 #include "axi_memory.h"
+#include "recorder.h"
 #include "verilated.h"
 
 namespace systolica {
@@ -16,19 +17,23 @@ class Harness {
 public:
     static constexpr int64_t timed_out = -1;
 
-    Harness(const MemorySettings& settings, uint64_t reset_cycles) : memory{settings} {
+    Harness(const MemorySettings& settings, const TraceSettings& trace, uint64_t reset_cycles)
+        : memory{settings}, recorder_{trace} {
         context_.threads(1);
         // State without an initial value, such as on-chip RAM, starts as garbage. To Verilator, a
         // seed of 0 means a different one each time.
         context_.randReset(2);
         context_.randSeed(settings.seed % INT32_MAX + 1);
-        top_ = std::make_unique<Vtop>(&context_);
+        top_ = std::make_unique<Vtop>(&context_, "");
+        recorder_.open(*top_, trace.path);
         reset(reset_cycles);
     }
 
-    ~Harness() {
+    // Ends the simulation. Returns zero, or the `errno` with which writing the trace failed.
+    int finish() {
         enter();
         top_->final();
+        return recorder_.close();
     }
 
     // The register's value, or `timed_out`.
@@ -94,8 +99,10 @@ private:
     void clock() {
         top_->clk = 0;
         top_->eval();
+        recorder_.sample(*top_);
         top_->clk = 1;
         top_->eval();
+        recorder_.sample(*top_);
     }
 
     // No output depends combinationally on an input, so a cycle's handshakes are known as soon as
@@ -148,6 +155,7 @@ private:
 
     VerilatedContext context_;
     std::unique_ptr<Vtop> top_;
+    Recorder recorder_;
 };
 
 }  // namespace systolica
@@ -156,11 +164,12 @@ using systolica::Harness;
 
 extern "C" {
 
-Harness* systolica_open(const systolica::MemorySettings* settings, uint64_t reset_cycles) {
-    return new Harness{*settings, reset_cycles};
+Harness* systolica_open(const systolica::MemorySettings* settings,
+                        const systolica::TraceSettings* trace, uint64_t reset_cycles) {
+    return new Harness{*settings, *trace, reset_cycles};
 }
 
-void systolica_close(Harness* harness) { delete harness; }
+int systolica_close(Harness* harness) { return std::unique_ptr<Harness>{harness}->finish(); }
 
 uint64_t systolica_cycle(Harness* harness) { return harness->cycle; }
 

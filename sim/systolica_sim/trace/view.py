@@ -1,0 +1,57 @@
+"""A GTKWave save file that opens a trace with its signals in groups."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from systolica_hw.spec.isa import ENGINES
+from systolica_hw.spec.probes import PREFIX
+from systolica_hw.spec.registers import Activity
+
+__all__ = ["gtkwave_view"]
+
+# GTKWave's flags for the lines that follow them.
+_HEXADECIMAL, _DECIMAL, _BINARY, _COMMENT = "@22", "@24", "@28", "@200"
+_OPEN_GROUP, _END_OPEN_GROUP = "@800200", "@1000200"
+_CLOSED_GROUP, _END_CLOSED_GROUP = "@c00200", "@1401200"
+
+_GROUPS = (
+    ("Control", rf"clk|rst|irq|{PREFIX}(busy|fault|dispatch|command|soft_reset|clear_\w+)", True),
+    *((f"{e.name.title()} engine", rf"{PREFIX}{e.name.lower()}_\w+", True) for e in ENGINES),
+    ("Useful MACs, by row", rf"{PREFIX}mac_\d+", True),
+    ("Memory reads", r"m_axi_(ar|r)\w+", False),
+    ("Memory writes", r"m_axi_\w+", False),
+    ("Registers", r"s_axil_\w+", False),
+    ("Configuration", rf"{PREFIX}(config_\w+|version|array_delay)", False),
+    ("Other signals", r"\w+", False),
+)
+"""A title, the signals that no earlier group took, and whether the group starts open."""
+
+
+def gtkwave_view(waveform: Path, view: Path, top: str, signals: Mapping[str, str]) -> str:
+    """The text of `view`, for the result of `ports_and_probes`. Both paths are absolute."""
+    # The format has no escapes. With both paths, GTKWave finds the pair again after a move.
+    paths = {"dumpfile": waveform, "savefile": view}
+    lines = [f'[{key}] "{path}"' for key, path in paths.items() if str(path).isprintable()]
+    lines.append("[signals_width] 320")
+    left = sorted(signals, key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(4), name))
+    for title, pattern, is_open in _GROUPS:
+        if members := [name for name in left if re.fullmatch(pattern, name)]:
+            left = [name for name in left if name not in members]
+            lines += [_OPEN_GROUP if is_open else _CLOSED_GROUP, f"-{title}"]
+            for name in members:
+                lines += [_radix(name, signals[name]), f"{top}.{name}{signals[name]}"]
+            lines += [_END_OPEN_GROUP if is_open else _END_CLOSED_GROUP, f"-{title}"]
+    return "\n".join([*lines, *_legend(), ""])
+
+
+def _radix(name: str, bits: str) -> str:
+    if not bits:
+        return _BINARY
+    return _DECIMAL if re.search(r"config_|_(activity|bytes|a[rw]len)$", name) else _HEXADECIMAL
+
+
+def _legend() -> Iterator[str]:
+    yield from (_CLOSED_GROUP, "-Activity codes", _COMMENT)
+    yield from (f"-{activity.value} {activity.name}" for activity in Activity)
+    yield from (_END_CLOSED_GROUP, "-Activity codes")
