@@ -27,7 +27,8 @@ def generate(
     folder = Path(directory)
     check_name(name)
     make_folder(folder)
-    check_writable(folder / f"{name}.v")
+    for output in f"{name}.v", f"{name}.h", f"{'config' if name == 'systolica' else name}.toml":
+        check_writable(folder / output)
 
     with progress.task(f"Generating Verilog for a {config.rows}×{config.cols} array"):
         # Amaranth is slow to import, and bad input should not have to wait for it.

@@ -1,7 +1,6 @@
 """The `systolica` program: its subcommands, and what surrounds every one."""
 
 from collections.abc import Sequence
-from typing import Annotated
 
 import typer
 
@@ -36,10 +35,10 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def _systolica(
-    version: Annotated[
-        bool,
-        typer.Option("--version", help="Show the version and exit.", callback=_print_version),
-    ] = False,
+    # Not `Annotated`, for which Typer would import pydantic.
+    version: bool = typer.Option(
+        False, "--version", metavar="", help="Show the version and exit.", callback=_print_version
+    ),
 ) -> None:
     """Generate, simulate and program systolic-array accelerators."""
 

@@ -1,6 +1,7 @@
 """The options that several subcommands take, as annotations for their parameters.
 
 `load_config(config, settings or ())` and `MemoryModel(latency, stall, seed)` check the values.
+A flag has an empty `metavar`, or the help would show it as taking a value.
 """
 
 from typing import Annotated
@@ -41,7 +42,7 @@ SetOption = Annotated[
         rich_help_panel=_ACCELERATOR,
     ),
 ]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+JsonOption = Annotated[bool, typer.Option("--json", metavar="", help="Print one JSON object.")]
 BackendOption = Annotated[
     str,
     typer.Option(

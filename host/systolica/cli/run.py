@@ -49,7 +49,7 @@ def run(
     stall: StallOption = 0.0,
     seed: SeedOption = 0,
     serial: Annotated[
-        bool, typer.Option("--serial", help="Start each command after all earlier ones finish.")
+        bool, typer.Option("--serial", metavar="", help="Let no two commands overlap.")
     ] = False,
     json: JsonOption = False,
 ) -> None:

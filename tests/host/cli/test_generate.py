@@ -1,0 +1,74 @@
+from pathlib import Path
+
+import pytest
+
+import systolica as sy
+from systolica_hw.export import design
+
+
+@pytest.fixture
+def elaborated(monkeypatch):
+    """Replaces the slow step with one line of Verilog, and lists the designs asked for."""
+    names = []
+
+    def generate_verilog(config, name):
+        names.append(name)
+        return f"module {name}; endmodule\n"
+
+    monkeypatch.setattr(design, "generate_verilog", generate_verilog)
+    return names
+
+
+def test_it_writes_the_design_and_says_where(cli):
+    ended = cli("generate", "-o", "[red]/rtl", "--config", "icebreaker", "--set", "rows=2")
+    folder = Path("[red]/rtl")
+    assert ended.status == 0
+    assert {path.name for path in folder.iterdir()} == {"systolica.v", "systolica.h", "config.toml"}
+    assert "module systolica(" in (folder / "systolica.v").read_text()
+    assert sy.load_config(folder / "config.toml") == sy.load_config("icebreaker").replace(rows=2)
+    assert "2×4 int8" in ended.out
+    assert "[red]/rtl/systolica.v" in ended.out
+
+
+def test_a_name_renames_the_files_and_the_top(cli, elaborated):
+    report = cli("generate", "-o", ".", "--name", "npu", "--json").json
+    assert report["files"] == ["npu.v", "npu.h", "npu.toml"]
+    assert (report["top"], report["config_id"], elaborated) == ("npu", sy.Config().id, ["npu"])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("-o out --name 2fast", "'2fast' cannot name a design"),
+        ("-o out --set rows=65", "rows = '65' is not allowed"),
+        ("-o out --config absent.toml", "absent.toml"),
+        ("-o file", "file: it is not a folder"),
+        ("-o file/below", "file/below: Not a directory"),
+        ("-o taken", "config.toml: it is a folder"),
+    ],
+)
+def test_bad_input_is_refused_before_the_slow_work(cli, elaborated, arguments, cause):
+    Path("file").touch()
+    Path("taken/config.toml").mkdir(parents=True)
+    ended = cli("generate", *arguments.split())
+    assert (ended.status, ended.out, elaborated) == (2, "", [])
+    assert cause in ended.err
+    assert not Path("out").exists()
+
+
+def test_no_file_is_replaced_unless_all_can_be(cli, elaborated, monkeypatch):
+    def block_the_header(*_):
+        Path("systolica.h").mkdir()
+        return ""
+
+    Path("systolica.v").write_text("old")
+    monkeypatch.setattr(design, "generate_header", block_the_header)
+    assert cli("generate", "-o", ".").status == 2
+    assert Path("systolica.v").read_text() == "old"
+    assert {path.name for path in Path().iterdir()} == {"systolica.v", "systolica.h"}
+
+
+def test_python_takes_a_preset_and_returns_the_paths(tmp_path, elaborated):
+    verilog, _, config = sy.generate("icebreaker", str(tmp_path), name="tiny")
+    assert verilog.read_text() == "module tiny; endmodule\n"
+    assert sy.load_config(config) == sy.load_config("icebreaker")

@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+
+import systolica as sy
+from systolica.workloads import parse_workload, run_workload
+
+
+def test_layers_add_up():
+    layers = parse_workload("8x8x8") + parse_workload("3x20x5")
+    report = run_workload(layers, sy.load_config("icebreaker"))
+    whole = report.as_dict()
+    assert [layer["name"] for layer in whole["layers"]] == ["8x8x8", "3x20x5"]
+    for key in "cycles", "macs", "limit", "bytes_read", "bytes_written", "commands":
+        assert whole[key] == sum(layer[key] for layer in whole["layers"]) > 0
+    assert whole["utilization"] == (512 + 300) / (16 * whole["cycles"])
+    assert (whole["correct"], report.result.shape) == (True, (3, 20))
+
+
+def test_random_operands_cover_int8_and_follow_the_seed(monkeypatch):
+    seen = []
+
+    def matmul(device, a, b, real=sy.Device.matmul):
+        seen.append(np.concatenate([a, b]))
+        return real(device, a, b)
+
+    monkeypatch.setattr(sy.Device, "matmul", matmul)
+    for seed in 1, 1, 2:
+        run_workload(parse_workload("64x64x64"), backend="model", memory=sy.MemoryModel(seed=seed))
+    assert np.unique(seen[0]).tolist() == list(range(-128, 128))
+    assert [np.array_equal(seen[0], other) for other in seen[1:]] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("shape", "result"),
+    [("0x3x4", (0, 3)), ("2x0x4", (2, 0)), ("2x3x0", (2, 3)), (f"0x0x{'9' * 15}", (0, 0))],
+)
+def test_empty_sides_behave_as_in_numpy(shape, result):
+    report = run_workload(parse_workload(shape), backend="model")
+    assert report.total.correct
+    np.testing.assert_array_equal(report.result, np.zeros(result, np.int32), strict=True)
+
+
+def test_every_layer_is_checked_before_a_device_is_opened():
+    layers = parse_workload("1x1x1") + parse_workload("99999x99999x1")
+    with pytest.raises(sy.CapacityError, match="99999x99999x1"):
+        run_workload(layers, backend="one that would be refused")
+
+
+def test_no_layers_is_bad_input():
+    with pytest.raises(sy.InputError, match="at least one layer"):
+        run_workload([], backend="model")
