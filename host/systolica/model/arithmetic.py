@@ -3,12 +3,18 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-__all__ = ["product", "rescale"]
+__all__ = ["centred", "product", "rescale"]
 
 
-def product(a: NDArray[np.int8], b: NDArray[np.int8]) -> NDArray[np.int32]:
+def centred(operand: NDArray[np.uint8], zero: ArrayLike, *, unsigned: bool) -> NDArray[np.int16]:
+    """An operand's bytes less the low byte of its zero points, both read as int8 or as uint8."""
+    kind = np.uint8 if unsigned else np.int8
+    return operand.view(kind).astype(np.int16) - np.asarray(zero).astype(np.uint8).view(kind)
+
+
+def product(a: NDArray[np.integer], b: NDArray[np.integer]) -> NDArray[np.int32]:
     """`a @ b`, wrapping as int32."""
-    # BLAS is far faster than an integer loop, and float64 is exact for any K below 2**39.
+    # BLAS is far faster than an integer loop, and float64 is exact for any K below 2**37.
     exact = np.matmul(a.astype(np.float64), b.astype(np.float64))
     return np.asarray(exact).astype(np.int64).astype(np.int32)
 

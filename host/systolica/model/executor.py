@@ -118,23 +118,38 @@ class Executor:
         ).view(np.uint8)
 
     def _matmul(self, command: Matmul) -> None:
-        scratchpad = self.chip[Space.SCRATCHPAD].view(np.int8)
+        scratchpad = self.chip[Space.SCRATCHPAD]
         accumulator = self._words(Space.ACCUMULATOR)
         m, k, n, cols = math.prod(command.m), math.prod(command.k), command.n, self.config.cols
         k_strides = (1, *command.k_strides)
         a_reach = _reach(command.m, command.m_strides) + _reach(command.k, k_strides)
         _require(command.a_address + a_reach < scratchpad.size)
-        _require(command.b_address + (k - 1) * command.b_stride + n <= scratchpad.size)
+        b_strides = (1, command.b_stride) if command.transpose_b else (command.b_stride, 1)
+        _require(command.b_address + _reach((k, n), b_strides) < scratchpad.size)
         _require((command.c_row + (m - 1) * command.c_stride) * cols + n <= accumulator.size)
 
         a_rows = command.a_address + _offsets(command.m, command.m_strides)
-        a = scratchpad[np.add.outer(a_rows, _offsets(command.k, k_strides))]
-        b = scratchpad[_spread(command.b_address + _offsets([k], [command.b_stride]), n)]
+        a_bytes = scratchpad[np.add.outer(a_rows, _offsets(command.k, k_strides))]
+        b_bytes = scratchpad[command.b_address + _offsets((n, k), b_strides[::-1]).reshape(k, n)]
+        a = arithmetic.centred(a_bytes, command.a_zero, unsigned=command.a_unsigned)
+        b = arithmetic.centred(b_bytes, self._b_zero(command), unsigned=command.b_unsigned)
+        products = k * n
+        if command.diagonal:
+            lanes = np.arange(k) % command.k[0] % self.config.rows
+            used = np.equal.outer(lanes, np.arange(n) % cols)
+            b, products = b * used, int(used.sum())
         places = _spread((command.c_row + _offsets([m], [command.c_stride])) * cols, n).ravel()
         if not command.accumulate:
             accumulator[places] = 0
         np.add.at(accumulator, places, arithmetic.product(a, b).ravel())
-        self.counts[Counter.MACS] += m * k * n
+        self.counts[Counter.MACS] += m * products
+
+    def _b_zero(self, command: Matmul) -> NDArray[np.int32] | int:
+        if not command.b_zero_table:
+            return command.b_zero
+        table, first = self._words(Space.B_ZERO), command.table_row * self.config.cols
+        _require(first + command.n <= table.size)
+        return table[first : first + command.n]
 
     def _walk(self, command: Transfer, chip_length: int) -> Iterator[_Runs]:
         """Check that a box with runs of `chip_length` bytes lies on chip, and yield its runs."""

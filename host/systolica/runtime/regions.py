@@ -86,12 +86,14 @@ def chip_box(command: Transfer, config: Config) -> Region:
 def _matmul_regions(command: Matmul, config: Config) -> tuple[Region, ...]:
     row_bytes, m, k = config.accumulator.row_bytes, math.prod(command.m), math.prod(command.k)
     a = (*command.m_strides, 1, *command.k_strides), (*command.m, *command.k)
-    b = (1, command.b_stride), (command.n, k)
+    b = (1, command.b_stride), (k, command.n) if command.transpose_b else (command.n, k)
+    zeros = command.table_row * config.table.row_bytes, [1], [command.n * SUM_BYTES]
     c = (1, command.c_stride * row_bytes), (command.n * SUM_BYTES, m)
     return (
         Region.box(Space.SCRATCHPAD, command.a_address, *a, writes=False),
         Region.box(Space.SCRATCHPAD, command.b_address, *b, writes=False),
         Region.box(Space.ACCUMULATOR, command.c_row * row_bytes, *c, writes=True),
+        *([Region.box(Space.B_ZERO, *zeros, writes=False)] if command.b_zero_table else []),
     )
 
 

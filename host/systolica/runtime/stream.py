@@ -29,6 +29,7 @@ _KINDS = {
     Space.BIAS: "a bias tile",
     Space.MULTIPLIER: "a multiplier tile",
     Space.SHIFT: "a shift tile",
+    Space.B_ZERO: "a zero-point tile",
 }
 
 

@@ -207,18 +207,19 @@ class Tile(View):
 
 @dataclass(frozen=True)
 class Channels:
-    """Matching int32 tiles of the three per-channel tables. They are one allocation."""
+    """Matching int32 tiles of the per-channel tables. They are one allocation."""
 
     bias: Tile
     multiplier: Tile
     shift: Tile
+    b_zero: Tile
 
     def __getitem__(self, key: slice) -> Self:
         """The same channels of each table."""
-        return type(self)(self.bias[key], self.multiplier[key], self.shift[key])
+        return type(self)(self.bias[key], self.multiplier[key], self.shift[key], self.b_zero[key])
 
     def free(self) -> None:
-        """Return all three tiles."""
+        """Return all the tiles."""
         self.bias.free()
 
     def __enter__(self) -> Self:

@@ -80,9 +80,10 @@ class Core(Block):
         )
         _serve(m, accumulator, readers, writers)
 
-        if config.rescale_group:
+        if config.rescale_group or config.zero_points:
             m.submodules.tables = tables = Tables(config)
             connect(m, store.read_tables, tables.read)
+            connect(m, matrix.read_zero, tables.read_zero)
             connect(m, load.tables, tables.write)
         return m
 

@@ -86,14 +86,16 @@ KEYS = {
     "unaligned": _switch("Any byte alignment. Without it, rows start at multiples of `alignment`."),
     "accumulator_loads": _switch("Loads may write the accumulator."),
     "scratchpad_stores": _switch("Stores may read and write the scratchpad."),
-    "windows": _switch("The matrix engine walks convolution windows."),
+    "windows": _switch("The matrix engine walks convolution windows, and takes diagonal weights."),
+    "transposer": _switch("B may be stored by columns. Needs `unaligned`."),
+    "zero_points": _switch("uint8 operands, and zero points."),
     "rescale_lanes": _span(
         0,
         64,
         "Sums rescaled a cycle, up to `cols`, which is the default. Fewer are rounded down to a "
         "power of two; 0 leaves out bias and rescale.",
     ),
-    "rescale_channels": _span(128, 16384, "Entries in the bias, multiplier and shift tables."),
+    "rescale_channels": _span(128, 16384, "Entries in each per-channel table."),
     "counters": _switch("All performance counters. Without it, only cycles and bus traffic."),
     "counter_bits": _span(24, 64, "The width of each counter."),
     "ram_latency": _span(1, 3, "Cycles from a RAM's address to its data."),
@@ -137,6 +139,8 @@ class Config(BaseModel):
     accumulator_loads: _Bool = True
     scratchpad_stores: _Bool = True
     windows: _Bool = True
+    transposer: _Bool = True
+    zero_points: _Bool = True
     rescale_lanes: Annotated[int | None, _Checked] = None
     rescale_channels: _Int = 1024
     counters: _Bool = True
@@ -211,7 +215,7 @@ class Config(BaseModel):
 
     @property
     def table(self) -> Geometry:
-        """Each of the bias, multiplier and shift tables: rows like the accumulator's."""
+        """Each per-channel table: rows like the accumulator's."""
         return Geometry(-(-self.rescale_channels // self.cols), self.cols * SUM_BYTES)
 
     @property
@@ -228,7 +232,8 @@ class Config(BaseModel):
         require(
             (self.rescale_lanes or 0) <= self.cols, "rescale_lanes", f"at most cols ({self.cols})"
         )
-        require(self.unaligned or not self.dma_padding, "dma_padding", "false without unaligned")
+        for key in ("dma_padding", "transposer"):
+            require(self.unaligned or not getattr(self, key), key, "false without unaligned")
         # Two tiles of each operand, and no bank shorter than two rows.
         vectors = max(4 * self.rows, 2 * self.scratchpad_banks)
         least = -(-vectors * self.scratchpad.row_bytes // 1024)

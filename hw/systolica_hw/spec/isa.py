@@ -65,9 +65,10 @@ class Space(IntEnum):
     BIAS = 2
     MULTIPLIER = 3
     SHIFT = 4
+    B_ZERO = 5
 
 
-TABLES = {Space.BIAS: 32, Space.MULTIPLIER: 31, Space.SHIFT: 6}
+TABLES = {Space.BIAS: 32, Space.MULTIPLIER: 31, Space.SHIFT: 6, Space.B_ZERO: 8}
 """The per-channel tables, which only loads write, and the low bits of an entry that count."""
 
 
@@ -129,7 +130,7 @@ class Transfer(Command):
     `chip_address + i1*chip_strides[0] + ...`; in a memory of rows it lies `chip_offset + i0` bytes
     past the start of that row, running on into the next rows. An index is padding if any `id` is
     among the first `before[d]` or the last `after[d]` of its dimension. The whole box, padding
-    included, must lie within the on-chip memory.
+    included, must lie within the on-chip memory, and `chip_offset` within a row.
     """
 
     space: Space = _bits(25, 3, "The on-chip memory.", Space.SCRATCHPAD, kind=Space)  # noqa: RUF009
@@ -140,7 +141,7 @@ class Transfer(Command):
     shape: tuple[int, ...] = _size(288, "Sizes. The first is in main-memory bytes.", count=4)
     before: tuple[int, ...] = _bits(352, 12, "Padding at the start of each dimension.", count=4)
     after: tuple[int, ...] = _bits(400, 12, "Padding at the end of each dimension.", count=4)
-    chip_offset: int = _bits(448, 8, "First byte within a row. Ignored for the scratchpad.")
+    chip_offset: int = _bits(448, 8, "First byte, within the row. Ignored for the scratchpad.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -183,14 +184,19 @@ class Store(Transfer):
 
 @dataclass(frozen=True, kw_only=True)
 class Matmul(Command):
-    """`C = A @ B` or `C += A @ B`, from the scratchpad to the accumulator, wrapping as int32.
+    """Set C to `(A - a_zero) @ (B - b_zero)`, or add that to it, wrapping as int32.
 
-    M is `m[0] × m[1]` and K is `k[0] × k[1] × k[2]`; the outer factors walk a convolution's
-    window. `A[(i0, i1), (j0, j1, j2)]` is the byte at `a_address + i0*m_strides[0] +
-    i1*m_strides[1] + j0 + j1*k_strides[0] + j2*k_strides[1]`. With `i` and `j` the flattened
-    indices, `B[j, c]` is at `b_address + j*b_stride + c`, and `C[i, c]` is column `c % cols` of
-    row `c_row + i*c_stride + c // cols`. Other columns keep their sums. Without `accumulate`,
-    elements of C that share a place leave an unspecified value there.
+    A and B are in the scratchpad, and C is in the accumulator. M is `m[0] × m[1]` and K is `k[0] ×
+    k[1] × k[2]`; the outer factors walk a convolution's window. `A[(i0, i1), (j0, j1, j2)]` is the
+    byte at `a_address + i0*m_strides[0] + i1*m_strides[1] + j0 + j1*k_strides[0] +
+    j2*k_strides[1]`. With `i` and `j` the flattened indices, `B[j, c]` is at `b_address +
+    j*b_stride + c`, and `C[i, c]` is column `c % cols` of row `c_row + i*c_stride + c // cols`.
+    Other columns keep their sums. Without `accumulate`, elements of C that share a place leave an
+    unspecified value there.
+
+    With `transpose_b`, `B[j, c]` is at `b_address + c*b_stride + j`. With `diagonal`, only the
+    products for which `j0 % rows == c % cols` are summed, as a depthwise convolution needs; all
+    of B is still read.
     """
 
     opcode = Opcode.MATMUL
@@ -198,11 +204,13 @@ class Matmul(Command):
 
     accumulate: bool = _flag(25, "Add to C rather than replace it.")
     transpose_a: bool = _flag(26, "Reserved.")
-    transpose_b: bool = _flag(27, "Reserved.")
-    a_unsigned: bool = _flag(28, "Reserved.")
-    b_unsigned: bool = _flag(29, "Reserved.")
+    transpose_b: bool = _flag(27, "B is stored by columns.")
+    a_unsigned: bool = _flag(28, "A and `a_zero` are uint8 rather than int8.")
+    b_unsigned: bool = _flag(29, "B and its zero points are uint8 rather than int8.")
+    b_zero_table: bool = _flag(30, "Column `c` of B has entry `table_row*cols + c` of its table.")
+    diagonal: bool = _flag(31, "Use only the diagonal of each tile of B.")
     a_address: int = _bits(32, 24, "Scratchpad address of A.")
-    b_stride: int = _bits(64, 24, "Bytes between rows of B.")
+    b_stride: int = _bits(64, 24, "Bytes between rows of B, or columns with `transpose_b`.")
     b_address: int = _bits(96, 24, "Scratchpad address of B.")
     c_stride: int = _bits(128, 24, "Accumulator rows between rows of C.")
     n: int = _size(160, "N.")
@@ -211,8 +219,9 @@ class Matmul(Command):
     m: tuple[int, ...] = _size(288, "The factors of M.", count=2)
     k: tuple[int, ...] = _size(320, "The factors of K. The first is contiguous in A.", count=3)
     k_strides: tuple[int, ...] = _bits(368, 24, "Bytes of A for `k[1]` and `k[2]`.", count=2)
-    a_zero: int = _bits(416, 8, "Reserved.")
-    b_zero: int = _bits(424, 8, "Reserved.")
+    a_zero: int = _bits(416, 8, "The byte of A's zero point.")
+    b_zero: int = _bits(424, 8, "The byte of B's zero point. Ignored with `b_zero_table`.")
+    table_row: int = _bits(480, 16, "The first row of the `b_zero` table.")
 
 
 COMMANDS: dict[int, type[Command]] = {kind.opcode: kind for kind in (Load, Matmul, Store)}

@@ -58,7 +58,7 @@ def spaces(config: Config, kind: type[Transfer]) -> tuple[Space, ...]:
     """The memories that a load may write, or a store may read."""
     if kind is Store:
         return (Space.ACCUMULATOR, *[Space.SCRATCHPAD] * config.scratchpad_stores)
-    tables = TABLES if config.rescale_group else ()
+    tables = [space for space in TABLES if _has_table(config, space)]
     return (Space.SCRATCHPAD, *[Space.ACCUMULATOR] * config.accumulator_loads, *tables)
 
 
@@ -99,6 +99,10 @@ def refusal(config: Config, data: bytes) -> Refusal | None:
         if word & mask:
             return Refusal(fault, _explain(config, kind, word, (word & mask).bit_length() - 1))
     return None
+
+
+def _has_table(config: Config, space: Space) -> bool:
+    return config.zero_points if space is Space.B_ZERO else bool(config.rescale_group)
 
 
 def _ones(low: int, high: int) -> int:
@@ -154,7 +158,7 @@ def _transfer_limit(config: Config, kind: type[Transfer], field: str, index: int
 def _matmul_limit(config: Config, field: str, index: int) -> Limit | None:
     low = config.alignment.bit_length() - 1
     scratchpad_bits = (config.scratchpad.size - 1).bit_length()
-    if not config.windows and (index > 0 or field == "k_strides"):
+    if not config.windows and (index > 0 or field in ("k_strides", "diagonal")):
         return Limit(0, "windows")
     match field:
         case "a_address" | "b_address" | "b_stride" | "m_strides" | "k_strides":
@@ -165,9 +169,17 @@ def _matmul_limit(config: Config, field: str, index: int) -> Limit | None:
             return Limit(config.accumulator.row_bits, "accumulator_kib")
         case "k" | "n":
             return Limit(scratchpad_bits, "scratchpad_kib")
-        case "accumulate":
-            return None
-    return Limit(0)
+        case "transpose_a":
+            return Limit(0)
+        case "transpose_b" if not config.transposer:
+            return Limit(0, "transposer")
+        case "a_unsigned" | "b_unsigned" | "a_zero" | "b_zero" | "b_zero_table" | "table_row" if (
+            not config.zero_points
+        ):
+            return Limit(0, "zero_points")
+        case "table_row":
+            return Limit(config.table.row_bits, "rescale_channels", fault=Fault.BAD_ADDRESS)
+    return None
 
 
 def _missing_route(config: Config, kind: type[Transfer], word: int) -> str | None:
@@ -181,7 +193,8 @@ def _missing_route(config: Config, kind: type[Transfer], word: int) -> str | Non
     space = Space(raw["space"])
     if space not in spaces(config, kind):
         if kind is Load:
-            key = "rescale_lanes" if space in TABLES else "accumulator_loads"
+            keys = {Space.ACCUMULATOR: "accumulator_loads", Space.B_ZERO: "zero_points"}
+            key = keys.get(space, "rescale_lanes")
             return f"loads cannot write {space.name.lower()} memory with {_setting(config, key)}"
         if space in TABLES:
             return f"stores cannot read the {space.name.lower()} table"

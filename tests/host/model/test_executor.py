@@ -102,7 +102,9 @@ def test_an_address_out_of_range_is_a_fault(model, command, fault):
     "command", [Load(chip_address=2), Store(space=Space.ACCUMULATOR, rescale=True, chip_offset=16)]
 )
 def test_an_address_off_the_alignment_is_a_fault(command):
-    model = Executor(Config(unaligned=False, dma_padding=False), MainMemory(range(4096)))
+    model = Executor(
+        Config(unaligned=False, dma_padding=False, transposer=False), MainMemory(range(4096))
+    )
     with pytest.raises(EngineFault) as caught:
         model.execute(command)
     assert caught.value.fault is Fault.BAD_ADDRESS

@@ -8,7 +8,8 @@ from amaranth.lib.wiring import In, Out
 from ...spec.config import Config
 from ..parts.block import Block, probe
 from ..parts.pipeline import delayed
-from .pe import INPUT, WEIGHT, ProcessingElement, partial_sum_shape
+from .operands import OPERAND
+from .pe import INPUT, ProcessingElement, partial_sum_shape
 
 __all__ = ["SystolicArray"]
 
@@ -20,6 +21,9 @@ class SystolicArray(Block):
     `weights` as its next weights; `swap`, given to every row, puts those loaded in earlier cycles
     to use; and `latency` cycles later `sums` is `inputs` times the weights in use. So the next
     tile loads behind the current one, and the array never drains. It never stalls.
+
+    With `zero_points`, `offsets` is added to the sums. It is due `1 + multiplier_latency` cycles
+    after `inputs`.
     """
 
     def __init__(self, config: Config) -> None:
@@ -27,7 +31,8 @@ class SystolicArray(Block):
         self.latency = config.rows * config.adder_latency + config.cols + config.multiplier_latency
         super().__init__(
             inputs=In(INPUT).array(config.rows),
-            weights=In(WEIGHT).array(config.cols),
+            weights=In(OPERAND).array(config.cols),
+            offsets=In(partial_sum_shape(config)).array(config.cols),
             sums=Out(partial_sum_shape(config)).array(config.cols),
         )
 
@@ -35,7 +40,10 @@ class SystolicArray(Block):
         m = Module()
         config = self._config
         weights = [delayed(m, w, col, name=f"weight{col}") for col, w in enumerate(self.weights)]
-        sums: list[Any] = [0] * config.cols
+        sums = [
+            delayed(m, offset, col, name=f"offset{col}") if config.zero_points else 0
+            for col, offset in enumerate(self.offsets)
+        ]
 
         for row, entering in enumerate(self.inputs):
             operand = delayed(m, entering, row * config.adder_latency, name=f"input{row}")

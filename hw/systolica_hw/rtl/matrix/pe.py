@@ -9,19 +9,17 @@ from amaranth.lib.wiring import In, Out
 from ...spec.config import Config
 from ..parts.block import Cell
 from ..parts.pipeline import delayed
+from .operands import OPERAND
 
-__all__ = ["INPUT", "WEIGHT", "ProcessingElement", "partial_sum_shape"]
+__all__ = ["INPUT", "ProcessingElement", "partial_sum_shape"]
 
-WEIGHT = data.StructLayout({"value": signed(8), "valid": 1})
-"""What travels down a column. An invalid value is zero."""
-
-INPUT = data.StructLayout({"value": signed(8), "valid": 1, "load": 1, "swap": 1})
-"""What travels along a row. An invalid value is zero."""
+INPUT = data.StructLayout({**OPERAND.members, "load": 1, "swap": 1})
+"""What travels along a row."""
 
 
 def partial_sum_shape(config: Config) -> Shape:
     """Wide enough for a column of products, so that nothing wraps inside the array."""
-    return signed(16 + (config.rows - 1).bit_length())
+    return signed(16 + config.zero_points + (config.rows - 1).bit_length())
 
 
 class ProcessingElement(Cell):
@@ -40,8 +38,8 @@ class ProcessingElement(Cell):
             "pe",
             west=In(INPUT),
             east=Out(INPUT),
-            north=In(WEIGHT),
-            south=Out(WEIGHT),
+            north=In(OPERAND),
+            south=Out(OPERAND),
             sum_in=In(partial_sum_shape(config)),
             sum_out=Out(partial_sum_shape(config)),
             useful=Out(1),
@@ -50,8 +48,8 @@ class ProcessingElement(Cell):
     def build(self) -> Module:
         m = Module()
         config = self._config
-        upcoming = Signal(WEIGHT, reset_less=True)
-        weight: Any = Signal(WEIGHT, reset_less=True)
+        upcoming = Signal(OPERAND, reset_less=True)
+        weight: Any = Signal(OPERAND, reset_less=True)
         m.d.sync += [
             upcoming.eq(Mux(self.west.load, self.north, upcoming)),
             weight.eq(Mux(self.west.swap, upcoming, weight)),

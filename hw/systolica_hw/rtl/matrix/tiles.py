@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Module, Signal
+from amaranth import Module, Mux, Signal
 from amaranth.lib import data
 
 from ...spec.config import Config
@@ -15,7 +15,10 @@ from ..parts.streams import copy_fields, fired
 
 __all__ = ["TileWalker", "tile_layout"]
 
-_UNCHANGED = ("m", "m_strides", "b_stride", "c_stride")
+_UNCHANGED = (
+    *("m", "m_strides", "b_stride", "c_stride", "transpose_b", "diagonal"),
+    *("a_unsigned", "b_unsigned", "a_zero", "b_zero", "b_zero_table"),
+)
 
 
 def tile_layout(config: Config) -> data.StructLayout:
@@ -32,8 +35,11 @@ def tile_layout(config: Config) -> data.StructLayout:
             "c_row": config.accumulator.row_bits + 1,
             "k_span": range(config.rows),
             "n_span": range(config.cols),
-            # The first along K starts at `b_address`; the others follow on from it.
-            "first": 1,
+            "table_row": command["table_row"],
+            # B starts at `b_address`, rather than following on from the tile before.
+            "seek": 1,
+            # An address has been found out of range.
+            "strayed": 1,
             "accumulate": 1,
             # The last of its command.
             "last": 1,
@@ -51,12 +57,12 @@ class TileWalker(Block):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        command, tile = self.i.p, self.o.p
+        config, command, tile = self._config, self.i.p, self.o.p
 
-        k0 = Loop(m, fired(self.o), command.k[0], by=self._config.rows, name="k0")
+        k0 = Loop(m, fired(self.o), command.k[0], by=config.rows, name="k0")
         k1 = Loop(m, k0.wraps, command.k[1], name="k1")
         k2 = Loop(m, k1.wraps, command.k[2], name="k2")
-        n = Loop(m, k2.wraps, command.n, by=self._config.cols, name="n")
+        n = Loop(m, k2.wraps, command.n, by=config.cols, name="n")
 
         first = Signal(init=1)
         with m.If(fired(self.o)):
@@ -66,15 +72,30 @@ class TileWalker(Block):
         window = k1.offset(command.k_strides[0], width, name="a") + k2.offset(
             command.k_strides[1], width, name="a"
         )
+        column = n.offset(1, len(tile.c_row), name="column")
+        table_row = command.table_row + column
+        b_offset = n.index
+        if config.transposer:
+            # Stored by columns, B runs on contiguously along K from one tile to the next.
+            k_done = Signal(width)
+            with m.If(fired(self.o)):
+                m.d.sync += k_done.eq(Mux(k2.last & k1.last & k0.last, 0, k_done + k0.taken + 1))
+            stride = command.b_stride * config.cols
+            b_offset = Mux(
+                command.transpose_b, n.offset(stride, width, name="b") + k_done, b_offset
+            )
+
         m.d.comb += [
             self.o.valid.eq(self.i.valid),
             self.i.ready.eq(n.wraps),
             tile.a_address.eq(command.a_address + k0.index + window),
-            tile.b_address.eq(command.b_address + n.index),
-            tile.c_row.eq(command.c_row + n.offset(1, len(tile.c_row), name="c")),
+            tile.b_address.eq(command.b_address + b_offset),
+            tile.c_row.eq(command.c_row + column),
+            tile.table_row.eq(table_row),
+            tile.strayed.eq(command.b_zero_table.any() & (table_row >= config.table.rows)),
             tile.k_span.eq(k0.taken),
             tile.n_span.eq(n.taken),
-            tile.first.eq(first),
+            tile.seek.eq(first | command.transpose_b.any()),
             tile.accumulate.eq(command.accumulate | ~first),
             tile.last.eq(k0.last & k1.last & k2.last & n.last),
             *copy_fields(tile, command, _UNCHANGED),

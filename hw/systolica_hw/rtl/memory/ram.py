@@ -23,7 +23,7 @@ class Ram(Cell):
         self.rows, self.row_bytes, self.latency = rows, row_bytes, latency
         row_bits = max(1, (rows - 1).bit_length())
         super().__init__(
-            f"ram_{rows}x{8 * row_bytes}",
+            f"ram_{rows}x{8 * row_bytes}_latency{latency}",
             read_enable=In(1),
             read_row=In(row_bits),
             read_data=Out(8 * row_bytes),

@@ -35,6 +35,7 @@ def configs(draw):
         "rescale_lanes": draw(st.sampled_from([None, 1])),
         "rescale_channels": 128,
         "dma_padding": False,
+        "transposer": False,
     }
     roomy, spare = sy.Config(**keys), draw(st.sampled_from([0, 0, 2]))
     vectors = max(4 * roomy.rows, 2 * roomy.scratchpad_banks)

@@ -1,0 +1,110 @@
+"""Streaming a tile's vectors of A through the array."""
+
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal
+from amaranth.lib.wiring import In, Out
+
+from ...spec.config import Config
+from ..memory.scratchpad import scratchpad_latency, scratchpad_read_port
+from ..parts.block import Block, sink
+from ..parts.counting import Loop, smaller
+from ..parts.lanes import aligned, through
+from ..parts.pipeline import delayed, delayed_tag, taps
+from ..parts.streams import copy_fields, fired
+from .operands import OPERAND, operand_lanes
+from .tiles import tile_layout
+from .update import hazard_cycles, update_layout
+from .zero_points import zeros_layout
+
+__all__ = ["InputFeeder"]
+
+
+class InputFeeder(Block):
+    """Reads a tile's M vectors of A, one a cycle, and says where each one's sums belong.
+
+    It takes a tile whose weights are in the array, in the cycle of the last tile's last vector at
+    the earliest. In the next cycle the weights swap, and the following tile's may start to load.
+    So a tile takes `max(M, k)` cycles, with nothing lost between tiles or between commands.
+
+    A vector waits while an earlier update of its accumulator row is too near for it to see. That
+    is rarely felt, since weights take longer to load, and it spares a wide forwarding network.
+
+    `update` and `zeros` come with each read; `vector` and `swap` follow by the scratchpad's
+    latency.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        super().__init__(
+            i=sink(tile_layout(config)),
+            halt=In(1),
+            read=Out(scratchpad_read_port(config, config.rows)),
+            vector=Out(OPERAND).array(config.rows),
+            swap=Out(1),
+            update=Out(update_layout(config)),
+            zeros=Out(zeros_layout(config)),
+            hazard=Out(1),
+            macs=Out(range(config.rows * config.cols + 1)),
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        config, request, update = self._config, self.read.request, self.update
+        tile: Any = Signal(tile_layout(config), reset_less=True)
+        line = Signal.like(tile.a_address, reset_less=True)
+        pointer = Signal.like(tile.a_address, reset_less=True)
+        reading, swap = Signal(), Signal()
+
+        issued = fired(request)
+        address = aligned(pointer, config.alignment)
+        m0 = Loop(m, issued, tile.m[0], name="m0")
+        m1 = Loop(m, m0.wraps, tile.m[1], name="m1")
+        with m.If(issued):
+            m.d.sync += tile.c_row.eq(tile.c_row + tile.c_stride)
+            m.d.sync += pointer.eq(address + tile.m_strides[0])
+            if config.windows:
+                with m.If(m0.last):
+                    m.d.sync += [each.eq(line + tile.m_strides[1]) for each in (line, pointer)]
+        with m.If(fired(self.i)):
+            m.d.sync += tile.eq(self.i.payload)
+            m.d.sync += [each.eq(self.i.p.a_address) for each in (line, pointer)]
+        m.d.sync += [reading.eq(reading & ~m1.wraps | fired(self.i)), swap.eq(fired(self.i))]
+
+        m.d.comb += [
+            self.hazard.eq(reading & tile.accumulate & self._recently_updated(m)),
+            request.valid.eq(reading & ~self.hazard & ~self.halt),
+            request.payload.eq(address),
+            self.i.ready.eq(~reading | m1.wraps),
+            update.valid.eq(issued),
+            update.row.eq(tile.c_row),
+            update.last.eq(tile.last & m0.last & m1.last),
+            update.strayed.eq(
+                tile.strayed
+                | (address + tile.k_span >= config.scratchpad.size)
+                | (tile.c_row >= config.accumulator.rows)
+            ),
+            *copy_fields(update, tile, ["n_span", "accumulate"]),
+            *copy_fields(self.zeros, tile, self.zeros.shape().members),
+        ]
+        if config.counters:
+            full = (tile.k_span + 1) * (tile.n_span + 1)
+            macs = Mux(tile.diagonal.any(), smaller(tile.k_span, tile.n_span) + 1, full)
+            m.d.sync += self.macs.eq(Mux(issued, macs, 0))
+
+        latency = scratchpad_latency(config)
+        valid, k_span = delayed_tag(m, issued, tile.k_span, latency, name="k_span")
+        unsigned = delayed(m, tile.a_unsigned, latency, name="unsigned")
+        live = Mux(valid, through(k_span, config.rows), 0)
+        m.d.comb += operand_lanes(m, self.vector, self.read.data, live, unsigned)
+        m.d.comb += self.swap.eq(delayed(m, swap, latency, name="swap"))
+        return m
+
+    def _recently_updated(self, m: Module) -> Any:
+        cycles, update = hazard_cycles(self._config), self.update
+        recent = zip(
+            taps(m, update.valid, cycles, name="recent_valid", reset=True)[1:],
+            taps(m, update.row, cycles, name="recent_row")[1:],
+            strict=True,
+        )
+        return Cat(valid & (row == update.row) for valid, row in recent).any()
