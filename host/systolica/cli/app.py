@@ -1,6 +1,9 @@
 """The `systolica` program: its subcommands, and what surrounds every one."""
 
+import io
+import sys
 from collections.abc import Sequence
+from typing import Annotated
 
 import typer
 
@@ -35,15 +38,24 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def _systolica(
-    # Not `Annotated`, for which Typer would import pydantic.
-    version: bool = typer.Option(
-        False, "--version", metavar="", help="Show the version and exit.", callback=_print_version
-    ),
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version",
+            metavar="",
+            help="Show the version and exit.",
+            callback=_print_version,
+            is_eager=True,
+        ),
+    ] = False,
 ) -> None:
     """Generate, simulate and program systolic-array accelerators."""
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command line, by default the process's own, and raise `SystemExit`."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A file's name need not be valid text, nor the terminal able to show every character.
+        sys.stdout.reconfigure(errors="replace")
     with exiting_on_error(), reporting(stderr_reporter()):
         app(arguments, prog_name="systolica")

@@ -5,7 +5,6 @@ goes in a `rich.text.Text`.
 """
 
 import json
-import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -40,11 +39,7 @@ def print_fields(fields: Mapping[str, str | Text]) -> None:
     """Print a line for each label, with the values aligned."""
     width, out = max(map(len, fields)) + 2, console()
     for label, value in fields.items():
-        line = Text.assemble((label.ljust(width), "bold"), value)
-        # A file's name need not be valid text, nor the terminal able to show every character.
-        encoding = sys.stdout.encoding
-        line.plain = line.plain.encode(encoding, "replace").decode(encoding)
-        out.print(line)
+        out.print(Text.assemble((label.ljust(width), "bold"), value))
 
 
 def print_warning(message: str) -> None:

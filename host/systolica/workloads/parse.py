@@ -11,8 +11,6 @@ from .npy import NpyFile
 
 __all__ = ["parse_workload"]
 
-_FORMS = "MxNxK, such as 64x64x64, or two files, A.npy B.npy"
-
 _TIMES = r"\s*[xX×*]\s*"
 _LIKE_A_SHAPE = r"[-+\d\sxX×*.,]*\d[-+\d\sxX×*.,]*"
 
@@ -32,7 +30,7 @@ def parse_workload(*words: str) -> list[Layer]:
     if len(words) == 2:
         a, b = (NpyFile(Path(word)) for word in words)
         return [Gemm(f"{a.path} @ {b.path}", a, b)]
-    raise InputError(f"{text!r} is not a workload: give {_FORMS}")
+    raise InputError(f"{text!r} is not a workload: give MxNxK, such as 64x64x64, or A.npy B.npy")
 
 
 def _random_gemm(text: str) -> Gemm:

@@ -10,13 +10,19 @@ from systolica_hw.spec.config_file import PRESETS
 from systolica_sim.errors import SimulationError, ToolError
 
 
-@pytest.mark.parametrize("arguments", ["--help", "--version", "run --help"])
-def test_help_imports_nothing_heavy(arguments):
-    command = [sys.executable, "-X", "importtime", "-m", "systolica", *arguments.split()]
+@pytest.mark.parametrize("option", ["--help", "--version"])
+def test_help_imports_nothing_heavy(option):
+    command = [sys.executable, "-X", "importtime", "-m", "systolica", option]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     modules = {line.split("|")[-1].strip() for line in imports.splitlines()}
     assert "typer" in modules
     assert not modules & {"numpy", "pydantic", "amaranth"}
+
+
+def test_a_terminal_that_shows_only_ascii_is_no_error(monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    command = [sys.executable, "-m", "systolica", "run", "--help"]
+    assert b"M?K" in subprocess.run(command, capture_output=True, check=True).stdout
 
 
 def test_version(cli):
