@@ -26,6 +26,9 @@ public:
 
     void open(Vtop& top, const char* path) {
         top.contextp()->traceEverOn(true);
+        // The writer was made before the model, whose precision it would otherwise have taken.
+        writer_.set_time_unit("1ps");
+        writer_.set_time_resolution("1ps");
         top.trace(&writer_, 99);
         writer_.open(path);
     }
