@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .errors import CapacityError, DeviceError, DeviceTimeoutError, FaultError
     from .runtime.counters import Run
     from .runtime.event import Event
+    from .runtime.races import Hazard, Race, find_races
     from .runtime.rescale import Rescale
     from .runtime.stream import Stream
     from .runtime.views import Buffer, Channels, Tile
@@ -38,11 +39,13 @@ __all__ = [
     "Event",
     "Fault",
     "FaultError",
+    "Hazard",
     "InputError",
     "Link",
     "Load",
     "Matmul",
     "MemoryModel",
+    "Race",
     "Rescale",
     "Run",
     "Space",
@@ -52,6 +55,7 @@ __all__ = [
     "Trace",
     "check_matmul",
     "disassemble",
+    "find_races",
     "generate",
     "load_config",
 ]
@@ -72,6 +76,7 @@ _MODULES = {
     ".errors": ["CapacityError", "DeviceError", "DeviceTimeoutError", "FaultError"],
     ".runtime.counters": ["Run"],
     ".runtime.event": ["Event"],
+    ".runtime.races": ["Hazard", "Race", "find_races"],
     ".runtime.rescale": ["Rescale"],
     ".runtime.stream": ["Stream"],
     ".runtime.views": ["Buffer", "Channels", "Tile"],
