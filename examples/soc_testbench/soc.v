@@ -1,0 +1,130 @@
+// A small system around an accelerator of the icebreaker preset. It has its own signal names, an
+// active-low reset, and a counter of memory traffic for the testbench to check.
+module soc (
+    input  wire        sys_clk,
+    input  wire        sys_rst_n,
+    output wire        npu_irq,
+    output reg  [31:0] ddr_beats,
+
+    // AXI4, to the memory controller.
+    output wire        ddr_awid,
+    output wire [19:0] ddr_awaddr,
+    output wire [7:0]  ddr_awlen,
+    output wire [2:0]  ddr_awsize,
+    output wire [1:0]  ddr_awburst,
+    output wire        ddr_awvalid,
+    input  wire        ddr_awready,
+    output wire [31:0] ddr_wdata,
+    output wire [3:0]  ddr_wstrb,
+    output wire        ddr_wlast,
+    output wire        ddr_wvalid,
+    input  wire        ddr_wready,
+    input  wire        ddr_bid,
+    input  wire [1:0]  ddr_bresp,
+    input  wire        ddr_bvalid,
+    output wire        ddr_bready,
+    output wire        ddr_arid,
+    output wire [19:0] ddr_araddr,
+    output wire [7:0]  ddr_arlen,
+    output wire [2:0]  ddr_arsize,
+    output wire [1:0]  ddr_arburst,
+    output wire        ddr_arvalid,
+    input  wire        ddr_arready,
+    input  wire        ddr_rid,
+    input  wire [31:0] ddr_rdata,
+    input  wire [1:0]  ddr_rresp,
+    input  wire        ddr_rlast,
+    input  wire        ddr_rvalid,
+    output wire        ddr_rready,
+
+    // AXI4-Lite, from the processor.
+    input  wire [11:0] cpu_awaddr,
+    input  wire        cpu_awvalid,
+    output wire        cpu_awready,
+    input  wire [31:0] cpu_wdata,
+    input  wire [3:0]  cpu_wstrb,
+    input  wire        cpu_wvalid,
+    output wire        cpu_wready,
+    output wire [1:0]  cpu_bresp,
+    output wire        cpu_bvalid,
+    input  wire        cpu_bready,
+    input  wire [11:0] cpu_araddr,
+    input  wire        cpu_arvalid,
+    output wire        cpu_arready,
+    output wire [31:0] cpu_rdata,
+    output wire [1:0]  cpu_rresp,
+    output wire        cpu_rvalid,
+    input  wire        cpu_rready
+);
+  // The accelerator's reset is synchronous and active high.
+  reg [1:0] rst_stages;
+  wire npu_rst = rst_stages[1];
+  always @(posedge sys_clk) rst_stages <= {rst_stages[0], ~sys_rst_n};
+
+  wire read_beat = ddr_rvalid & ddr_rready;
+  wire write_beat = ddr_wvalid & ddr_wready;
+  always @(posedge sys_clk)
+    ddr_beats <= npu_rst ? 32'd0 : ddr_beats + {31'd0, read_beat} + {31'd0, write_beat};
+
+  systolica npu (
+      .clk(sys_clk),
+      .rst(npu_rst),
+      .irq(npu_irq),
+
+      .m_axi_awid(ddr_awid),
+      .m_axi_awaddr(ddr_awaddr),
+      .m_axi_awlen(ddr_awlen),
+      .m_axi_awsize(ddr_awsize),
+      .m_axi_awburst(ddr_awburst),
+      .m_axi_awvalid(ddr_awvalid),
+      .m_axi_awready(ddr_awready),
+      .m_axi_wdata(ddr_wdata),
+      .m_axi_wstrb(ddr_wstrb),
+      .m_axi_wlast(ddr_wlast),
+      .m_axi_wvalid(ddr_wvalid),
+      .m_axi_wready(ddr_wready),
+      .m_axi_bid(ddr_bid),
+      .m_axi_bresp(ddr_bresp),
+      .m_axi_bvalid(ddr_bvalid),
+      .m_axi_bready(ddr_bready),
+      .m_axi_arid(ddr_arid),
+      .m_axi_araddr(ddr_araddr),
+      .m_axi_arlen(ddr_arlen),
+      .m_axi_arsize(ddr_arsize),
+      .m_axi_arburst(ddr_arburst),
+      .m_axi_arvalid(ddr_arvalid),
+      .m_axi_arready(ddr_arready),
+      .m_axi_rid(ddr_rid),
+      .m_axi_rdata(ddr_rdata),
+      .m_axi_rresp(ddr_rresp),
+      .m_axi_rlast(ddr_rlast),
+      .m_axi_rvalid(ddr_rvalid),
+      .m_axi_rready(ddr_rready),
+      .m_axi_awlock(),
+      .m_axi_awcache(),
+      .m_axi_awprot(),
+      .m_axi_arlock(),
+      .m_axi_arcache(),
+      .m_axi_arprot(),
+
+      .s_axil_awaddr(cpu_awaddr),
+      .s_axil_awvalid(cpu_awvalid),
+      .s_axil_awready(cpu_awready),
+      .s_axil_wdata(cpu_wdata),
+      .s_axil_wstrb(cpu_wstrb),
+      .s_axil_wvalid(cpu_wvalid),
+      .s_axil_wready(cpu_wready),
+      .s_axil_bresp(cpu_bresp),
+      .s_axil_bvalid(cpu_bvalid),
+      .s_axil_bready(cpu_bready),
+      .s_axil_araddr(cpu_araddr),
+      .s_axil_arvalid(cpu_arvalid),
+      .s_axil_arready(cpu_arready),
+      .s_axil_rdata(cpu_rdata),
+      .s_axil_rresp(cpu_rresp),
+      .s_axil_rvalid(cpu_rvalid),
+      .s_axil_rready(cpu_rready),
+      .s_axil_awprot(3'd0),
+      .s_axil_arprot(3'd0)
+  );
+endmodule
