@@ -13,6 +13,7 @@ from .errors import exiting_on_error
 from .generate import generate
 from .progress import stderr_reporter
 from .run import run
+from .verify import verify
 
 __all__ = ["main"]
 
@@ -26,6 +27,7 @@ app = typer.Typer(
 )
 app.command()(generate)
 app.command()(run)
+app.command()(verify)
 
 
 def _print_version(asked: bool) -> None:

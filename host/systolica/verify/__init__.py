@@ -1,1 +1,12 @@
-"""The regression of a whole device: random programs, compared with the NumPy model."""
+"""The cocotb regression of one configuration's Verilog.
+
+`regression` spreads `jobs` over the cores and gathers a `report`. Within each simulator,
+`testbench` gives every one of the `cases` a `bench`, which runs commands on the device and on the
+NumPy model while an `observer` watches the ports and probes.
+"""
+
+from .jobs import Outcome
+from .regression import verify
+from .report import Report
+
+__all__ = ["Outcome", "Report", "verify"]

@@ -1,29 +1,29 @@
 """Random legal programs that crowd into small windows of each memory, so that they collide."""
 
+import dataclasses
 import math
 import random
 from dataclasses import dataclass
 from typing import Any
 
 from systolica_hw.spec.config import SUM_BYTES, Config
-from systolica_hw.spec.geometry import Geometry
 from systolica_hw.spec.isa import TABLES, Command, Load, Matmul, Space, Store, Transfer
-from systolica_hw.spec.limits import spaces
+from systolica_hw.spec.limits import geometry, spaces
+
+from .arena import ARENA_BYTES, SEAM, SOURCE_BYTES, random_bytes
+from .commands import fill, reveal, round_up, transfer
 
 __all__ = ["ARENA_BYTES", "Program", "random_program"]
 
-PAGE_BYTES = 4096
-
-ARENA_BYTES = 6 * PAGE_BYTES
-"""The main memory that a program owns. It must start on a page."""
-
-# The arena: what fills the on-chip windows, the shared middle, and where the windows are dumped.
-_SEED = range(0, 2 * PAGE_BYTES)
-_SHARED = range(2 * PAGE_BYTES + 3072, 3 * PAGE_BYTES + 1024)
-_DUMP = range(4 * PAGE_BYTES, ARENA_BYTES)
-
 _WINDOW_BYTES = 2048
-_EXTREMES = (0x80, 0x7F, 0xFF, 0x00)
+"""The most that a program uses of an on-chip memory."""
+
+_EFFORT = 64
+"""Roughly the most beats or vectors in a command. Many short ones collide more than a few long."""
+
+# The arena: what fills the windows, the middle that loads and stores share, and the windows' dump.
+_SHIFTS = range(SOURCE_BYTES - _WINDOW_BYTES, SOURCE_BYTES)
+_DUMP = ARENA_BYTES - 2 * _WINDOW_BYTES
 
 
 @dataclass(frozen=True)
@@ -41,192 +41,176 @@ def random_program(config: Config, seed: int, *, base: int, length: int = 24) ->
     The prologue writes every on-chip byte that the program may read, and the epilogue brings them
     all out again, so comparing the arena afterwards compares everything.
     """
-    writer = _Writer(config, random.Random(seed), base)
+    writer = _Writer(config, random.Random(f"{config.id} {seed}"), base)
     arena, prologue = writer.arena(), writer.prologue()
-    makers = (writer.load, writer.matmul, writer.store)
-    body = [writer.rng.choice(makers)() for _ in range(length)]
+    # Uneven shares fill one engine's queue while another starves.
+    shares = [writer.rng.choice([1, 2, 2, 4]) for _ in range(3)]
+    makers = writer.rng.choices((writer.load, writer.matmul, writer.store), shares, k=length)
+    body = [dataclasses.replace(make(), notify=writer.chance(0.05)) for make in makers]
     return Program(seed, arena, (*prologue, *body, *writer.epilogue()))
 
 
 class _Writer:
-    """Draws commands. On-chip places are flat byte offsets until `_transfer` encodes them."""
+    """Draws commands, and draws again whenever one does not fit its windows."""
 
     def __init__(self, config: Config, rng: random.Random, base: int) -> None:
         self.config, self.rng, self.base = config, rng, base
-        self.scratchpad = self._window(config.scratchpad)
-        self.accumulator = self._window(config.accumulator)
-        self.table = self._window(config.table)
+        size = rng.choice([16, 16, 32, 32, 64]) * config.bus_bytes
+        self.windows = dict.fromkeys(TABLES, self._window(Space.BIAS, size // 2)) | {
+            Space.SCRATCHPAD: self._window(Space.SCRATCHPAD, max(size, 128)),
+            Space.ACCUMULATOR: self._window(Space.ACCUMULATOR, size),
+        }
+        reach = min(2 * max(size, 128), _WINDOW_BYTES)
+        self.shared = range(base + SEAM - reach // 2, base + SEAM + reach // 2)
+
+    def chance(self, probability: float) -> bool:
+        return self.rng.random() < probability
 
     def arena(self) -> bytes:
-        data = bytearray(self.rng.randbytes(ARENA_BYTES))
-        for _ in range(ARENA_BYTES // 8):
-            data[self.rng.randrange(ARENA_BYTES)] = self.rng.choice(_EXTREMES)
+        data = bytearray(random_bytes(self.rng, ARENA_BYTES))
         # Most shifts bring a product near int8, where rounding and clamping are both seen.
-        for entry in range(_SEED.stop - _WINDOW_BYTES, _SEED.stop, SUM_BYTES):
-            if self.rng.random() < 0.8:
-                data[entry] = self.rng.randint(50, 58)
+        for entry in _SHIFTS[::SUM_BYTES]:
+            if self.chance(0.8):
+                data[entry] = self.rng.randint(52, 58)
         return bytes(data)
 
     def prologue(self) -> list[Command]:
-        config, rows = self.config, len(self.accumulator) // self.config.accumulator.row_bytes
-        commands = self._copy(Load, Space.SCRATCHPAD, self.scratchpad, _SEED.start)
-        if config.accumulator_loads and self.rng.random() < 0.7:
-            commands += self._copy(Load, Space.ACCUMULATOR, self.accumulator, _SEED.start + 1024)
-        else:
-            commands.append(self._spread(self.scratchpad.start, rows, accumulate=False))
-        for number, space in enumerate(TABLES if config.rescale_group else (), start=1):
-            commands += self._copy(Load, space, self.table, _SEED.start + number * _WINDOW_BYTES)
+        tables = [space for space in spaces(self.config, Load) if space in TABLES]
+        commands = []
+        for space in Space.ACCUMULATOR, Space.SCRATCHPAD, *tables:
+            offset = self.rng.randrange(0, _SHIFTS.start - _WINDOW_BYTES, self.config.bus_bytes)
+            offset = _SHIFTS.start if space is Space.SHIFT else offset
+            commands += fill(self.config, space, self.windows[space], self.base + offset)
         return commands
 
     def epilogue(self) -> list[Command]:
-        config, spare = self.config, _DUMP.start + _WINDOW_BYTES
-        commands = self._copy(Store, Space.ACCUMULATOR, self.accumulator, _DUMP.start)
-        if config.scratchpad_stores:
-            return commands + self._copy(Store, Space.SCRATCHPAD, self.scratchpad, spare)
-        # Without a way out of the scratchpad, its bytes show in a product.
-        row_bytes = config.accumulator.row_bytes
-        first_row = range(self.accumulator.start, self.accumulator.start + row_bytes)
-        vectors = len(self.scratchpad) // config.rows
-        for start in range(0, vectors, config.accumulator.rows):
-            count = min(config.accumulator.rows, vectors - start)
-            address = self.scratchpad.start + start * config.rows
-            commands.append(self._spread(address, count, accumulate=True))
-        return commands + self._copy(Store, Space.ACCUMULATOR, first_row, spare)
+        dumps = {Space.ACCUMULATOR: _DUMP, Space.SCRATCHPAD: _DUMP + _WINDOW_BYTES}
+        return [
+            command
+            for space, offset in dumps.items()
+            for command in reveal(self.config, space, self.windows[space], self.base + offset)
+        ]
 
     def load(self) -> Command:
         space = self.rng.choice([*spaces(self.config, Load), *[Space.SCRATCHPAD] * 2])
-        fill = self.rng.randrange(256) if self.config.dma_padding else 0
-        return self._box(Load, space, self._window_of(space), _SHARED, fill=fill)
+        value = self.rng.randrange(256) if self.config.dma_padding else 0
+        return self._box(Load, space, self.windows[space], self.shared, fill=value)
 
     def store(self) -> Command:
         config, rng = self.config, self.rng
         space = rng.choice([*spaces(config, Store), Space.ACCUMULATOR])
-        source, target = self._window_of(space), _SHARED
+        source, target = self.windows[space], self.shared
         options: dict[str, Any] = {}
-        if config.scratchpad_stores and rng.random() < 0.3:
-            options["to_scratchpad"], target = True, self.scratchpad
+        if config.scratchpad_stores and self.chance(0.3):
+            options["to_scratchpad"], target = True, self.windows[Space.SCRATCHPAD]
             if space is Space.SCRATCHPAD:
                 half = len(source) // 2
                 source, target = rng.sample([source[:half], source[half:]], 2)
         if config.rescale_group and space is Space.ACCUMULATOR:
-            options |= {"bias": rng.random() < 0.5, "rescale": rng.random() < 0.5}
-            options |= {"double_round": rng.random() < 0.5, "zero_point": rng.randint(-128, 127)}
-            bounds = sorted(rng.randint(-128, 127) for _ in range(2))
-            options["clamp"] = rng.choice([(-128, 127), tuple(bounds)])
+            options |= {flag: self.chance(0.5) for flag in ("bias", "rescale", "double_round")}
+            options["zero_point"] = rng.randint(-128, 127)
+            bounds = [rng.randint(-128, 127) for _ in range(2)]
+            options["clamp"] = tuple(rng.choice([(-128, 127), (-128, 127), sorted(bounds), bounds]))
         return self._box(Store, space, source, target, **options)
 
     def matmul(self) -> Command:
-        config, rng = self.config, self.rng
-        rows = len(self.accumulator) // config.accumulator.row_bytes
+        config, rng, step = self.config, self.rng, self.config.alignment
+        scratchpad, sums = self.windows[Space.SCRATCHPAD], self.windows[Space.ACCUMULATOR]
+        rows = range(*(edge // config.accumulator.row_bytes for edge in (sums.start, sums.stop)))
+        options, outer = self._operand_options(), 3 if config.windows and self.chance(0.4) else 1
         while True:
-            outer = config.windows and rng.random() < 0.4
-            m = (
-                self._size(min(rows, 20), config.rows),
-                rng.randint(1, min(3, rows)) if outer else 1,
-            )
-            k = (
-                self._size(3 * config.rows, config.rows),
-                *(rng.randint(1, 2 + outer) ** outer for _ in range(2)),
-            )
+            m = self._size(min(len(rows), 20), config.rows), rng.randint(1, min(outer, len(rows)))
+            k = self._size(3 * config.rows, config.rows), *(rng.randint(1, outer) for _ in range(2))
             n = self._size(3 * config.cols, config.cols)
             tiles = -(-n // config.cols)
             c_stride = rng.choice([tiles, tiles, tiles + 1, 1, 0])
-            m_strides = [self._stride(k[0], config.alignment) * (size > 1) for size in m]
-            k_strides = [self._stride(k[0], config.alignment) * (size > 1) for size in k[1:]]
-            b_stride = self._stride(n, config.alignment)
-            a = self._place(self.scratchpad, k[0], [*m, *k[1:]], m_strides + k_strides)
-            b = self._place(self.scratchpad, n, [math.prod(k)], [b_stride])
-            c = self._place(range(rows), tiles, [math.prod(m)], [c_stride], step=1)
-            if a is not None and b is not None and c is not None and c_stride < rows:
-                return Matmul(
-                    a_address=a,
-                    b_address=b,
-                    b_stride=b_stride * (math.prod(k) > 1),
-                    c_row=self.accumulator.start // config.accumulator.row_bytes + c,
-                    c_stride=c_stride,
-                    m=m,
-                    k=k,
-                    n=n,
-                    m_strides=tuple(m_strides),
-                    k_strides=tuple(k_strides),
-                    accumulate=c_stride < tiles or rng.random() < 0.6,
-                )
+            if tiles * -(-k[0] // config.rows) * k[1] * k[2] * math.prod(m) > _EFFORT:
+                continue
+            m_strides = [self._stride(k[0], step) * (size > 1) for size in m]
+            k_strides = [self._stride(k[0], step) * (size > 1) for size in k[1:]]
+            lines, line = (n, math.prod(k)) if options["transpose_b"] else (math.prod(k), n)
+            b_stride = self._stride(line, step) * (lines > 1)
+            a = self._place(scratchpad, k[0], [*m, *k[1:]], m_strides + k_strides)
+            b = self._place(scratchpad, line, [lines], [b_stride])
+            c = self._place(rows, tiles, [math.prod(m)], [c_stride], step=1)
+            table_row = self._table_row(n * SUM_BYTES) if options.get("b_zero_table") else 0
+            if a is None or b is None or c is None or table_row is None or c_stride >= len(rows):
+                continue
+            return Matmul(
+                a_address=a,
+                b_address=b,
+                b_stride=b_stride,
+                c_row=c,
+                c_stride=c_stride,
+                m=m,
+                k=k,
+                n=n,
+                m_strides=tuple(m_strides),
+                k_strides=tuple(k_strides),
+                table_row=table_row,
+                accumulate=c_stride < tiles or self.chance(0.6),
+                **options,
+            )
+
+    def _operand_options(self) -> dict[str, Any]:
+        config = self.config
+        options: dict[str, Any] = {
+            "transpose_b": config.transposer and self.chance(0.35),
+            "diagonal": config.windows and self.chance(0.15),
+        }
+        if config.zero_points and self.chance(0.6):
+            options |= {
+                key: self.chance(0.5) for key in ("a_unsigned", "b_unsigned", "b_zero_table")
+            }
+            options["a_zero"], options["b_zero"] = random_bytes(self.rng, 16)[:2]
+        return options
 
     def _box(
         self, kind: type[Transfer], space: Space, chip: range, far: range, **options: Any
     ) -> Command:
-        config, rng = self.config, self.rng
+        config, rng, step = self.config, self.rng, self.config.alignment
         unit = 1 if space is Space.SCRATCHPAD else config.accumulator.row_bytes
         scale = SUM_BYTES if options.get("rescale") else 1
         edge = rng.choice([config.bus_bytes, config.burst_bytes, config.accumulator.row_bytes])
+        dims = rng.randint(1, config.dma_dims)
+        # A stride has 32 bits, so it steps backwards only where addresses wrap there or sooner.
+        signs = [1, 1, 1, 1, 1, -1 if config.addr_bits <= 32 else 1]
         while True:
-            dims = rng.randint(1, config.dma_dims)
             run = self._size(min(3 * edge, len(chip) // scale), edge)
             counts = [rng.randint(1, 4) if dim < dims else 1 for dim in range(1, 4)]
-            strides = [self._stride(run, config.alignment) * (count > 1) for count in counts]
-            chip_strides = [
-                self._stride(run * scale, max(unit, config.alignment)) * (count > 1)
-                for count in counts
-            ]
+            if (math.prod(counts) - 1) * (run // config.bus_bytes + 2) > _EFFORT // 2:
+                continue
+            strides = [self._stride(run, step) * rng.choice(signs) * (n > 1) for n in counts]
+            chip_strides = [self._stride(run * scale, max(unit, step)) * (n > 1) for n in counts]
             address = self._place(far, run, counts, strides)
-            start = self._place(chip, run * scale, counts, chip_strides, config.alignment * scale)
+            start = self._place(chip, run * scale, counts, chip_strides, step * scale)
             if address is None or start is None:
                 continue
             if options.get("bias") or options.get("rescale"):
-                table = self._place(self.table, start % unit + run * scale, [], [], unit)
-                if table is None:
+                options["table_row"] = self._table_row(start % unit + run * scale)
+                if options["table_row"] is None:
                     continue
-                options["table_row"] = table // unit
             shape = (run, *counts)
-            if config.dma_padding and rng.random() < 0.4:
+            if config.dma_padding and self.chance(0.4):
                 for side in ("before", "after"):
                     options[side] = tuple(self._padding(size) for size in shape)
-            return kind(
-                space=space,
-                address=address + (0 if options.get("to_scratchpad") else self.base),
-                strides=tuple(strides),
-                chip_address=start // unit,
-                chip_offset=start % unit,
-                chip_strides=tuple(stride // unit for stride in chip_strides),
-                shape=shape,
-                **options,
-            )
+            options |= {"strides": strides, "chip_strides": chip_strides}
+            return transfer(config, kind, space, start, address, *shape, **options)
 
-    def _copy(self, kind: type[Transfer], space: Space, chip: range, offset: int) -> list[Command]:
-        unit = 1 if space is Space.SCRATCHPAD else self.config.accumulator.row_bytes
-        shape = (len(chip), 1, 1, 1)
-        address = self.base + offset
-        return [kind(space=space, address=address, chip_address=chip.start // unit, shape=shape)]
+    def _table_row(self, size: int) -> int | None:
+        row_bytes = self.config.table.row_bytes
+        start = self._place(self.windows[Space.BIAS], size, [], [], row_bytes)
+        return None if start is None else start // row_bytes
 
-    def _spread(self, address: int, vectors: int, *, accumulate: bool) -> Command:
-        """A product into every row of the accumulator's window, or else summed into its first."""
-        config = self.config
-        return Matmul(
-            a_address=address,
-            b_address=self.scratchpad.start,
-            b_stride=config.alignment,
-            c_row=self.accumulator.start // config.accumulator.row_bytes,
-            c_stride=int(not accumulate),
-            m=(vectors, 1),
-            m_strides=(config.rows if accumulate else config.alignment, 0),
-            k=(config.rows, 1, 1),
-            n=config.cols,
-            accumulate=accumulate,
-        )
-
-    def _window(self, memory: Geometry) -> range:
-        """Whole rows at the start or the end of a memory, or around the edge of a bank."""
-        rows = min(memory.rows, _WINDOW_BYTES // memory.row_bytes)
-        if memory is not self.config.scratchpad and memory.row_bytes < 64:
-            rows = min(rows, max(32, 512 // memory.row_bytes))
-        edge = self.rng.choice([*(bank.start for bank in memory.banks), memory.rows])
-        first = min(max(edge - rows // 2, 0), memory.rows - rows)
+    def _window(self, space: Space, size: int) -> range:
+        """Whole rows: anywhere in a memory, at either end, or around the edge of a bank."""
+        memory = geometry(self.config, space)
+        rows = max(size // memory.row_bytes, 6)
+        rows = min(rows, memory.rows, _WINDOW_BYTES // memory.row_bytes)
+        edges = [*(bank.start for bank in memory.banks), memory.rows]
+        middle = self.rng.choice(edges) if self.chance(0.7) else self.rng.randrange(memory.rows)
+        first = min(max(middle - rows // 2, 0), memory.rows - rows)
         return range(first * memory.row_bytes, (first + rows) * memory.row_bytes)
-
-    def _window_of(self, space: Space) -> range:
-        if space in TABLES:
-            return self.table
-        return self.scratchpad if space is Space.SCRATCHPAD else self.accumulator
 
     def _size(self, most: int, edge: int) -> int:
         """From 1 to `most`, and often tiny or within one of a multiple of `edge`."""
@@ -237,17 +221,19 @@ class _Writer:
     def _stride(self, run: int, step: int) -> int:
         """A multiple of `step` that makes runs abut, leave gaps, overlap or coincide."""
         gap = self.rng.choice([0, 0, self.rng.randint(0, 40), -self.rng.randint(0, run)])
-        return -(-(run + gap) // step) * step
+        return round_up(run + gap, step)
 
     def _padding(self, size: int) -> int:
-        return self.rng.choice([0, 0, 0, size > 1, self.rng.randint(0, size) * (size > 1)]) + 0
+        return self.rng.choice([0, 0, 0, 1, self.rng.randint(0, size)]) if size > 1 else 0
 
     def _place(
         self, window: range, run: int, counts: list[int], strides: list[int], step: int = 0
     ) -> int | None:
         """Where a box may start within a window, at times touching either end, if it fits."""
-        reach = run + sum((n - 1) * stride for n, stride in zip(counts, strides, strict=True))
-        starts = range(window.start, window.stop - reach + 1, step or self.config.alignment)
+        reaches = [(count - 1) * stride for count, stride in zip(counts, strides, strict=True)]
+        first = window.start - sum(reach for reach in reaches if reach < 0)
+        last = window.stop - run - sum(reach for reach in reaches if reach > 0)
+        starts = range(first, last + 1, step or self.config.alignment)
         if not starts:
             return None
         return self.rng.choice([starts[0], starts[-1], *self.rng.choices(starts, k=6)])

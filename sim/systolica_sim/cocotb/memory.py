@@ -5,7 +5,7 @@ That model decodes and checks every burst. This module only holds back its answe
 
 import random
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -86,6 +86,16 @@ class _DelayLine:
         self.accesses, self._bursts = [], 0
         self.source.clear()
 
+    def overtake(self, cycle: int) -> None:
+        """Put first the oldest read beat of another ID than the first's, if its time has come."""
+        for index, answer in enumerate(self.answers):
+            if answer.due_cycle > cycle:
+                return
+            if answer.transaction.rid != self.answers[0].transaction.rid:
+                del self.answers[index]
+                self.answers.appendleft(answer)
+                return
+
     def due(self, cycle: int) -> _Answer | None:
         """The oldest answer, if its time has come and the source has no other waiting."""
         if self.answers and self.answers[0].due_cycle <= cycle and self.source.empty():
@@ -113,6 +123,8 @@ class AxiMemory:
         self, bus: Any, clock: LogicObject, reset: LogicObject, model: MemoryModel, addresses: range
     ) -> None:
         self.bytes = SparseBytes(model.seed)
+        self.reordering = 0.0
+        """The probability, in each cycle, that a read beat overtakes those of another ID."""
         self._model, self._addresses = model, addresses
         self._random = random.Random(model.seed)
         self._overrides: list[tuple[int, int, Response]] = []
@@ -120,10 +132,14 @@ class AxiMemory:
 
         slave = AxiSlave(bus, clock, reset, target=self)
         reader, writer = slave.read_if, slave.write_if
-        self._channels = (
-            *(reader.ar_channel, reader.r_channel),
-            *(writer.aw_channel, writer.w_channel, writer.b_channel),
-        )
+        self._channels = {
+            "ar": reader.ar_channel,
+            "r": reader.r_channel,
+            "aw": writer.aw_channel,
+            "w": writer.w_channel,
+            "b": writer.b_channel,
+        }
+        self._patterns: dict[str, Iterator[bool]] = {}
         self._reads = reader.r_channel = _DelayLine(reader.r_channel)
         self._writes = writer.b_channel = _DelayLine(writer.b_channel)
 
@@ -131,13 +147,31 @@ class AxiMemory:
         """Give a response to beats that overlap the addresses from `first` to `last`."""
         self._overrides.insert(0, (first, last, response))
 
+    def pause(self, channel: str, pattern: Iterable[bool]) -> None:
+        """Pause `"ar"`, `"r"`, `"aw"`, `"w"` or `"b"` by a pattern, which has a value a cycle.
+
+        A ready follows it two cycles later. Random stalls resume when the pattern ends.
+        """
+        self._patterns[channel] = iter(pattern)
+
+    def queue_write_addresses(self, depth: int) -> None:
+        """Take this many write addresses ahead of their data, rather than the slave's two."""
+        self._channels["aw"].queue_occupancy_limit = depth
+
     def tick(self, cycle: int) -> None:
         """Decide what the memory does at the next rising edge."""
         # A source drives an answer at the edge after its release, a cycle before the handshake.
         self._reads.due_cycle = self._writes.due_cycle = cycle + self._model.latency - 1
         if self._model.stall:
-            for channel in self._channels:
+            for channel in self._channels.values():
                 channel.pause = self._random.random() < self._model.stall
+        for name, pattern in list(self._patterns.items()):
+            paused = next(pattern, None)
+            self._channels[name].pause = bool(paused)
+            if paused is None:
+                del self._patterns[name]
+        if self.reordering and self._random.random() < self.reordering:
+            self._reads.overtake(cycle)
         if answer := self._reads.due(cycle):
             self._answer_read(answer)
         if answer := self._writes.due(cycle):

@@ -1,0 +1,114 @@
+"""`systolica verify`."""
+
+import textwrap
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.table import Table
+from rich.text import Text
+
+import systolica as sy
+
+from .errors import fail
+from .options import ConfigOption, JsonOption, SetOption
+from .output import console, describe_config, print_fields, print_json
+from .simulators import require_simulator
+
+if TYPE_CHECKING:
+    from ..verify import Report
+
+__all__ = ["DEFAULT_SEEDS", "verify"]
+
+DEFAULT_SEEDS = 24
+"""That of the library, which takes too long to import for `--help`."""
+
+
+def verify(
+    sim: Annotated[
+        str, typer.Option("--sim", metavar="NAME", help="icarus, which sees X, or verilator.")
+    ] = "verilator",
+    seeds: Annotated[
+        int,
+        typer.Option("--seeds", metavar="N", min=0, max=1_000_000, help="Random programs to run."),
+    ] = DEFAULT_SEEDS,
+    seed: Annotated[
+        int,
+        typer.Option(
+            "--seed", metavar="FIRST", min=0, help="The first seed, which directed tests use too."
+        ),
+    ] = 0,
+    only: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--only",
+            metavar="TEST",
+            help="Run only a test, a group such as faults, or a pattern. Repeatable.",
+        ),
+    ] = None,
+    jobs: Annotated[
+        int | None,
+        typer.Option("--jobs", "-j", metavar="N", min=1, help="Simulators at once: one a core."),
+    ] = None,
+    junit: Annotated[
+        Path | None, typer.Option("--junit", metavar="FILE", help="Write the results as JUnit XML.")
+    ] = None,
+    waveforms: Annotated[
+        Path, typer.Option("--waveforms", metavar="DIR", help="Where failures are traced to.")
+    ] = Path("build/verify"),
+    config: ConfigOption = "default",
+    settings: SetOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Run the cocotb regression on a configuration's Verilog."""
+    from systolica_sim.output import Output
+
+    from ..verify import regression
+
+    chosen, numbers = sy.load_config(config, settings or ()), range(seed, seed + seeds)
+    regression.plan(chosen, numbers, only or ())
+    if junit:
+        Output(junit).check()
+    require_simulator(sim)
+
+    report = regression.verify(
+        chosen, sim, seeds=numbers, only=only or (), jobs=jobs, waveforms=waveforms
+    )
+    if junit:
+        with Output(junit).replacing() as path:
+            path.write_bytes(report.junit())
+    if json:
+        print_json(report.as_dict())
+    else:
+        _print_report(report, whole=not only)
+    if report.failures:
+        fail(f"{len(report.failures):,} of {len(report.outcomes):,} tests failed")
+
+
+def _print_report(report: "Report", *, whole: bool) -> None:
+    out, coverage = console(), report.coverage
+    for number, failed in enumerate(report.failures):
+        out.print(Text(f"{failed.run.case}, seed {failed.run.seed}, failed", "bold red"))
+        explained = report.explain(failed, program=not number or bool(failed.waveform))
+        out.print(textwrap.indent(explained, "  "), end="\n\n")
+
+    table = Table("Coverage", "Hit", "Missed" if whole else "", box=None, pad_edge=False)
+    for group, hits in coverage.items():
+        missed = [name for name, count in hits.items() if not count]
+        table.add_row(group, f"{len(hits) - len(missed)}/{len(hits)}", "; ".join(missed) * whole)
+    out.print(table, soft_wrap=False, end="\n")
+    out.print()
+
+    counts = [count for hits in coverage.values() for count in hits.values()]
+    passed = len(report.outcomes) - len(report.failures)
+    print_fields(
+        {
+            "Accelerator": describe_config(report.config),
+            "Simulator": f"{report.simulator}, {report.cycles:,} cycles",
+            "Coverage": f"{sum(map(bool, counts))} of {len(counts)} bins",
+            "Tests": Text(
+                f"{passed:,} of {len(report.outcomes):,} passed",
+                "bold red" if report.failures else "green",
+            ),
+        }
+    )

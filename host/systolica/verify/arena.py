@@ -1,0 +1,71 @@
+"""Where a case keeps its data and its command ring in main memory."""
+
+import random
+from dataclasses import dataclass
+from typing import Self
+
+from systolica_hw.spec.config import Config
+from systolica_hw.spec.errors import InputError
+from systolica_hw.spec.isa import COMMAND_BYTES
+from systolica_sim.memory_model import MAX_SIZE, PAGE_BYTES
+
+__all__ = ["ARENA_BYTES", "SEAM", "SOURCE_BYTES", "Layout", "check_room", "random_bytes"]
+
+ARENA_BYTES = 6 * PAGE_BYTES
+"""The data of a case, all of which is compared. It starts on a page."""
+
+SOURCE_BYTES = 2 * PAGE_BYTES
+"""The start of the arena, which is only read."""
+
+SEAM = 3 * PAGE_BYTES
+"""The page boundary in the arena at which an address carries into its high bits."""
+
+# The third command of every case is the first on another page.
+_RING = ARENA_BYTES + PAGE_BYTES - 2 * COMMAND_BYTES
+
+_EXTREMES = (0x80, 0x7F, 0xFF, 0x00)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Bus addresses."""
+
+    memory: range
+    arena: range
+    ring: range
+
+    @classmethod
+    def draw(cls, config: Config, rng: random.Random) -> Self:
+        """Anywhere in the address space, so that every address bit matters in some case."""
+        reach = 1 << config.addr_bits
+        size = min(reach, MAX_SIZE)
+        base = rng.randrange(0, reach, size)
+        seam = rng.randrange(SEAM, size - _footprint(config) + SEAM + 1, PAGE_BYTES)
+        rounder = seam - seam % (1 << rng.randrange(seam.bit_length()))
+        start = base + (rounder if rounder >= SEAM else seam) - SEAM
+        return cls(
+            memory=range(base, base + size),
+            arena=range(start, start + ARENA_BYTES),
+            ring=range(start + _RING, start + _footprint(config)),
+        )
+
+
+def check_room(config: Config) -> None:
+    """Raise unless a configuration can address both its ring and the arena."""
+    if _footprint(config) > 1 << config.addr_bits:
+        raise InputError(
+            f"with addr_bits = {config.addr_bits}, a ring of {config.ring_commands} commands "
+            "leaves no room for data: raise addr_bits or lower ring_commands"
+        )
+
+
+def random_bytes(rng: random.Random, size: int) -> bytes:
+    """Uniform bytes, but for one in eight at an end of the range of int8 or uint8."""
+    data = bytearray(rng.randbytes(size))
+    for place in rng.choices(range(size), k=size // 8):
+        data[place] = _EXTREMES[data[place] % len(_EXTREMES)]
+    return bytes(data)
+
+
+def _footprint(config: Config) -> int:
+    return _RING + config.ring_commands * COMMAND_BYTES

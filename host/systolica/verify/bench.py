@@ -1,0 +1,229 @@
+"""The bench: it gives the device and the NumPy model the same commands, and compares them."""
+
+import dataclasses
+import random
+from collections import Counter as Tally
+from collections.abc import Mapping
+from typing import Any, cast
+
+import numpy as np
+
+from systolica_hw.spec.config import Config
+from systolica_hw.spec.errors import Error
+from systolica_hw.spec.isa import COMMAND_BYTES, ENGINES, Command, Engine, Space
+from systolica_hw.spec.link import Link
+from systolica_hw.spec.registers import Control, Counter, Register, counters, finished_register
+from systolica_sim.memory_model import MemoryModel
+
+from ..model.executor import Executor
+from ..model.memory import MainMemory
+from ..runtime.dependencies import SERIAL
+from ..runtime.driver import Driver
+from ..runtime.event import Event
+from ..runtime.regions import Region, regions
+from ..runtime.stream import Stream
+from . import commands as shorthand
+from .arena import SOURCE_BYTES, Layout, random_bytes
+from .observer import Observer
+from .rig import Rig, Tap
+
+__all__ = ["Bench", "MismatchError", "expect"]
+
+_NAMES = {each.value: each.name for each in (*Register, *Counter)}
+
+
+class MismatchError(Error):
+    """The device did something else than it should."""
+
+
+def expect(what: str, found: object, wanted: object) -> None:
+    """Raise unless the two are equal."""
+    if found != wanted:
+        raise MismatchError(f"{what} is {found!r}, and should be {wanted!r}")
+
+
+class Bench:
+    """One device, fresh from reset, and its twin. Call `start` first, under `cocotb.task.bridge`.
+
+    On-chip memory starts as X or garbage, so a case writes whatever it is going to read.
+    """
+
+    def __init__(
+        self,
+        dut: Any,
+        rig: Rig,
+        observer: Observer,
+        config: Config,
+        memory: MemoryModel,
+        layout: Layout,
+        rng: random.Random,
+    ) -> None:
+        self.dut, self.rig, self.observer = dut, rig, observer
+        self.config, self.memory, self.layout, self.rng = config, memory, layout, rng
+        self.tap = Tap(rig, config.ring_commands)
+        self.link = cast(Link, self.tap)
+        """The link for drivers."""
+        self.model = Executor(config, MainMemory(layout.memory))
+        self.compared: list[Command] = []
+        """The commands whose results have been found right."""
+        self.issued: Tally[Engine] = Tally()
+        """Each engine's commands since a reset."""
+        self._pending: list[Command] = []
+        self._claimed: list[range] = []
+        self._free = layout.arena[SOURCE_BYTES:]
+        self.claim(layout.arena)
+
+    def start(self) -> None:
+        """Attach a new driver, which resets the device."""
+        ring = self.layout.ring
+        self._driver = Driver(self.link, self.config, ring.start, self.memory)
+        region = Region.box(None, ring.start, [1], [len(ring)], writes=False)
+        self._stream = Stream(self._driver, self.config, region, serial=False)
+        self.abandon()
+
+    def claim(self, addresses: range) -> None:
+        """Fill main memory with random bytes, and compare it from now on."""
+        self.write(addresses.start, random_bytes(self.rng, len(addresses)))
+        self._claimed.append(addresses)
+
+    def write(self, address: int, data: bytes) -> None:
+        """Write main memory, for both."""
+        self.rig.write_memory(address, data)
+        self.model.memory.write(address, data)
+
+    def source(self, size: int, step: int = 0) -> int:
+        """A random place to read, at a multiple of `step`, which is by default a beat."""
+        starts = range(0, SOURCE_BYTES - size + 1, step or self.config.bus_bytes)
+        return self.layout.arena.start + self.rng.choice(starts)
+
+    def target(self, size: int) -> int:
+        """A place to write, at the start of a beat. If none is left, `check` frees them all."""
+        size = shorthand.round_up(size + 1, self.config.bus_bytes)
+        if size > len(self._free):
+            self.check()
+        address, self._free = self._free.start, self._free[size:]
+        return address
+
+    def enqueue(self, *commands: Command, serial: bool = False) -> None:
+        """Add legal commands, with the waits that the runtime derives or else one at a time."""
+        for command in commands:
+            self._stream.enqueue(dataclasses.replace(command, waits=SERIAL), keep_waits=serial)
+            self.model.execute(command)
+            self._pending.append(command)
+            self.issued[command.engine] += 1
+
+    def smuggle(self, command: Command) -> int:
+        """Add any command as it is, for the device alone, and return its slot in the ring."""
+        self._driver.append(command, ())
+        self._pending.append(command)
+        self.issued[command.engine] += 1
+        return (self.issued.total() - 1) % self.config.ring_commands
+
+    def fill(self, space: Space, start: int, stop: int) -> None:
+        """Add the commands that give random values to the rows under some on-chip bytes."""
+        window = shorthand.whole_rows(self.config, space, start, stop)
+        self.enqueue(*shorthand.fill(self.config, space, window, self.source(2 * len(window))))
+
+    def reveal(self, space: Space, start: int, stop: int) -> None:
+        """Add the commands that bring out the rows under some on-chip bytes."""
+        window = shorthand.whole_rows(self.config, space, start, stop)
+        address = self.target(shorthand.revealed_bytes(self.config, space, window))
+        self.enqueue(*shorthand.reveal(self.config, space, window, address))
+
+    def exercise(self, command: Command) -> None:
+        """Add a command, with all that it touches on chip filled before and revealed after."""
+        touched = [
+            (each.space, each) for each in regions(command, self.config) if each.space is not None
+        ]
+        # Filling the accumulator may use the scratchpad, so that comes last.
+        for space, region in sorted(touched, key=lambda each: -each[0]):
+            self.fill(space, region.start - region.writes, region.stop + region.writes)
+        self.enqueue(command)
+        for space, region in touched:
+            if region.writes:
+                self.reveal(space, region.start - 1, region.stop + 1)
+
+    def submit(self) -> Event:
+        """Announce what has been added."""
+        return self._stream.submit()
+
+    def check(self) -> dict[Counter, int]:
+        """Run until idle, compare memory, registers and counters, and return the counters."""
+        self.submit().wait()
+        expect("the bus being quiet after the last command", self.observer.bus.quiet, True)
+        self.compare_memory()
+        self.expect_idle()
+        counts = self._compare_counters()
+        self.compared += self._pending
+        self._begin()
+        return counts
+
+    def compare_memory(self) -> None:
+        """Raise unless every claimed byte is the model's."""
+        for claim in self._claimed:
+            found, wanted = (
+                np.frombuffer(read(claim.start, len(claim)), np.uint8)
+                for read in (self.rig.read_memory, self.model.memory.read)
+            )
+            if (wrong := np.flatnonzero(found != wanted)).size:
+                shown = slice(wrong[0], wrong[0] + 8)
+                raise MismatchError(
+                    f"{wrong.size:,} bytes from {claim[wrong[0]]:#x} to {claim[wrong[-1]]:#x} "
+                    f"differ from the model's: they begin {found[shown].tobytes().hex(' ')}, and "
+                    f"should begin {wanted[shown].tobytes().hex(' ')}"
+                )
+
+    def expect_registers(self, wanted: Mapping[Any, int]) -> None:
+        """Raise unless registers, by offset, have these values."""
+        found = self.rig.read_registers(range(min(wanted), max(wanted) + 4, 4))
+        for offset, value in wanted.items():
+            expect(f"register {_NAMES.get(offset, hex(offset))}", found[offset], int(value))
+
+    def expect_idle(self) -> None:
+        """Raise unless the registers say that every command has finished."""
+        laps = 2 * self.config.ring_commands
+        self.expect_registers(
+            dict.fromkeys([Register.STATUS, Register.FAULT, Register.ACTIVITY], 0)
+            | {Register.DOORBELL: self.issued.total() % laps}
+            | {finished_register(engine): self.issued[engine] % laps for engine in ENGINES}
+        )
+
+    def abandon(self) -> None:
+        """After a reset, accept whatever the dropped commands left where they were to write."""
+        for command in self._pending:
+            for region in regions(command, self.config):
+                if region.space is None and region.writes:
+                    size = region.stop - region.start
+                    self.model.memory.write(region.start, self.rig.read_memory(region.start, size))
+        self.issued.clear()
+        self._begin()
+
+    def reset(self) -> None:
+        """Drop every command by a soft reset, through the driver."""
+        self._stream.cancel()
+        self._driver.check_ready()
+        self.abandon()
+
+    def _begin(self) -> None:
+        self._pending.clear()
+        self.tap.announced.clear()
+        self._free = self.layout.arena[SOURCE_BYTES:]
+        self.link.write_register(Register.CONTROL, Control.CLEAR_COUNTERS)
+        self.observer.start_period()
+        self.model.counts.clear()
+
+    def _compare_counters(self) -> dict[Counter, int]:
+        config, watched, modelled = self.config, self.observer.period.counters(), self.model.counts
+        fetched = len(self._pending) * COMMAND_BYTES
+        reads = modelled[Counter.READ_BEATS] + fetched // config.bus_bytes
+        expect("the number of read beats", watched[Counter.READ_BEATS], reads)
+        writes = modelled[Counter.WRITE_BEATS]
+        expect("the number of write beats", watched[Counter.WRITE_BEATS], writes)
+
+        watched[Counter.MACS] = modelled[Counter.MACS]
+        counts = {each: watched[each] % (1 << config.counter_bits) for each in counters(config)}
+        self.expect_registers(
+            {counter: count % (1 << 32) for counter, count in counts.items()}
+            | {counter + 4: count >> 32 for counter, count in counts.items()}
+        )
+        return counts

@@ -1,0 +1,15 @@
+"""The tests of the regression. Each module is a group, and each of its `Case`s is found here."""
+
+from ..case import Case
+from . import addresses, bus, faults, products, random, registers, rescale, resets, transfers
+
+__all__ = ["CASES", "RANDOM"]
+
+_GROUPS = (registers, transfers, products, rescale, addresses, bus, faults, resets, random)
+
+CASES = {
+    each.name: each for group in _GROUPS for each in vars(group).values() if isinstance(each, Case)
+}
+
+RANDOM = random.program.name
+"""The case that runs once for every seed."""

@@ -1,0 +1,151 @@
+"""Every bit of every address and stride, which programs in small windows cannot reach."""
+
+import dataclasses
+from typing import Any
+
+from systolica_hw.spec.config import SUM_BYTES
+from systolica_hw.spec.isa import Load, Matmul, Space, Store
+from systolica_hw.spec.limits import geometry, spaces
+
+from ..bench import Bench
+from ..case import case
+from ..commands import transfer
+
+__all__ = ["accumulator", "main_memory", "scratchpad", "tables"]
+
+
+@case()
+def main_memory(bench: Bench) -> None:
+    """Rows that lie far apart, forwards and backwards, along each dimension."""
+    config, width = bench.config, bench.config.accumulator.row_bytes
+    for dim in [*range(1, config.dma_dims)] * 3:
+        for kind, space in (Load, Space.SCRATCHPAD), (Store, Space.ACCUMULATOR):
+            address, stride = _far_rows(bench, count=3)
+            shape = (SUM_BYTES, *_along(dim, 3, 1))
+            box: dict[str, Any] = {
+                "strides": _along(dim, stride),
+                "chip_strides": _along(dim, width),
+            }
+            if 3 * width > geometry(config, space).size:
+                del box["chip_strides"]
+            bench.exercise(transfer(config, kind, space, 0, address, *shape, **box))
+    bench.check()
+
+
+@case()
+def scratchpad(bench: Bench) -> None:
+    """Each address bit, in each field that holds a scratchpad address or stride."""
+    config, size = bench.config, max(bench.config.alignment, 2)
+    places = _powers(config.alignment, config.scratchpad.size - size)
+    bench.fill(Space.ACCUMULATOR, 0, 1)
+    # All are written before any is read, so two that fall together are seen.
+    for place in 0, *places:
+        bench.enqueue(transfer(config, Load, Space.SCRATCHPAD, place, bench.source(size), size))
+    product = Matmul(k=(2, 1, 1), n=min(config.cols, 2), accumulate=True)
+    for place in places:
+        variants: list[dict[str, Any]] = [
+            {"a_address": place},
+            {"b_address": place},
+            {"b_stride": place},
+            {"m": (2, 1), "m_strides": (place, 0)},
+        ]
+        if config.windows:
+            variants += [
+                {"m": (1, 2), "m_strides": (0, place)},
+                {"k": (2, 2, 1), "k_strides": (place, 0)},
+                {"k": (2, 1, 2), "k_strides": (0, place)},
+            ]
+        if config.transposer:
+            variants.append({"b_stride": place, "transpose_b": True})
+        bench.enqueue(*(dataclasses.replace(product, **variant) for variant in variants))
+    bench.reveal(Space.ACCUMULATOR, 0, 1)
+
+    for place in places:
+        _two_rows(bench, Space.SCRATCHPAD, place, size)
+        if config.scratchpad_stores:
+            local = transfer(config, Store, Space.ACCUMULATOR, 0, place, size, to_scratchpad=True)
+            shown = transfer(config, Store, Space.SCRATCHPAD, place, bench.target(size), size)
+            bench.enqueue(local, shown)
+        bench.enqueue(dataclasses.replace(product, a_address=place))
+    bench.reveal(Space.ACCUMULATOR, 0, 1)
+    bench.check()
+
+
+@case()
+def accumulator(bench: Bench) -> None:
+    """Each bit of a row's number, in each field that holds one."""
+    config, width = bench.config, bench.config.accumulator.row_bytes
+    rows = _powers(1, config.accumulator.rows - 1)
+    for row in 0, *rows:
+        bench.fill(Space.ACCUMULATOR, row * width, row * width + 1)
+    bench.fill(Space.SCRATCHPAD, 0, config.cols)
+    for row in rows:
+        bench.enqueue(
+            Matmul(c_row=row, n=config.cols, accumulate=True),
+            Matmul(m=(2, 1), c_stride=row, accumulate=True),
+        )
+    for row in 0, *rows:
+        bench.reveal(Space.ACCUMULATOR, row * width, row * width + 1)
+    for row in rows:
+        _two_rows(bench, Space.ACCUMULATOR, row * width, SUM_BYTES)
+    bench.check()
+
+
+@case(needs=lambda config: config.rescale_group or config.zero_points)
+def tables(bench: Bench) -> None:
+    """Each bit of a table row's number, and the last row."""
+    config, width = bench.config, bench.config.table.row_bytes
+    rows = sorted({0, *_powers(1, config.table.rows - 1), config.table.rows - 1})
+    bench.fill(Space.ACCUMULATOR, 0, 1)
+    bench.fill(Space.SCRATCHPAD, 0, config.cols)
+    for space in Space.BIAS, Space.B_ZERO:
+        for row in rows if space in spaces(config, Load) else ():
+            bench.fill(space, row * width, row * width + 1)
+    for row in rows:
+        if config.zero_points:
+            bench.enqueue(Matmul(n=config.cols, b_zero_table=True, table_row=row, accumulate=True))
+        options: dict[str, Any] = {"bias": True, "table_row": row} if config.rescale_group else {}
+        target = bench.target(width)
+        bench.enqueue(transfer(config, Store, Space.ACCUMULATOR, 0, target, width, **options))
+    bench.check()
+
+
+def _powers(least: int, most: int) -> list[int]:
+    return [1 << bit for bit in range(least.bit_length() - 1, most.bit_length())]
+
+
+def _along(dim: int, value: int, others: int = 0) -> list[int]:
+    """For dimensions 1 to 3."""
+    return [value if each == dim else others for each in range(1, 4)]
+
+
+def _two_rows(bench: Bench, space: Space, chip_stride: int, size: int) -> None:
+    """Load and then store `size` bytes at 0 and at `chip_stride`, along every outer dimension."""
+    config, pitch = bench.config, bench.config.bus_bytes
+    for dim in range(1, config.dma_dims):
+        box: dict[str, Any] = {
+            "strides": _along(dim, pitch),
+            "chip_strides": _along(dim, chip_stride),
+        }
+        shape = (size, *_along(dim, 2, 1))
+        if space in spaces(config, Load):
+            bench.enqueue(transfer(config, Load, space, 0, bench.source(2 * pitch), *shape, **box))
+        if space in spaces(config, Store):
+            bench.enqueue(transfer(config, Store, space, 0, bench.target(2 * pitch), *shape, **box))
+
+
+def _far_rows(bench: Bench, count: int) -> tuple[int, int]:
+    """Claim rows outside the arena and the ring, and return the first's address and the stride."""
+    config, layout, beat = bench.config, bench.layout, bench.config.bus_bytes
+    taken = range(layout.arena.start - 2 * beat, layout.ring.stop + beat)
+    longest = min(len(layout.memory) // 2, 1 << 32)
+    # A stride has 32 bits, so it steps backwards only where addresses wrap there or sooner.
+    strides = range(-longest + beat if config.addr_bits <= 32 else 0, longest, config.alignment)
+    usable = layout.memory[beat : -2 * beat : config.alignment]
+    while True:
+        address, stride = bench.rng.choice(usable), bench.rng.choice(strides)
+        rows = [address + index * stride for index in range(count)]
+        if all(row in usable and row not in taken for row in rows):
+            for row in rows:
+                bench.claim(range(row - 1, row + SUM_BYTES + 1))
+            return address, stride

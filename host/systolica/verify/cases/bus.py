@@ -1,0 +1,136 @@
+"""Main memory that is slow, fast or awkward, within what AXI allows."""
+
+import itertools
+from typing import Any
+
+from systolica_hw.spec.config import Config
+from systolica_hw.spec.isa import Command, Load, Matmul, Space, Store
+from systolica_hw.spec.registers import Counter
+from systolica_sim.memory_model import MAX_BURSTS
+
+from ..arena import SEAM
+from ..bench import Bench, expect
+from ..case import case
+from ..commands import transfer
+
+__all__ = [
+    "address_after_data",
+    "full_rate",
+    "in_flight",
+    "reordered_reads",
+    "stalled_beats",
+    "stalls",
+    "store_then_load",
+]
+
+
+def stalled_beats(config: Config) -> int:
+    """The length of the bursts in which `stalls` reaches every position."""
+    return min(config.burst_bytes, 512, 16 * config.bus_bytes) // config.bus_bytes
+
+
+@case()
+def stalls(bench: Bench) -> None:
+    """Each channel alone stalls at every position of a burst: once in a while, and all the time."""
+    beats = stalled_beats(bench.config)
+    patterns = [
+        # This period is a beat longer than a burst, so the stall walks through its positions.
+        ([False] * (beats + 1) + [True], beats + 1),
+        ([False, True, True], 3),
+        ([False] * 2 + [True] * 7, 2),
+    ]
+    for channel in "ar", "r", "aw", "w", "b":
+        for pattern, bursts in patterns:
+            bench.rig.main_memory.pause(channel, itertools.cycle(pattern))
+            _bursts(bench, Load if channel in ("ar", "r") else Store, beats, bursts)
+            bench.check()
+        bench.rig.main_memory.pause(channel, ())
+
+
+@case()
+def address_after_data(bench: Bench) -> None:
+    """A memory may wait for write data before it takes the address."""
+    bus = bench.observer.bus
+    bench.rig.main_memory.pause("aw", iter(lambda: not bus.early_beats, None))
+    for beats in 1, 2, stalled_beats(bench.config):
+        _bursts(bench, Store, beats, 3)
+    bench.check()
+
+
+@case(latencies=(6,))
+def reordered_reads(bench: Bench) -> None:
+    """Commands and data have different IDs, so their beats may come in any mixture."""
+    bench.rig.main_memory.reordering = 0.5
+    for _ in range(6):
+        _bursts(bench, Load, stalled_beats(bench.config), 2)
+    bench.check()
+
+
+@case(latencies=(150,))
+def in_flight(bench: Bench) -> None:
+    """Behind a slow memory, each direction has all the bursts in flight that it may."""
+    most = min(bench.config.max_bursts, MAX_BURSTS)
+    for kind in Load, Store:
+        _bursts(bench, kind, 1, most + 2)
+    bench.check()
+    seen = bench.observer.seen
+    expect("the most read bursts in flight", min(seen.most_reads, MAX_BURSTS), most)
+    expect("the most write bursts in flight", min(seen.most_writes, MAX_BURSTS), most)
+
+
+@case(latencies=(100,), stalls=(0.0, 0.2))
+def store_then_load(bench: Bench) -> None:
+    """Chained products, each of which loads what the last one stored, with late responses."""
+    config, size = bench.config, bench.config.accumulator.row_bytes
+    address = bench.source(size)
+    for _ in range(3):
+        result = bench.target(size)
+        bench.enqueue(
+            transfer(config, Load, Space.SCRATCHPAD, 0, address, size),
+            Matmul(k=(min(config.rows, 3), 1, 1), b_stride=config.cols, n=config.cols),
+            transfer(config, Store, Space.ACCUMULATOR, 0, result, size),
+        )
+        address = result
+    bench.check()
+
+
+@case()
+def full_rate(bench: Bench) -> None:
+    """A longer command takes just a cycle more for each further beat or vector."""
+    config, beat = bench.config, bench.config.bus_bytes
+    address = bench.layout.arena.start + SEAM
+    bench.rig.main_memory.queue_write_addresses(MAX_BURSTS)
+    bench.fill(Space.ACCUMULATOR, 0, beat)
+    bench.fill(Space.SCRATCHPAD, 0, config.scratchpad.row_bytes)
+    bench.check()
+
+    def cycles(command: Command) -> int:
+        bench.enqueue(command)
+        return bench.check()[Counter.CYCLES]
+
+    pairs: dict[str, list[Command]] = {}
+    if (most := min(config.accumulator.rows, 24)) > 8:
+        pairs["vectors"] = [Matmul(m=(m, 1), c_stride=1) for m in (most - 8, most)]
+    # Fewer bursts than this do not cover the way to memory and back.
+    if config.max_bursts >= 8:
+        loads = (transfer(config, Load, Space.SCRATCHPAD, 0, address, beat, n) for n in (4, 12))
+        pairs["loaded beats"] = list(loads)
+        space = Space.SCRATCHPAD if config.scratchpad_stores else Space.ACCUMULATOR
+        if config.scratchpad_stores or config.accumulator.row_bytes >= beat:
+            stores = (transfer(config, Store, space, 0, address, beat, n) for n in (4, 12))
+            pairs["stored beats"] = list(stores)
+    for name, (short, long) in pairs.items():
+        expect(f"the time for 8 more {name}", cycles(long) - cycles(short), 8)
+
+
+def _bursts(bench: Bench, kind: type[Load | Store], beats: int, count: int) -> None:
+    """Add one command of `count` aligned bursts."""
+    config, size = bench.config, beats * bench.config.bus_bytes
+    space = Space.SCRATCHPAD if kind is Load else Space.ACCUMULATOR
+    # Rows overlap on chip, so that the smallest memories hold them all.
+    step = config.alignment if kind is Load else config.accumulator.row_bytes
+    step *= size + count * step <= min(config.scratchpad.size, config.accumulator.size)
+    span = (count + 1) * size
+    address = bench.layout.arena.start if kind is Load else bench.target(span)
+    box: dict[str, Any] = {"strides": [size], "chip_strides": [step]}
+    bench.exercise(transfer(config, kind, space, 0, address + -address % size, size, count, **box))

@@ -1,0 +1,38 @@
+"""Constrained-random programs."""
+
+from ..bench import Bench
+from ..case import case
+from ..programs import Program, random_program
+
+__all__ = ["draw", "program", "serial"]
+
+
+def draw(bench: Bench, length: int = 24) -> Program:
+    """A program from the bench's seed, whose arena is put in place."""
+    base = bench.layout.arena.start
+    drawn = random_program(bench.config, bench.rng.getrandbits(32), base=base, length=length)
+    bench.write(base, drawn.arena)
+    return drawn
+
+
+@case(latencies=(2, 9), stalls=(0.0, 0.2))
+def serial(bench: Bench) -> None:
+    """One program gives the model's bytes both overlapped and one command at a time."""
+    drawn = draw(bench)
+    for one_at_a_time in False, True:
+        bench.write(bench.layout.arena.start, drawn.arena)
+        bench.enqueue(*drawn.commands, serial=one_at_a_time)
+        bench.check()
+
+
+@case(latencies=(2, 2, 3, 5, 9, 32), stalls=(0.0, 0.0, 0.05, 0.2, 0.2, 0.5))
+def program(bench: Bench) -> None:
+    """Any legal commands, announced in pieces while the earlier ones run."""
+    bench.rig.main_memory.reordering = bench.rng.choice([0.0, 0.3])
+    bench.rig.main_memory.queue_write_addresses(bench.rng.choice([1, 2, 32]))
+    for command in draw(bench).commands:
+        bench.enqueue(command)
+        if bench.rng.random() < 0.1:
+            bench.submit()
+            bench.rig.idle(bench.rng.randint(1, 40))
+    bench.check()

@@ -1,0 +1,252 @@
+"""The register map, the interrupts, the counters and the ring."""
+
+import dataclasses
+import itertools
+
+from systolica_hw.spec.encoding import encode
+from systolica_hw.spec.isa import (
+    COMMAND_BYTES,
+    ENGINES,
+    Command,
+    Engine,
+    Load,
+    Matmul,
+    Space,
+    Store,
+)
+from systolica_hw.spec.registers import (
+    ACTIVITY_BITS,
+    ADDRESS_BITS,
+    Activity,
+    Control,
+    Counter,
+    Interrupt,
+    Register,
+    Status,
+    counters,
+    finished_register,
+)
+from systolica_sim.memory_model import Response
+
+from ...model.link import ModelLink
+from ..bench import Bench, expect
+from ..case import case
+from ..commands import transfer
+
+__all__ = ["activities", "counts", "interrupts", "notifications", "register_map", "ring_wrap"]
+
+_SETTLE_CYCLES = 100
+"""For a short command to be fetched or to finish, besides its way through the array."""
+
+_FINISH_CYCLES = 4
+"""From a write response to the end of its store, at most."""
+
+
+@case()
+def register_map(bench: Bench) -> None:
+    """Values after `rst`, writable bits and unmapped offsets are the model's, under stalls."""
+    rig, rng, model = bench.rig, bench.rng, ModelLink(bench.config)
+    mapped = range(0, max(Counter) + 8, 4)
+    aliases = [1 << bit for bit in range(mapped.stop.bit_length(), ADDRESS_BITS)]
+
+    def compare(offsets: range) -> None:
+        bench.expect_registers({offset: model.read_register(offset) for offset in offsets})
+
+    def write(offset: int, values: list[int]) -> None:
+        rig.write_registers(offset, values)
+        for number, value in enumerate(values):
+            model.write_register(offset + 4 * number, value)
+
+    rig.pulse(bench.dut.rst)
+    compare(mapped)
+    for channel in "ar", "r", "aw", "w", "b":
+        rig.pause_registers(channel, iter(lambda: rng.random() < 0.4, None))
+    noise = rng.getrandbits(32)
+    for value in noise, ~noise % (1 << 32):
+        # Everything but CONTROL and DOORBELL, which would start something.
+        write(Register.MAGIC, [value] * 3)
+        write(Register.STATUS, [value] * 6)
+        write(Register.ACTIVITY, [value] * 5)
+        compare(mapped[:16])
+    for alias in *aliases, Counter.CYCLES, Counter.CYCLES // 2:
+        write(alias, [noise | Control.RESET] * 11)
+        compare(range(alias, alias + 12, 4))
+        compare(range(Register.STATUS, Register.ACTIVITY, 4))
+    compare(mapped)
+
+
+@case()
+def interrupts(bench: Bench) -> None:
+    """Each cause is raised, masked and cleared by itself, and `irq` is a level."""
+    rig, load = bench.rig, _load(bench)
+    _announce(bench, [load])
+    expect("irq after a command", rig.wait(_SETTLE_CYCLES), True)
+    bench.expect_registers({Register.STATUS: 0, Register.IRQ_STATUS: Interrupt.IDLE})
+    rig.write_register(Register.IRQ_STATUS, Interrupt.IDLE)
+
+    _announce(bench, [dataclasses.replace(load, notify=True)])
+    rig.idle(_SETTLE_CYCLES)
+    bench.tap.damage[bench.issued.total()] = load.opcode
+    _announce(bench, [load])
+    rig.idle(_SETTLE_CYCLES)
+
+    pending = sum(Interrupt)
+    for cause in *bench.rng.sample(list(Interrupt), len(Interrupt)), 0:
+        for enabled in 0, *Interrupt:
+            rig.write_register(Register.IRQ_ENABLE, enabled)
+            bench.expect_registers({Register.IRQ_STATUS: pending, Register.IRQ_ENABLE: enabled})
+            what = f"irq with causes {pending:03b} and enables {int(enabled):03b}"
+            expect(what, rig.wait(0), bool(pending & enabled))
+        rig.write_register(Register.IRQ_STATUS, cause)
+        pending &= ~int(cause)
+
+
+@case()
+def notifications(bench: Bench) -> None:
+    """`notify` is raised by the finish of just the commands that ask, deep in each queue."""
+    config, rig = bench.config, bench.rig
+    steps = min(config.queue_depth + 3, config.ring_commands // len(ENGINES))
+    rig.main_memory.reordering = 0.5
+    for engine in ENGINES:
+        bench.fill(Space.SCRATCHPAD, 0, 1)
+        bench.fill(Space.ACCUMULATOR, 0, 1)
+        bench.check()
+        bench.reset()
+        rig.write_register(Register.IRQ_ENABLE, Interrupt.NOTIFY)
+        # Each step is a load, a product and a store, which wait until memory answers that load.
+        gates = [bench.target(1) for _ in range(steps)]
+        flags = [bench.rng.random() < 0.5 for _ in range(steps)]
+        flags[0] = not flags[-1]
+        for gate, flag in zip(gates, flags, strict=True):
+            rig.set_response(range(gate, gate + 1), Response.SILENCE)
+            chain = [
+                transfer(config, Load, Space.SCRATCHPAD, 0, gate, 1),
+                Matmul(waits=_after(Engine.LOAD)),
+                _store(bench, bench.layout.arena.start, waits=_after(Engine.MATRIX)),
+            ]
+            _announce(
+                bench, [dataclasses.replace(c, notify=flag and c.engine is engine) for c in chain]
+            )
+        rig.idle(_SETTLE_CYCLES)
+        for step, (gate, flag) in enumerate(zip(gates, flags, strict=True), start=1):
+            rig.set_response(range(gate, gate + 1), Response.OKAY)
+            _await_count(bench, Engine.STORE, step)
+            bench.expect_registers({finished_register(each): step for each in ENGINES})
+            expect(f"irq after {engine.name.lower()} command {step}", rig.wait(0), flag)
+            rig.write_register(Register.IRQ_STATUS, Interrupt.NOTIFY)
+        # The model did not see those stores.
+        bench.write(bench.layout.arena.start, bytes(4))
+        rig.write_register(Register.IRQ_ENABLE, sum(Interrupt))
+        bench.reset()
+
+
+@case()
+def activities(bench: Bench) -> None:
+    """While memory keeps an engine waiting, `ACTIVITY` says who waits for whom."""
+    bench.fill(Space.ACCUMULATOR, 0, 1)
+    bench.fill(Space.SCRATCHPAD, 0, 1)
+    bench.check()
+    bench.rig.main_memory.reordering = 0.5
+    gate = bench.target(4)
+    load = transfer(bench.config, Load, Space.SCRATCHPAD, 0, gate, 1)
+    store, product = _store(bench, gate), Matmul()
+    for chain in (load, product, store), (load, store, product), (store, product, load):
+        bench.reset()
+        bench.rig.set_response(range(gate, gate + 1), Response.SILENCE)
+        commands, wanted = [chain[0]], {chain[0].engine: Activity.BUS}
+        for earlier, later in itertools.pairwise(chain):
+            commands.append(dataclasses.replace(later, waits=_after(earlier.engine)))
+            wanted[later.engine] = Activity[f"WAIT_{earlier.engine.name}"]
+        _announce(bench, commands)
+        bench.rig.idle(2 * _SETTLE_CYCLES)
+        packed = sum(activity << ACTIVITY_BITS * engine for engine, activity in wanted.items())
+        bench.expect_registers({Register.STATUS: Status.BUSY, Register.ACTIVITY: packed})
+        bench.rig.set_response(range(gate, gate + 1), Response.OKAY)
+        _await_count(bench, chain[-1].engine, 1)
+        bench.expect_idle()
+
+
+@case(latencies=(2, 7), stalls=(0.0, 0.3))
+def counts(bench: Bench) -> None:
+    """The counters of one tile are those worked out on paper, and `CYCLES` is the ports' span."""
+    config = bench.config
+    m, k, n = min(config.accumulator.rows, 5), config.rows, config.cols
+    size = max(k, n) + (max(m, k) - 1) * config.alignment
+    sums = m * config.accumulator.row_bytes
+    step = config.alignment
+    bench.enqueue(
+        transfer(config, Load, Space.SCRATCHPAD, 0, bench.source(size), size),
+        Matmul(m=(m, 1), m_strides=(step, 0), k=(k, 1, 1), b_stride=step, n=n, c_stride=1),
+    )
+    # `CYCLES` runs on through a gap between submissions.
+    bench.submit().wait()
+    bench.enqueue(transfer(config, Store, Space.ACCUMULATOR, 0, bench.target(sums), sums))
+    period = bench.observer.period
+    found = bench.check()
+
+    loaded, stored = (-(-each // config.bus_bytes) for each in (size, sums))
+    on_paper = {
+        Counter.READ_BEATS: loaded + 3 * COMMAND_BYTES // config.bus_bytes,
+        Counter.WRITE_BEATS: stored,
+        Counter.MACS: m * k * n,
+        Counter.LOAD_BUSY: loaded,
+        Counter.MATRIX_BUSY: m,
+    }
+    for counter in on_paper.keys() & found.keys():
+        expect(counter.name, found[counter], on_paper[counter])
+    span = period.last_response - (period.first_doorbell or 0)
+    near = span <= found[Counter.CYCLES] <= span + _FINISH_CYCLES
+    expect(f"CYCLES = {found[Counter.CYCLES]} being near the ports' {span}", near, True)
+    bench.expect_registers({each + half: 0 for each in counters(config) for half in (0, 4)})
+
+
+@case()
+def ring_wrap(bench: Bench) -> None:
+    """The ring, which straddles 4 KiB, is refilled until the doorbell and every count wrap."""
+    config, row = bench.config, bench.config.accumulator.row_bytes
+    width = config.scratchpad.row_bytes
+    bench.fill(Space.ACCUMULATOR, 0, 2 * row)
+    bench.fill(Space.SCRATCHPAD, 0, 2 * width)
+    targets = itertools.cycle(bench.layout.arena[-4096 :: max(config.alignment, 4)])
+    for _ in range(2 * config.ring_commands + 1):
+        # None waits for another, and each leaves a trace.
+        bench.enqueue(
+            transfer(config, Load, Space.SCRATCHPAD, width, bench.source(1), 1),
+            Matmul(
+                c_row=1, accumulate=True, a_address=bench.rng.randrange(0, width, config.alignment)
+            ),
+            _store(bench, next(targets)),
+        )
+    bench.reveal(Space.ACCUMULATOR, 0, 2 * row)
+    bench.reveal(Space.SCRATCHPAD, 0, 2 * width)
+    bench.check()
+
+
+def _load(bench: Bench) -> Command:
+    return transfer(bench.config, Load, Space.SCRATCHPAD, 0, bench.source(1), 1)
+
+
+def _store(bench: Bench, address: int, waits: tuple[int | None, ...] = Store.waits) -> Command:
+    return transfer(bench.config, Store, Space.ACCUMULATOR, 0, address, 4, waits=waits)
+
+
+def _after(engine: Engine) -> tuple[int | None, ...]:
+    return tuple(0 if each is engine else None for each in Engine)
+
+
+def _announce(bench: Bench, commands: list[Command]) -> None:
+    """Write the ring and the doorbell directly, since the driver would add its own `notify`."""
+    for command in commands:
+        slot = bench.issued.total() % bench.config.ring_commands
+        bench.rig.write_memory(bench.layout.ring[slot * COMMAND_BYTES], encode(command))
+        bench.issued[command.engine] += 1
+    bench.link.write_register(Register.DOORBELL, bench.issued.total())
+
+
+def _await_count(bench: Bench, engine: Engine, count: int) -> None:
+    config = bench.config
+    array = (config.rows + config.cols) * (config.adder_latency + config.multiplier_latency)
+    deadline = bench.rig.cycle + 4 * _SETTLE_CYCLES + array
+    while (found := bench.rig.read_register(finished_register(engine))) != count:
+        if bench.rig.cycle > deadline:
+            expect(finished_register(engine).name, found, count)

@@ -1,0 +1,137 @@
+"""Loads and stores at the edges of beats, bursts, pages and boxes."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+from systolica_hw.spec.config import Config
+from systolica_hw.spec.encoding import fields
+from systolica_hw.spec.isa import Load, Space, Store, Transfer
+from systolica_hw.spec.limits import geometry, spaces
+
+from ..arena import SEAM
+from ..bench import Bench
+from ..case import case
+from ..commands import round_up, transfer
+
+__all__ = [
+    "around_a_burst",
+    "load_offsets",
+    "long_loops",
+    "padding",
+    "page_straddles",
+    "store_offsets",
+]
+
+_ROOM = 768
+"""Bytes that every scratchpad and every accumulator has."""
+
+
+@case()
+def load_offsets(bench: Bench) -> None:
+    """Every offset in a beat with every length up to three beats, between guard bytes."""
+    config, step = bench.config, bench.config.alignment
+    bench.fill(Space.SCRATCHPAD, 0, _ROOM)
+    for length, offset, rows in _offsets_and_lengths(config):
+        pitch = round_up(length + 1, step)
+        address = bench.source(rows * 2 * config.bus_bytes + length) + offset
+        walk: dict[str, Any] = {"strides": [config.bus_bytes + step], "chip_strides": [pitch]}
+        bench.enqueue(transfer(config, Load, Space.SCRATCHPAD, step, address, length, rows, **walk))
+        bench.reveal(Space.SCRATCHPAD, 0, step + rows * pitch)
+    bench.check()
+
+
+@case()
+def store_offsets(bench: Bench) -> None:
+    """Likewise for stores."""
+    config, step = bench.config, bench.config.alignment
+    for space in spaces(config, Store):
+        bench.fill(space, 0, _ROOM)
+    for length, offset, rows in _offsets_and_lengths(config):
+        space = bench.rng.choice(spaces(config, Store))
+        stride = round_up(length, config.bus_bytes) + step
+        chip = bench.rng.randrange(0, _ROOM - length, step)
+        address = bench.target(offset + rows * stride) + offset
+        bench.enqueue(transfer(config, Store, space, chip, address, length, rows, strides=[stride]))
+    bench.check()
+
+
+@case(stalls=(0.0, 0.1))
+def around_a_burst(bench: Bench) -> None:
+    """Rows a byte shorter than a burst, as long and a byte longer, with fill or clipped."""
+    config, burst = bench.config, bench.config.burst_bytes
+    for length, offset in itertools.product((burst - 1, burst, burst + 1), (0, config.alignment)):
+        for kind, space in (Load, Space.SCRATCHPAD), (Store, Space.ACCUMULATOR):
+            before, after = (bench.rng.randint(1, 5) * config.dma_padding for _ in range(2))
+            options: dict[str, Any] = {"before": (before, 0, 0, 0), "after": (after, 0, 0, 0)}
+            if kind is Load and config.dma_padding:
+                options["fill"] = bench.rng.randrange(1, 256)
+            size = min(before + length + after, geometry(config, space).size)
+            address = bench.layout.arena.start + SEAM + offset - before
+            bench.exercise(transfer(config, kind, space, 0, address, size, **options))
+        bench.check()
+
+
+@case(stalls=(0.0, 0.1))
+def page_straddles(bench: Bench) -> None:
+    """Rows that end at a 4 KiB boundary, or run over it by a byte or by more than a beat."""
+    config, beat = bench.config, bench.config.bus_bytes
+    for back in config.alignment, beat, 2 * beat + config.alignment:
+        for over in 0, 1, beat + 1:
+            for kind, space in (Load, Space.SCRATCHPAD), (Store, Space.ACCUMULATOR):
+                address = bench.layout.arena.start + SEAM - back
+                bench.exercise(transfer(config, kind, space, 0, address, back + over))
+            bench.check()
+
+
+@case(needs=lambda config: config.dma_padding)
+def padding(bench: Bench) -> None:
+    """Each side of each dimension is padded by a little, by all of it, and by every larger bit."""
+    config = bench.config
+    amounts = [1, 3, *(1 << bit for bit in range(1, fields(Transfer)["before"].width))]
+    size = 3 * len(amounts)
+    bench.fill(Space.ACCUMULATOR, 0, 3)
+    bench.fill(Space.SCRATCHPAD, 0, size)
+    for dim, side in itertools.product(range(config.dma_dims), ("before", "after")):
+        # Three bytes, which lie along this dimension.
+        along = [int(each == dim) for each in range(4)]
+        shape, steps = [1 + 2 * each for each in along], along[1:]
+        target = bench.target(size)
+        for place, amount in zip(range(0, size, 3), amounts, strict=True):
+            box: dict[str, Any] = {side: tuple(amount * each for each in along), "strides": steps}
+            filled: dict[str, Any] = box | {"chip_strides": steps, "fill": bench.rng.randrange(256)}
+            bench.enqueue(
+                transfer(config, Load, Space.SCRATCHPAD, place, bench.source(3), *shape, **filled),
+                transfer(config, Store, Space.ACCUMULATOR, 0, target + place, *shape, **box),
+            )
+        bench.reveal(Space.SCRATCHPAD, 0, size)
+    bench.check()
+
+
+@case()
+def long_loops(bench: Bench) -> None:
+    """Each dimension counts into its tenth bit, which every configuration has."""
+    config, step = bench.config, bench.config.alignment
+    for dim in range(config.dma_dims):
+        along = [int(each == dim) for each in range(4)]
+        count = bench.rng.randint(513, _ROOM)
+        shape = [count if each else 1 for each in along]
+        box: dict[str, Any] = {"strides": [each * step * (step <= 8) for each in along[1:]]}
+        if config.dma_padding:
+            before = bench.rng.randrange(count // 2)
+            box["before"] = tuple(before * each for each in along)
+            box["after"] = tuple(bench.rng.randrange(count - before) * each for each in along)
+        source, target = bench.source(8 * count), bench.target(8 * count)
+        bench.exercise(transfer(config, Load, Space.SCRATCHPAD, 0, source, *shape, **box))
+        bench.exercise(transfer(config, Store, Space.ACCUMULATOR, 0, target, *shape, **box))
+    bench.check()
+
+
+def _offsets_and_lengths(config: Config) -> Iterator[tuple[int, int, int]]:
+    """Lengths, each with a first offset and a number of rows that start one step further each."""
+    step = config.alignment
+    offsets = range(0, config.bus_bytes, step)
+    for length in range(1, 3 * config.bus_bytes + 1):
+        rows = (_ROOM - step) // round_up(length + 1, step)
+        for first in range(0, len(offsets), rows):
+            yield length, offsets[first], len(offsets[first : first + rows])

@@ -1,0 +1,219 @@
+"""Functional coverage: what a regression should have made happen, in one configuration.
+
+A bin is left out where the configuration cannot hit it. Commands count only once their results
+have been compared, and a run counts only if it passes.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from systolica_hw.spec.config import Config
+from systolica_hw.spec.isa import ENGINES, Command, Engine, Load, Matmul, Space, Store
+from systolica_hw.spec.limits import geometry, spaces
+from systolica_hw.spec.registers import FAULT_ENGINE_SHIFT, Activity, Fault
+from systolica_sim.memory_model import MAX_BURSTS, PAGE_BYTES
+
+from ..runtime.regions import Region, regions
+from .cases.bus import stalled_beats
+from .observer import Seen
+
+__all__ = ["bins", "bins_hit"]
+
+_Bins = Iterator[tuple[str, Callable[[Any], object]]]
+"""Names, each with the test of whether a thing of its group hits it."""
+
+
+@dataclass(frozen=True)
+class _Hazard:
+    """Neighbouring commands of different engines that touch the same bytes."""
+
+    kind: str
+    space: Space | None
+
+
+def bins(config: Config) -> dict[str, list[str]]:
+    """The names of the bins, by group."""
+    return {group: [name for name, _ in each(config)] for group, (_, each) in _GROUPS.items()}
+
+
+def bins_hit(config: Config, commands: Sequence[Command], seen: Seen) -> list[str]:
+    """Those that one run hit, each as `group: name`."""
+    things = [*commands, *_hazards_in(config, commands), seen]
+    hit = []
+    for group, (kind, each) in _GROUPS.items():
+        members = [thing for thing in things if isinstance(thing, kind)]
+        hit += [f"{group}: {name}" for name, test in each(config) if any(map(test, members))]
+    return hit
+
+
+def _transfers(kind: type[Load | Store], config: Config) -> _Bins:
+    beat, burst = config.bus_bytes, config.burst_bytes
+    for space in spaces(config, kind):
+        yield space.name.lower(), partial(lambda space, c: c.space is space, space)
+    for dim in range(1, config.dma_dims):
+        yield f"walks dimension {dim}", partial(lambda dim, c: c.shape[dim] > 1, dim)
+    yield "one byte", lambda c: c.shape[0] == 1
+    yield "whole beats", lambda c: c.shape[0] % beat == 0 == c.address % beat
+    yield "across 4 KiB", lambda c: c.address % PAGE_BYTES + c.shape[0] > PAGE_BYTES
+    yield "rows that coincide", lambda c: c.shape[1] > 1 and not c.strides[0]
+    yield "up to the end of a memory", partial(_ends_memory, config)
+    if burst < geometry(config, spaces(config, kind)[0]).size:
+        yield "row longer than a burst", lambda c: c.shape[0] > burst
+    if config.alignment < beat:
+        yield "starts within a beat", lambda c: c.address % beat
+    if config.addr_bits <= 32:
+        yield "backward stride", lambda c: max(c.strides) >> config.addr_bits - 1
+    if config.dma_padding:
+        for dim, side in itertools.product(range(config.dma_dims), ("before", "after")):
+            padded = partial(
+                lambda dim, side, c: 0 < getattr(c, side)[dim] < c.shape[dim], dim, side
+            )
+            yield f"padding {side} dimension {dim}", padded
+        yield "only padding", lambda c: c.before[0] + c.after[0] >= c.shape[0]
+
+
+def _stores(config: Config) -> _Bins:
+    yield from _transfers(Store, config)
+    if config.scratchpad_stores:
+        yield "sums to the scratchpad", lambda c: c.to_scratchpad and c.space is Space.ACCUMULATOR
+        yield "within the scratchpad", lambda c: c.to_scratchpad and c.space is Space.SCRATCHPAD
+    if config.rescale_group:
+        yield "bias alone", lambda c: c.bias and not c.rescale
+        yield "rescale alone", lambda c: c.rescale and not c.bias
+        yield "single rounding", lambda c: c.rescale and not c.double_round
+        yield "double rounding", lambda c: c.rescale and c.double_round
+        yield "narrow clamp", lambda c: c.rescale and c.clamp != (-128, 127)
+        if config.scratchpad_stores:
+            yield "rescale to the scratchpad", lambda c: c.rescale and c.to_scratchpad
+
+
+def _products(config: Config) -> _Bins:
+    rows, cols = config.rows, config.cols
+    yield "replaces", lambda c: not c.accumulate
+    yield "accumulates", lambda c: c.accumulate
+    yield "one whole tile", lambda c: (c.k[0], c.n) == (rows, cols)
+    yield "tiles along K and N", lambda c: c.k[0] > rows and c.n > cols
+    yield "rows of C that coincide", lambda c: c.m[0] > 1 and not c.c_stride
+    yield "up to the end of a memory", partial(_ends_memory, config)
+    for m in range(1, min(config.accumulator.rows, 3) + 1):
+        deep = partial(lambda m, c: math.prod(c.m) == m and math.prod(c.k) > 2 * rows, m)
+        yield f"M = {m} with many K tiles", deep
+    if rows > 1:
+        yield "ragged K", lambda c: c.k[0] % rows
+    if cols > 1:
+        yield "ragged N", lambda c: c.n % cols
+    if config.windows:
+        yield "window along M", lambda c: min(c.m) > 1
+        yield "window along K", lambda c: min(c.k[1:]) > 1
+    modes = {
+        "diagonal": config.windows,
+        "transpose_b": config.transposer,
+        **dict.fromkeys(["a_unsigned", "b_unsigned", "b_zero_table"], config.zero_points),
+    }
+    built = [mode for mode in modes if modes[mode]]
+    for flags in *itertools.combinations(built, 1), *itertools.combinations(built, 2):
+        yield " with ".join(flags), partial(lambda fs, c: all(getattr(c, f) for f in fs), flags)
+    if config.zero_points:
+        yield "both zero points", lambda c: c.a_zero and c.b_zero and not c.b_zero_table
+
+
+def _hazards(config: Config) -> _Bins:
+    for space in Space.SCRATCHPAD, Space.ACCUMULATOR, None:
+        shared = {
+            Space.SCRATCHPAD: config.scratchpad_stores,
+            Space.ACCUMULATOR: config.accumulator_loads,
+        }
+        for kind in "RAW", "WAR", *["WAW"] * (space is not None and shared[space]):
+            place = "main memory" if space is None else f"the {space.name.lower()}"
+            yield f"{kind} in {place}", _Hazard(kind, space).__eq__
+
+
+def _bus(config: Config) -> _Bins:
+    beats, most = stalled_beats(config), min(config.max_bursts, MAX_BURSTS)
+    for name in "m_axi_ar", "m_axi_aw", "m_axi_w", "s_axil_ar", "s_axil_r", "s_axil_aw", "s_axil_b":
+        yield f"{name} stalled", partial(lambda name, s: name in s.stalled, name)
+    for beat in range(beats):
+        yield f"write beat {beat} stalled", partial(lambda n, s: n in s.write_stalls, beat)
+        yield f"read beat {beat} late", partial(lambda n, s: n in s.read_gaps, beat)
+    for length in sorted({1, beats}):
+        yield f"read burst of {length}", partial(lambda n, s: n in s.read_lengths, length)
+        yield f"write burst of {length}", partial(lambda n, s: n in s.write_lengths, length)
+    yield f"{most} reads in flight", lambda s: s.most_reads >= most
+    yield f"{most} writes in flight", lambda s: s.most_writes >= most
+    yield "write data before its address", lambda s: s.early_data
+    if beats > 1:
+        yield "command within a data burst", lambda s: s.interleaved
+
+
+def _engines(config: Config) -> _Bins:
+    possible = {
+        Engine.LOAD: ["BUS", "WAIT_MATRIX", "WAIT_STORE"],
+        Engine.MATRIX: ["WEIGHTS", "HAZARD", "WAIT_LOAD", "WAIT_STORE"],
+        Engine.STORE: ["BUS", "BANK", "WAIT_LOAD", "WAIT_MATRIX"],
+    }
+    if config.accumulator_loads:
+        possible[Engine.LOAD].append("BANK")
+
+    def doing(activity: Activity, engines: Sequence[Engine], seen: Seen) -> bool:
+        places = [ENGINES.index(engine) for engine in engines]
+        return any(all(cycle[at] == activity for at in places) for cycle in seen.activities)
+
+    for engine, names in possible.items():
+        for name in "WORKING", "PIPELINE", *names:
+            yield f"{engine.name.lower()} {name}", partial(doing, Activity[name], [engine])
+    for engines in *itertools.combinations(ENGINES, 2), ENGINES:
+        together = " and ".join(engine.name.lower() for engine in engines)
+        yield f"{together} at once", partial(doing, Activity.WORKING, engines)
+
+
+def _control(config: Config) -> _Bins:
+    yield "fetch across 4 KiB", lambda s: s.fetched_page
+    yield "doorbell while busy", lambda s: s.doorbell_while_busy
+    yield "doorbell wraps", lambda s: s.doorbell_wrapped
+    yield "soft reset with bursts in flight", lambda s: s.reset_in_flight
+    faults: dict[Engine | None, list[Fault]] = {
+        None: [fault for fault in Fault if fault],
+        Engine.LOAD: [Fault.BAD_ADDRESS, Fault.SLVERR, Fault.DECERR],
+        Engine.MATRIX: [Fault.BAD_ADDRESS],
+        Engine.STORE: [Fault.BAD_ADDRESS, Fault.SLVERR, Fault.DECERR],
+    }
+    for engine, kinds in faults.items():
+        place, number = ("fetch", 0) if engine is None else (engine.name.lower(), engine + 1)
+        for fault in kinds:
+            value = fault | number << FAULT_ENGINE_SHIFT
+            yield f"{fault.name} in {place}", partial(lambda value, s: value in s.faults, value)
+
+
+_GROUPS: dict[str, tuple[type, Callable[[Config], _Bins]]] = {
+    "loads": (Load, partial(_transfers, Load)),
+    "products": (Matmul, _products),
+    "stores": (Store, _stores),
+    "hazards": (_Hazard, _hazards),
+    "bus": (Seen, _bus),
+    "engines": (Seen, _engines),
+    "control": (Seen, _control),
+}
+
+
+def _ends_memory(config: Config, command: Command) -> bool:
+    return any(
+        region.space is not None and region.stop == geometry(config, region.space).size
+        for region in regions(command, config)
+    )
+
+
+def _hazards_in(config: Config, commands: Sequence[Command]) -> set[_Hazard]:
+    def kind(old: Region, new: Region) -> str:
+        return f"{'W' if new.writes else 'R'}A{'W' if old.writes else 'R'}"
+
+    touched = [(command.engine, regions(command, config)) for command in commands]
+    return {
+        _Hazard(kind(old, new), old.space)
+        for (first, earlier), (second, later) in itertools.pairwise(touched)
+        for old, new in itertools.product(earlier, later)
+        if first is not second and old.conflicts(new)
+    }

@@ -1,0 +1,116 @@
+"""Some runs of cases in one simulator process, and how each came out."""
+
+import json
+import pickle
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+from xml.etree import ElementTree
+
+from systolica_hw.spec.config import Config
+from systolica_sim.cocotb.runner import LOG, RESULTS, Simulation, build_simulation, run_bench
+from systolica_sim.errors import SimulationError, tail
+from systolica_sim.trace import Trace
+from systolica_sim.verilog import TOP, cached_verilog
+
+__all__ = ["JOB", "NOTES", "Job", "Outcome", "Run"]
+
+JOB = "job.pickle"
+NOTES = "notes.jsonl"
+"""The files, in a simulator's directory, through which `testbench` is told and tells."""
+
+
+class Run(NamedTuple):
+    """A case's name and a seed, which together decide all of its stimulus."""
+
+    case: str
+    seed: int
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How one run ended."""
+
+    run: Run
+    failure: str | None = None
+    """What went wrong, if anything."""
+    seconds: float = 0.0
+    cycles: int = 0
+    bins: frozenset[str] = frozenset()
+    """The coverage of a run that passed."""
+    program: str = ""
+    """Of a run that failed: the commands announced since the last comparison, disassembled."""
+    waveform: Path | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    """Work for one core. It and its result can be pickled."""
+
+    config: Config
+    simulator: str
+    runs: tuple[Run, ...]
+    verilog: Path | None = None
+    """The design, if it is not what the generator writes."""
+    inputs: Mapping[str, int] = field(default_factory=dict)
+    """Values for further ports of that design."""
+    stop_at_failure: bool = False
+    trace: Trace | None = None
+
+    def build(self) -> Simulation:
+        """Compile the design, unless it is cached."""
+        return build_simulation(self._design(), TOP, self.simulator, self.trace)
+
+    def __call__(self) -> list[Outcome]:
+        """Return an outcome for each run, or for each up to a failure that stops the job."""
+        outcomes = []
+        with tempfile.TemporaryDirectory(prefix="systolica-") as scratch:
+            directory = Path(scratch)
+            (directory / JOB).write_bytes(pickle.dumps(self))
+            env = {"COCOTB_MAX_FAILURES": "1"} if self.stop_at_failure else {}
+            # Failures are read from the results, run by run.
+            with suppress(SimulationError):
+                run_bench(
+                    self._design(),
+                    TOP,
+                    f"{__package__}.testbench",
+                    self.simulator,
+                    env=env,
+                    directory=directory,
+                    trace=self.trace,
+                )
+            for outcome in self._read(directory):
+                outcomes.append(outcome)
+                if outcome.failure and self.stop_at_failure:
+                    break
+        return outcomes
+
+    def _design(self) -> Path:
+        return self.verilog or cached_verilog(self.config)
+
+    def _read(self, directory: Path) -> Iterator[Outcome]:
+        results, notes_file = directory / RESULTS, directory / NOTES
+        tests = list(ElementTree.parse(results).iter("testcase")) if results.exists() else []
+        lines = notes_file.read_text().splitlines() if notes_file.exists() else []
+        notes = {each["index"]: each for each in map(json.loads, lines)}
+        for index, run in enumerate(self.runs):
+            test, note = tests[index] if index < len(tests) else None, notes.get(index, {})
+            problem = None if test is None else test.find("*[@message]")
+            if problem is not None:
+                failure = problem.get("message") or problem.text or "the test failed"
+            elif "bins" in note:
+                failure = None
+            else:
+                log = (directory / LOG).read_text(errors="replace")
+                failure = f"the simulator stopped before the end of this test:{tail(log)}"
+            yield Outcome(
+                run,
+                failure,
+                seconds=0.0 if test is None else float(test.get("time", 0)),
+                cycles=note.get("cycles", 0),
+                bins=frozenset(note.get("bins", ())),
+                program=note.get("program", ""),
+            )

@@ -1,0 +1,103 @@
+"""Planning a regression, running it, and tracing what failed."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from systolica_hw.spec.config import Config
+from systolica_hw.spec.errors import InputError
+from systolica_sim import progress
+from systolica_sim.cocotb.runner import SIMULATORS
+from systolica_sim.trace import Trace
+
+from .arena import check_room
+from .cases import CASES, RANDOM
+from .executor import cores, execute
+from .jobs import Job, Outcome, Run
+from .report import Report
+
+__all__ = ["DEFAULT_SEEDS", "plan", "verify"]
+
+DEFAULT_SEEDS = range(24)
+
+_RUNS_PER_JOB = 12
+"""Enough to outweigh the start of a simulator, and few enough to keep every core busy."""
+
+_TRACED_FAILURES = 3
+
+
+def plan(config: Config, seeds: range = DEFAULT_SEEDS, only: Sequence[str] = ()) -> list[Run]:
+    """The directed cases that apply, with the first seed, then a random program for each seed.
+
+    `only` keeps the cases that it names: by name, by group or by a shell pattern.
+    """
+    check_room(config)
+    names = [name for name, case in CASES.items() if case.needs(config)]
+    for pattern in only:
+        if not any(_matches(name, pattern) for name in names):
+            raise InputError(
+                f"no test of this configuration matches {pattern!r}: there are {', '.join(names)}"
+            )
+    runs = [
+        Run(name, seed)
+        for name in names
+        if not only or any(_matches(name, pattern) for pattern in only)
+        for seed in (seeds if name == RANDOM else [seeds.start])
+    ]
+    if not runs:
+        raise InputError("there is nothing to run: random programs need at least one seed")
+    return runs
+
+
+def verify(
+    config: Config,
+    simulator: str,
+    *,
+    seeds: range = DEFAULT_SEEDS,
+    only: Sequence[str] = (),
+    jobs: int | None = None,
+    waveforms: Path | None = None,
+    verilog: Path | None = None,
+) -> Report:
+    """Run the regression in `"icarus"` or `"verilator"`. Failures are reported, not raised.
+
+    `seeds` and `only` are those of `plan`. `jobs` simulators run at once, by default one a core.
+    With `waveforms`, the first few failures are run again, and traced into that folder. `verilog`
+    replaces the generated design with one that has the same ports and probes.
+    """
+    if simulator not in SIMULATORS:
+        raise InputError(f"no simulator is called {simulator!r}: choose {' or '.join(SIMULATORS)}")
+    runs, workers = plan(config, seeds, only), jobs or cores()
+    whole = Job(config, simulator, tuple(runs), verilog)
+    whole.build()
+
+    # Dealing the runs out like cards gives each job some long ones and some short.
+    count = min(len(runs), workers * -(-len(runs) // (workers * _RUNS_PER_JOB)))
+    outcomes: dict[Run, Outcome] = {}
+    with progress.task(f"Running {len(runs):,} tests", len(runs)) as task:
+        parts = [replace(whole, runs=whole.runs[start::count]) for start in range(count)]
+        for _, results in execute(parts, workers):
+            outcomes |= {outcome.run: outcome for outcome in results}
+            task.advance(len(results))
+
+    if waveforms:
+        for run in [run for run in runs if outcomes[run].failure][:_TRACED_FAILURES]:
+            outcomes[run] = _traced(whole, outcomes[run], waveforms)
+    return Report(config, simulator, tuple(outcomes[run] for run in runs))
+
+
+def _matches(name: str, pattern: str) -> bool:
+    return fnmatchcase(name, pattern) or name.partition(".")[0] == pattern
+
+
+def _traced(job: Job, failed: Outcome, folder: Path) -> Outcome:
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f"{failed.run.case}-{failed.run.seed}.fst"
+    with progress.task(f"Tracing {failed.run.case}"):
+        (again,) = replace(job, runs=(failed.run,), trace=Trace(path, signals="all"))()
+    if again.failure:
+        # Its times are those of the waveform.
+        return replace(again, waveform=path if path.exists() else None)
+    remark = "It passes when run alone, so it depends on state that an earlier test left on chip."
+    return replace(failed, failure=f"{failed.failure}\n{remark}", waveform=path)
