@@ -8,8 +8,7 @@ from systolica_hw.export.names import check_name
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.config_file import load_config
 from systolica_sim import progress
-
-from .files import check_writable, make_folder, replacing
+from systolica_sim.files import check_writable, make_folder, replacing
 
 __all__ = ["generate"]
 

@@ -61,22 +61,22 @@ def verify(
     json: JsonOption = False,
 ) -> None:
     """Run the cocotb regression on a configuration's Verilog."""
-    from systolica_sim.output import Output
+    from systolica_sim.files import check_writable, replacing
 
     from ..verify import regression
 
     chosen, numbers = sy.load_config(config, settings or ()), range(seed, seed + seeds)
     regression.plan(chosen, numbers, only or ())
     if junit:
-        Output(junit).check()
+        check_writable(junit)
     require_simulator(sim)
 
     report = regression.verify(
         chosen, sim, seeds=numbers, only=only or (), jobs=jobs, waveforms=waveforms
     )
     if junit:
-        with Output(junit).replacing() as path:
-            path.write_bytes(report.junit())
+        with replacing(junit) as file:
+            file.write(report.junit())
     if json:
         print_json(report.as_dict())
     else:

@@ -13,8 +13,8 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from systolica_hw.spec.errors import InputError
+from systolica_sim.files import replacing
 
-from ..files import replacing
 from ..runtime.arrays import as_integers
 
 __all__ = ["NpyFile", "save_npy"]

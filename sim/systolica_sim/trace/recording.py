@@ -1,9 +1,10 @@
 """From a simulator's raw output to the user's files."""
 
 import shutil
+import uuid
 from pathlib import Path
 
-from ..output import Output
+from ..files import check_writable, replacing
 from .request import Trace
 from .signals import ports_and_probes
 from .view import gtkwave_view
@@ -17,40 +18,32 @@ VCD_CLOSING = b"$comment The recording is whole. $end\n"
 
 def check_trace(trace: Trace) -> None:
     """Raise `InputError` unless a trace's files can be written."""
-    for path in trace.path, trace.view_path:
-        Output(path).check()
+    check_writable(trace.path)
+    check_writable(trace.view_path)
 
 
 class Recording:
     """A trace that is being written. Files at its paths stay as they are until `publish`.
 
-    The simulator writes to `raw`, a hidden file beside the destination.
+    `raw` is a hidden name beside the destination, for the simulator to write to.
     """
 
     def __init__(self, trace: Trace, verilog: Path, top: str) -> None:
-        self._format = trace.format
-        self._waveform, self._view = Output(trace.path), Output(trace.view_path)
-        signals = ports_and_probes(verilog, top)
-        self._view_text = gtkwave_view(self._waveform.path, self._view.path, top, signals)
-        self.raw = self._waveform.scratch_path()
+        self._seals = (VCD_OPENING, VCD_CLOSING) if trace.format == "vcd" else (b"", b"")
+        # The working directory may have changed by the time that the simulation ends.
+        self._path, self._view_path = trace.path.absolute(), trace.view_path.absolute()
+        self._view = gtkwave_view(self._path, self._view_path, top, ports_and_probes(verilog, top))
+        self.raw = self._path.with_name(f".systolica-{uuid.uuid4().hex[:8]}.raw")
 
     def publish(self, source: Path | None = None) -> None:
         """Move the file that the simulator has closed, by default `raw`, and write its view."""
-        source = source or self.raw
+        source, (opening, closing) = source or self.raw, self._seals
         try:
-            with self._waveform.replacing() as partial:
-                if self._format == "vcd":
-                    _seal(source, partial)
-                else:
-                    shutil.move(source, partial)
+            with replacing(self._path) as file, source.open("rb") as raw:
+                file.write(opening)
+                shutil.copyfileobj(raw, file)
+                file.write(closing)
         finally:
             source.unlink(missing_ok=True)
-        with self._view.replacing() as partial:
-            partial.write_text(self._view_text, "utf-8")
-
-
-def _seal(source: Path, destination: Path) -> None:
-    with source.open("rb") as raw, destination.open("wb") as sealed:
-        sealed.write(VCD_OPENING)
-        shutil.copyfileobj(raw, sealed, 1 << 20)
-        sealed.write(VCD_CLOSING)
+        with replacing(self._view_path) as file:
+            file.write(self._view.encode())
