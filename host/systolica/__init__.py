@@ -12,7 +12,10 @@ if TYPE_CHECKING:
     from systolica_hw.spec.registers import Fault
     from systolica_sim.memory_model import MemoryModel
     from systolica_sim.trace import Trace
+    from systolica_sim.waveform import TraceError
 
+    from .analysis import Analysis, Cause, EnergyTable, analyze
+    from .compiler.graph import CommandGraph
     from .design import generate
     from .device import BACKENDS, Device, check_matmul
     from .disassembler import disassemble
@@ -26,15 +29,19 @@ if TYPE_CHECKING:
 
 __all__ = [
     "BACKENDS",
+    "Analysis",
     "Buffer",
     "CapacityError",
+    "Cause",
     "Channels",
     "Command",
+    "CommandGraph",
     "Config",
     "ConfigError",
     "Device",
     "DeviceError",
     "DeviceTimeoutError",
+    "EnergyTable",
     "Error",
     "Event",
     "Fault",
@@ -53,6 +60,8 @@ __all__ = [
     "Stream",
     "Tile",
     "Trace",
+    "TraceError",
+    "analyze",
     "check_matmul",
     "disassemble",
     "find_races",
@@ -70,6 +79,9 @@ _MODULES = {
     "systolica_hw.spec.registers": ["Fault"],
     "systolica_sim.memory_model": ["MemoryModel"],
     "systolica_sim.trace": ["Trace"],
+    "systolica_sim.waveform": ["TraceError"],
+    ".analysis": ["Analysis", "Cause", "EnergyTable", "analyze"],
+    ".compiler.graph": ["CommandGraph"],
     ".design": ["generate"],
     ".device": ["BACKENDS", "Device", "check_matmul"],
     ".disassembler": ["disassemble"],

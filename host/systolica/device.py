@@ -15,13 +15,14 @@ from systolica_hw.spec.link import Link
 from systolica_sim import backends
 from systolica_sim.memory_model import MemoryModel
 from systolica_sim.trace import Trace
+from systolica_sim.trace.recording import check_trace
 
 from .model.link import ModelLink
 from .operators import matmul
 from .runtime.rescale import Rescale
 from .runtime.runtime import Runtime
 
-__all__ = ["BACKENDS", "Device", "check_matmul"]
+__all__ = ["BACKENDS", "Device", "check_matmul", "checked_trace"]
 
 BACKENDS = (*backends.BACKENDS, "model")
 """The names that `Device` takes for a backend."""
@@ -45,7 +46,7 @@ class Device(Runtime):
         trace: Trace | str | PathLike[str] | None = None,
     ) -> None:
         config, memory = _as_config(config), _as_memory(memory)
-        trace = _as_trace(trace, backend)
+        trace = checked_trace(trace, backend)
         with ExitStack() as opened:
             if isinstance(backend, str) or not hasattr(backend, "read_register"):
                 link = _open_link(backend, config, memory, trace)
@@ -98,6 +99,19 @@ def check_matmul(
     matmul.check_matmul(config, max(capacity, 0), a_shape, b_shape, bias=bias, rescale=rescale)
 
 
+def checked_trace(trace: Trace | str | PathLike[str] | None, backend: object) -> Trace | None:
+    """Return what `Device` would record on a backend, or raise what it would."""
+    if trace is None:
+        return None
+    if backend not in backends.BACKENDS:
+        raise InputError(
+            f"the backend {backend!r} cannot record a trace: choose {', '.join(backends.BACKENDS)}"
+        )
+    trace = trace if isinstance(trace, Trace) else Trace(trace)
+    check_trace(trace)
+    return trace
+
+
 def _as_memory(memory: object) -> MemoryModel:
     if isinstance(memory, MemoryModel | None):
         return memory or MemoryModel()
@@ -112,16 +126,6 @@ def _as_config(config: object) -> Config:
     if isinstance(config, str | PathLike):
         return load_config(config)
     raise InputError(f"config must be a Config, a preset or a path, not {type(config).__name__}")
-
-
-def _as_trace(trace: Trace | str | PathLike[str] | None, backend: object) -> Trace | None:
-    if trace is None:
-        return None
-    if backend not in backends.BACKENDS:
-        raise InputError(
-            f"the backend {backend!r} cannot record a trace: choose {', '.join(backends.BACKENDS)}"
-        )
-    return trace if isinstance(trace, Trace) else Trace(trace)
 
 
 def _open_link(backend: object, config: Config, memory: MemoryModel, trace: Trace | None) -> Link:

@@ -9,6 +9,7 @@ import typer
 
 from systolica_sim.progress import reporting
 
+from .analyze import analyze
 from .errors import exiting_on_error
 from .generate import generate
 from .progress import stderr_reporter
@@ -27,6 +28,7 @@ app = typer.Typer(
 )
 app.command()(generate)
 app.command()(run)
+app.command()(analyze)
 app.command()(verify)
 
 

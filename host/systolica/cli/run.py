@@ -8,39 +8,44 @@ from rich.text import Text
 
 import systolica as sy
 
-from ..files import check_writable
 from .errors import fail
+from .figures import describe_cost, describe_workload, print_layers
 from .options import (
     DEFAULT_LATENCY,
     BackendOption,
     ConfigOption,
+    CsvOption,
     JsonOption,
     LatencyOption,
+    LayersOption,
     SeedOption,
+    SerialOption,
     SetOption,
     StallOption,
+    WorkloadArgument,
 )
-from .output import describe_config, format_bytes, print_fields, print_json, print_warning
+from .output import describe_config, print_fields, print_json, print_warning
 from .simulators import require_simulator
+from .tracing import TraceAllOption, TraceOption, TraceWindowOption, parse_trace
+from .workload import open_workload
 
 if TYPE_CHECKING:
-    from ..workloads import Figures, Report
+    from ..workloads import Report, Workload
 
 __all__ = ["run"]
 
 
 def run(
-    workload: Annotated[
-        list[str],
-        typer.Argument(
-            metavar="WORKLOAD",
-            help="MxNxK for random data, where A is M×K and B is K×N; or A.npy B.npy, with "
-            "integers from -128 to 127. Operands and result must fit main memory, 2 GiB at most.",
-        ),
-    ],
+    words: WorkloadArgument,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="C.npy", help="Save the result, if it is correct."),
+    ] = None,
+    layers: LayersOption = None,
+    csv: CsvOption = None,
+    jobs: Annotated[
+        int | None,
+        typer.Option("--jobs", "-j", metavar="N", min=1, help="Layers at once: one a core."),
     ] = None,
     config: ConfigOption = "default",
     settings: SetOption = None,
@@ -48,53 +53,63 @@ def run(
     latency: LatencyOption = DEFAULT_LATENCY,
     stall: StallOption = 0.0,
     seed: SeedOption = 0,
-    serial: Annotated[
-        bool, typer.Option("--serial", metavar="", help="Let no two commands overlap.")
-    ] = False,
+    serial: SerialOption = False,
+    trace: TraceOption = None,
+    trace_all: TraceAllOption = False,
+    trace_window: TraceWindowOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Run a matrix product on the RTL, check it against NumPy, and count its cycles."""
-    from ..workloads import check_workload, parse_workload, run_workload, save_npy
+    """Run a workload on the RTL, check it against NumPy, and count its cycles."""
+    from ..device import checked_trace
+    from ..executor import cores
+    from ..workloads import check_workload, run_workload, save_csv, save_npy
 
     chosen = sy.load_config(config, settings or ())
     memory = sy.MemoryModel(latency=latency, stall=stall, seed=seed)
-    layers = parse_workload(*workload)
-    if output:
-        check_writable(output)
-    check_workload(layers, chosen, memory)
+    workload = open_workload(words, layers, outputs=[output, csv])
+    if output and len(workload.layers) > 1:
+        raise sy.InputError("-o saves one layer's result: pick it with --layers, or use --csv")
+    tracing = checked_trace(parse_trace(trace, trace_all, trace_window), backend)
+    check_workload(workload, chosen, memory)
     require_simulator(backend)
 
-    report = run_workload(layers, chosen, backend, memory, serial)
-    saved = output if report.total.correct else None
-    if saved:
-        save_npy(saved, report.result)
+    report = run_workload(workload, chosen, backend, memory, serial, tracing, jobs=jobs or cores())
+    files = {}
+    if output and report.result is not None and report.total.correct:
+        save_npy(output, report.result)
+        files["Saved"] = f"{output} ({report.result.dtype}, shape {report.result.shape})"
+    if csv:
+        save_csv(csv, report)
+        files["Table"] = str(csv)
+    if tracing:
+        files["Trace"] = f"{tracing.path}, with the view {tracing.view_path}"
 
     if json:
         print_json(report.as_dict())
     else:
-        _print_summary(report, _describe_backend(backend, memory, serial), saved)
-    _complain(report)
+        _print_summary(workload, report, _describe_backend(backend, memory, serial), files)
+    _complain(workload, report)
 
 
-def _print_summary(report: "Report", backend: str, saved: Path | None) -> None:
+def _print_summary(
+    workload: "Workload", report: "Report", backend: str, files: dict[str, str]
+) -> None:
     total = report.total
-    fields: dict[str, str | Text] = {
-        "Workload": f"{', '.join(layer.name for layer in report.layers)} ({total.macs:,} MACs)",
-        "Accelerator": describe_config(report.config),
-        "Backend": backend,
-        "Result": Text("correct: every element equals NumPy's", "green")
-        if total.correct
-        else Text("wrong", "bold red"),
-        "Cycles": _describe_cycles(total),
-    }
-    if total.utilization is not None:
-        fields["Utilization"] = f"{total.utilization:.1%}"
-    fields["Traffic"] = (
-        f"{format_bytes(total.bytes_read)} read, {format_bytes(total.bytes_written)} written"
+    if workload.listed:
+        wrong = {layer.number for layer in report.layers if not layer.correct}
+        print_layers(report.layers, total, wrong=wrong)
+    print_fields(
+        {
+            "Workload": describe_workload(workload, total),
+            "Accelerator": describe_config(report.config),
+            "Backend": backend,
+            "Result": Text("correct: every element equals NumPy's", "green")
+            if total.correct
+            else Text("wrong", "bold red"),
+            **describe_cost(total),
+            **files,
+        }
     )
-    if saved:
-        fields["Saved"] = f"{saved} ({report.result.dtype}, shape {report.result.shape})"
-    print_fields(fields)
 
 
 def _describe_backend(backend: str, memory: "sy.MemoryModel", serial: bool) -> str:
@@ -108,24 +123,14 @@ def _describe_backend(backend: str, memory: "sy.MemoryModel", serial: bool) -> s
     return ", ".join(parts)
 
 
-def _describe_cycles(total: "Figures") -> str:
-    if total.cycles is None:
-        return "not counted by this backend"
-    if not total.limit:
-        return f"{total.cycles:,}"
-    return (
-        f"{total.cycles:,} ({total.cycles / total.limit:.2f} × the {total.limit:,} "
-        "that array and bus allow)"
-    )
-
-
-def _complain(report: "Report") -> None:
+def _complain(workload: "Workload", report: "Report") -> None:
     """Warn of sums that wrapped, and fail if any layer was wrong."""
-    for layer in report.layers:
+    layers = {workload.describe(layer.number): layer for layer in report.layers}
+    for name, layer in layers.items():
         if layer.wrapped:
             print_warning(
-                f"{layer.name}: int32 overflowed in {layer.wrapped:,} of the sums, which wrapped "
-                "around. A K below 131,072 never does."
+                f"{name}: int32 overflowed in {layer.wrapped:,} of the sums, which wrapped "
+                "around. With int8 operands, a K below 131,072 never does."
             )
-    if wrong := [f"{layer.name}: {layer.mismatch}" for layer in report.layers if layer.mismatch]:
+    if wrong := [f"{name}: {layer.mismatch}" for name, layer in layers.items() if layer.mismatch]:
         fail("\n".join(wrong))

@@ -1,6 +1,9 @@
-"""Running layers one after another on one device, and checking each."""
+"""Running a workload's layers, several at once, and checking each."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -9,51 +12,115 @@ from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.link import Link
 from systolica_sim import progress
 from systolica_sim.memory_model import MemoryModel
+from systolica_sim.trace import Trace
 
 from ..device import Device
-from .layer import Layer
+from ..executor import execute
+from ..runtime.arrays import as_integer
+from .layer import Layer, Outcome
 from .mismatch import Mismatch
 from .report import LayerReport, Report
+from .workload import Workload, blaming
 
 __all__ = ["check_workload", "run_workload"]
 
+_MAX_JOBS = 65_536
 
-def check_workload(layers: Sequence[Layer], config: Config, memory: MemoryModel) -> None:
+
+def check_workload(workload: Workload, config: Config, memory: MemoryModel) -> None:
     """Raise `InputError` unless every layer can run. No device is opened."""
-    if not layers:
+    if not workload.layers:
         raise InputError("a workload needs at least one layer")
-    for layer in layers:
-        layer.check(config, memory)
+    for number, layer in workload.layers.items():
+        with blaming(workload.describe(number)):
+            layer.check(config, memory)
 
 
 def run_workload(
-    layers: Sequence[Layer],
+    workload: Workload,
     config: Config | None = None,
     backend: str | Link = "verilator",
     memory: MemoryModel | None = None,
     serial: bool = False,
+    trace: Trace | None = None,
+    *,
+    jobs: int = 1,
 ) -> Report:
-    """Run every layer on a new `Device` with these arguments, and compare it with NumPy.
+    """Run each layer on a new `Device` with these arguments, and compare it with NumPy.
+
+    `jobs` layers run at once, which changes no figure. With a `trace` or a `Link`, all run in
+    order on one device instead. The memory's `seed` and a layer's number decide its random data.
 
     Bad input is refused before a simulator is built. A wrong result raises nothing: it is in the
-    report. The memory's `seed` also decides the random operands.
+    report.
     """
     config, memory = config or Config(), memory or MemoryModel()
-    check_workload(layers, config, memory)
+    workers = min(as_integer("jobs", jobs, 1, _MAX_JOBS), len(workload.layers))
+    check_workload(workload, config, memory)
+    open_device = partial(Device, config, backend, memory, serial, trace)
+    runs = [
+        _LayerRun(number, layer, workload.describe(number), open_device)
+        for number, layer in workload.layers.items()
+    ]
     # Builds announce themselves, but a wait for another process's build does not.
     with progress.task("Preparing the simulator"):
-        device = Device(config, backend, memory, serial)
-    random, reports = np.random.default_rng(memory.seed), []
+        device = open_device()
     with device:
-        for layer in layers:
-            outcome = layer.run(device, random)
-            reports.append(
-                LayerReport(
-                    name=layer.name,
-                    run=device.last_run,
-                    limit=layer.limit(config),
-                    mismatch=Mismatch.find(outcome.result, outcome.expected),
-                    wrapped=outcome.wrapped,
-                )
-            )
-    return Report(config=config, layers=reports, result=outcome.result)
+        if len(runs) == 1:
+            report, outcome = runs[0].on(device)
+            return Report(config=config, layers=[report], result=outcome.result)
+        if trace or not isinstance(backend, str):
+            return Report(config=config, layers=[run.on(device)[0] for run in runs], result=None)
+    return Report(config=config, layers=_spread(runs, config, workers), result=None)
+
+
+@dataclass(frozen=True)
+class _LayerRun:
+    """A job for the executor."""
+
+    number: int
+    layer: Layer
+    description: str
+    open_device: Callable[[], Device]
+
+    def __str__(self) -> str:
+        return self.description
+
+    def __call__(self) -> LayerReport:
+        with blaming(self.description), self.open_device() as device:
+            return self.on(device)[0]
+
+    def on(self, device: Device) -> tuple[LayerReport, Outcome]:
+        outcome = self.layer.run(device, np.random.default_rng([self.number, device.memory.seed]))
+        run, mismatch = device.last_run, Mismatch.find(outcome.result, outcome.expected)
+        report = LayerReport(
+            number=self.number,
+            name=self.layer.name,
+            shape=self.layer.shape,
+            cycles=run.cycles,
+            macs=run.macs,
+            utilization=run.utilization,
+            limit=self.layer.limit(device.config),
+            bytes_read=run.bytes_read,
+            bytes_written=run.bytes_written,
+            commands=run.commands,
+            correct=not mismatch,
+            wrapped=outcome.wrapped,
+            mismatch=mismatch,
+        )
+        return report, outcome
+
+
+def _spread(runs: list[_LayerRun], config: Config, workers: int) -> list[LayerReport]:
+    """Start the longest first, so that no core is left with a long one at the end."""
+    lengths = {run.number: run.layer.limit(config) for run in runs}
+    longest_first = sorted(runs, key=lambda run: -lengths[run.number])
+    reports: dict[int, LayerReport] = {}
+    with (
+        progress.task(f"Running {len(runs):,} layers", sum(lengths.values())) as task,
+        closing(execute(longest_first, workers)) as results,
+    ):
+        for run, report in results:
+            reports[run.number] = report
+            task.advance(lengths[run.number])
+    return [reports[run.number] for run in runs]

@@ -1,0 +1,8 @@
+"""Where every cycle went, from a waveform alone."""
+
+from .causes import Cause
+from .energy import EnergyTable
+from .measure import analyze
+from .result import Analysis
+
+__all__ = ["Analysis", "Cause", "EnergyTable", "analyze"]

@@ -1,0 +1,157 @@
+"""Naming what costs most, and the setting most likely to help.
+
+The shares are measured. The advice is a rule of thumb, which only another run can confirm.
+"""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from systolica_hw.spec.config import KEYS
+from systolica_hw.spec.isa import Engine
+from systolica_hw.spec.registers import Activity
+
+from .causes import Cause
+
+if TYPE_CHECKING:
+    from .result import Analysis
+
+__all__ = ["Bottleneck", "find_bottleneck"]
+
+_WELL_USED = 2 / 3
+"""From this utilization on, a larger array has more to give than any stall."""
+_OFTEN = 1 / 3
+"""The share of a wait that one explanation must cover to be given."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bottleneck:
+    """The largest cost in a trace."""
+
+    cause: str
+    """The key of a `Cause`, `"bus"`, or `"partial_tiles"` for PEs that idle as vectors enter."""
+    share: float
+    """Of the cycles."""
+    setting: str | None
+    """A configuration key, `"latency"` for main memory's, or `None` if no setting would help."""
+    sentence: str
+
+
+class _Advice(NamedTuple):
+    setting: str | None
+    words: str
+
+
+def find_bottleneck(analysis: "Analysis") -> Bottleneck:
+    """The array or the bus if the array is well used, and otherwise the largest loss."""
+    cycles, useful = analysis.cycles, analysis.macs / analysis.roofline.peak
+    losses = {cause: analysis.breakdown[cause.key] for cause in Cause if cause != Cause.COMPUTING}
+    worst = max(losses, key=losses.__getitem__)
+    ragged = analysis.engines["matrix"].busy - useful
+
+    channel, on_path = max(
+        (analysis.read, analysis.critical_path.cycles["load"]),
+        (analysis.write, analysis.critical_path.cycles["store"]),
+        key=lambda pair: pair[1],
+    )
+
+    if analysis.utilization >= _WELL_USED and min(on_path / cycles, channel.utilization) > 1 / 2:
+        cause, share = "bus", on_path / cycles
+        finding = f"The bus is the bottleneck, with {share:.0%} of the critical path"
+        advice = _try(analysis, "bus_bits", "it only just keeps up with the array")
+    elif analysis.utilization >= _WELL_USED:
+        cause, share, advice = Cause.COMPUTING.key, analysis.utilization, _for_full_array(analysis)
+        finding = f"The array is the bottleneck, at {share:.1%} utilization"
+    elif ragged > losses[worst]:
+        cause, share, advice = "partial_tiles", ragged / cycles, _for_partial_tiles(analysis)
+        finding = f"The bottleneck is tiles that leave PEs unused, worth {share:.0%} of the cycles"
+    else:
+        cause, share, advice = worst.key, losses[worst] / cycles, _for_stall(analysis, worst)
+        finding = f"The largest loss is {worst.label}, at {share:.0%} of the cycles"
+    sentence = f"{finding}: {advice.words}."
+    return Bottleneck(cause=cause, share=share, setting=advice.setting, sentence=sentence)
+
+
+def _try(analysis: "Analysis", key: str, reason: str, *, more: bool = True) -> _Advice:
+    """Advice to move a key one way, unless it is at that end of its range."""
+    now, values = getattr(analysis.config, key), KEYS[key].values
+    if now == values[-1 if more else 0]:
+        return _Advice(None, f"{reason}, and {key} is at its limit of {now}")
+    return _Advice(key, f"{reason}, so try {'raising' if more else 'lowering'} {key} from {now}")
+
+
+def _try_more_pes(analysis: "Analysis", key: str, reason: str) -> _Advice:
+    """Advice to grow the array, which only pays if the bus can then carry twice as much."""
+    advice = _try(analysis, key, reason)
+    bus = max(analysis.read.utilization, analysis.write.utilization)
+    if advice.setting and bus > 1 / 2:
+        return _Advice(key, f"{advice.words}, and bus_bits with it, as the bus is {bus:.0%} busy")
+    return advice
+
+
+def _for_full_array(analysis: "Analysis") -> _Advice:
+    config = analysis.config
+    return _try_more_pes(
+        analysis, "rows" if config.rows < config.cols else "cols", "it seldom waits"
+    )
+
+
+def _for_partial_tiles(analysis: "Analysis") -> _Advice:
+    # Every vector uses the first row and the first column, so each shows the other's use.
+    along_k, along_n = analysis.pe_macs[:, 0].mean(), analysis.pe_macs[0].mean()
+    if along_k < along_n:
+        return _try(analysis, "rows", "K does not fill the rows", more=False)
+    return _try(analysis, "cols", "N does not fill the columns", more=False)
+
+
+def _for_stall(analysis: "Analysis", cause: Cause) -> _Advice:
+    match cause:
+        case Cause.WAITING_FOR_LOAD:
+            return _for_transfers(analysis, cause, Engine.LOAD)
+        case Cause.WAITING_FOR_STORE:
+            return _for_transfers(analysis, cause, Engine.STORE)
+        case Cause.WAITING_FOR_COMMANDS:
+            first_fetches = analysis.series.cause[: analysis.runs[0].lead] == cause
+            if 2 * len(analysis.runs) * first_fetches.sum() > analysis.breakdown[cause.key]:
+                return _Advice("latency", "a run's first fetch takes main memory's latency")
+            return _try(analysis, "prefetch_depth", "commands run faster than they are fetched")
+        case Cause.WAITING_FOR_WEIGHTS:
+            return _try_more_pes(
+                analysis, "cols", "M is too small to hide the loading of each tile"
+            )
+        case Cause.WAITING_FOR_HOST:
+            return _try(analysis, "ring_commands", "the ring runs empty between submissions")
+        case Cause.BANK_CONFLICT:
+            return _try(analysis, "scratchpad_banks", "operands share a bank")
+        case Cause.ACCUMULATOR_HAZARD:
+            return _try(analysis, "adder_latency", "few rows of sums take turns", more=False)
+        case Cause.FILL | Cause.DRAIN:
+            return _try(analysis, "rows", "the work is too short for this array", more=False)
+        case Cause.HALTED:
+            return _Advice(None, "no setting helps until the fault is mended")
+        case _:
+            return _Advice(None, "products do not overlap, so remove waits between them")
+
+
+def _for_transfers(analysis: "Analysis", cause: Cause, engine: Engine) -> _Advice:
+    """Advice from what the engine that was waited for did meanwhile."""
+    series, config, is_load = analysis.series, analysis.config, engine == Engine.LOAD
+    waiting = series.cause == cause
+    activity = series.activity[engine][waiting]
+    beats = (series.read_beat if is_load else series.write_beat)[waiting].mean()
+    bursts = (series.read_bursts if is_load else series.write_bursts)[waiting]
+    memory = "scratchpad" if is_load else "accumulator"
+
+    if np.mean(activity == Activity.BANK) > _OFTEN:
+        return _try(analysis, f"{memory}_banks", f"the {memory}'s banks are contended")
+    if beats > _OFTEN:
+        return _try(analysis, "bus_bits", f"the bus carries a beat in {beats:.0%} of those")
+    slow_rescale = not is_load and (config.rescale_lanes or config.cols) < config.cols
+    if slow_rescale and np.mean(activity == Activity.WORKING) > _OFTEN:
+        return _try(analysis, "rescale_lanes", "rescaling is slower than the bus")
+    if np.mean(bursts >= config.max_bursts) > _OFTEN:
+        return _try(analysis, "max_bursts", "too few bursts are in flight to hide the latency")
+    if np.mean(activity >= Activity.WAIT_LOAD) > _OFTEN:
+        return _try(analysis, f"{memory}_kib", "the transfers themselves wait for earlier commands")
+    return _Advice("latency", "the bus is mostly idle, so lower main memory's latency")

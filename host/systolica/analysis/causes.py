@@ -1,0 +1,129 @@
+"""One cause for each cycle, as the array sees it."""
+
+from collections.abc import Mapping
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from systolica_hw.spec.config import Config
+from systolica_hw.spec.isa import Engine
+from systolica_hw.spec.registers import Activity
+from systolica_sim.waveform import Probes
+
+from .array import Phases
+from .commands import Queues
+from .timeline import Stretch
+
+__all__ = ["MEANINGS", "Cause", "causes_of_run"]
+
+
+class Cause(IntEnum):
+    """Where a cycle went. `MEANINGS` explains each."""
+
+    COMPUTING = 0
+    FILL = 1
+    DRAIN = 2
+    WAITING_FOR_LOAD = 3
+    WAITING_FOR_STORE = 4
+    WAITING_FOR_WEIGHTS = 5
+    WAITING_FOR_COMMANDS = 6
+    WAITING_FOR_HOST = 7
+    BANK_CONFLICT = 8
+    ACCUMULATOR_HAZARD = 9
+    PIPELINE = 10
+    HALTED = 11
+
+    @property
+    def key(self) -> str:
+        """Its name in a breakdown."""
+        return self.name.lower()
+
+    @property
+    def label(self) -> str:
+        """Its name in a sentence."""
+        return self.key.replace("_", " ")
+
+
+MEANINGS = {
+    Cause.COMPUTING: "A vector enters the array, or the run's last ones cross it before the drain.",
+    Cause.FILL: "The run's fill, for as long as its first wavefront is crossing the array.",
+    Cause.DRAIN: "The run's drain, once its last wavefront is crossing the array.",
+    Cause.WAITING_FOR_LOAD: "The next product waits for a load, or behind a full queue of loads.",
+    Cause.WAITING_FOR_STORE: "It waits likewise for a store, or only stores remain.",
+    Cause.WAITING_FOR_WEIGHTS: "The next tile's weights are still entering the array.",
+    Cause.WAITING_FOR_COMMANDS: "The next product has not been fetched.",
+    Cause.WAITING_FOR_HOST: "Every command has finished, and the host has yet to send the next.",
+    Cause.BANK_CONFLICT: "Another client holds the scratchpad bank that has the weights.",
+    Cause.ACCUMULATOR_HAZARD: "The next vector's accumulator row is still being updated.",
+    Cause.PIPELINE: "A product enters or leaves the pipeline, or waits for the last to leave.",
+    Cause.HALTED: "A fault has stopped the device.",
+}
+
+_BY_ACTIVITY = {
+    Activity.WORKING: Cause.COMPUTING,
+    Activity.BANK: Cause.BANK_CONFLICT,
+    Activity.WEIGHTS: Cause.WAITING_FOR_WEIGHTS,
+    Activity.HAZARD: Cause.ACCUMULATOR_HAZARD,
+    Activity.WAIT_LOAD: Cause.WAITING_FOR_LOAD,
+    Activity.WAIT_STORE: Cause.WAITING_FOR_STORE,
+}
+
+
+def causes_of_run(
+    probes: Probes, run: Stretch, phases: Phases, queues: Queues
+) -> NDArray[np.uint8]:
+    """The `Cause` of each cycle of a run. Each step below overrides those before it.
+
+    A bubble is charged to whatever kept a vector from entering, even while earlier vectors are
+    still crossing the array. Otherwise stalls shorter than a crossing would never show.
+    """
+    activity = {engine: seen.activity[run.edges] for engine, seen in probes.engines.items()}
+    at_engine = _why_no_vector(activity, queues.blocker[run.place], queues.matrix_queued[run.place])
+    on_the_way = np.full(probes.array_delay, Cause.WAITING_FOR_COMMANDS, np.uint8)
+    if run.first_edge == 0:
+        # The trace starts in mid-run, so only the first PE tells what was on its way.
+        entering = probes.macs[0].at(np.arange(probes.array_delay)) & 1
+        on_the_way[:] = np.where(entering, Cause.COMPUTING, at_engine[0])
+    causes = np.concatenate([on_the_way, at_engine])[: run.cycles]
+
+    if phases.span:
+        first, stop = phases.lead, phases.lead + phases.span
+        crossing = _crossing_cycles(probes.config)
+        if run.ending != "cut":
+            entries = np.flatnonzero(causes[:stop] == Cause.COMPUTING)
+            causes[entries.max(initial=first) : stop] = Cause.COMPUTING
+            causes[stop - min(phases.drain, crossing) : stop] = Cause.DRAIN
+        if run.first_edge > 0:
+            causes[first : first + min(phases.fill, crossing)] = Cause.FILL
+    causes[~probes.busy[run.edges]] = Cause.WAITING_FOR_HOST
+    causes[probes.fault[run.edges] != 0] = Cause.HALTED
+    return causes
+
+
+def _why_no_vector(
+    activity: Mapping[Engine, NDArray[np.uint8]],
+    blocker: NDArray[np.int8],
+    queued: NDArray[np.bool_],
+) -> NDArray[np.uint8]:
+    """The cause of each cycle at the matrix engine, which is ahead of the array."""
+    matrix = activity[Engine.MATRIX]
+    causes = np.full(len(matrix), Cause.PIPELINE, np.uint8)
+    for state, cause in _BY_ACTIVITY.items():
+        causes[matrix == state] = cause
+
+    # An engine with an empty queue cannot tell why. Before its last command, dispatch can.
+    more_to_come = np.arange(len(matrix)) < np.flatnonzero(queued).max(initial=0)
+    starved = (matrix == Activity.IDLE) | (matrix == Activity.PIPELINE) & ~queued & more_to_come
+    causes[starved] = Cause.WAITING_FOR_COMMANDS
+    others = {Engine.LOAD: Cause.WAITING_FOR_LOAD, Engine.STORE: Cause.WAITING_FOR_STORE}
+    for engine, cause in others.items():
+        # After the last, the run goes on for the sake of whichever engine is not itself waiting.
+        remains = (activity[engine] != Activity.IDLE) & (activity[engine] < Activity.WAIT_LOAD)
+        causes[starved & np.where(more_to_come, blocker == engine, remains)] = cause
+    return causes
+
+
+def _crossing_cycles(config: Config) -> int:
+    """From a vector's MAC in the first PE to its MAC in the last."""
+    return (config.rows - 1) * config.adder_latency + config.cols - 1

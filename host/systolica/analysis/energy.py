@@ -1,0 +1,81 @@
+"""An estimate of energy: measured counts, times a table of costs."""
+
+import math
+import tomllib
+from dataclasses import asdict, dataclass, fields
+from os import PathLike
+from pathlib import Path
+from typing import Self
+
+from systolica_hw.spec.config import Config
+from systolica_hw.spec.errors import InputError
+
+__all__ = ["Energy", "EnergyTable"]
+
+_OPERATIONS_PER_MAC = 2
+_WORD_BYTES = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class EnergyTable:
+    """Costs in picojoules. A MAC is two operations."""
+
+    integer_operation_pj: float = 1.0
+    float_operation_pj: float = 20.0
+    sram_64_bits_pj: float = 26.0
+    dram_64_bits_pj: float = 1200.0
+
+    def __post_init__(self) -> None:
+        for key, cost in asdict(self).items():
+            is_number = isinstance(cost, int | float) and not isinstance(cost, bool)
+            if not (is_number and 0 <= cost < math.inf):
+                raise InputError(f"{key} = {cost!r} is not allowed: it must be a number, 0 or more")
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        """Read a TOML file that has any of these keys at its top level."""
+        try:
+            costs = tomllib.loads(Path(path).read_text("utf-8"))
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror}") from error
+        except ValueError as error:
+            raise InputError(f"{path} is not TOML: {error}") from error
+        keys = [field.name for field in fields(cls)]
+        if unknown := [key for key in costs if key not in keys]:
+            raise InputError(f"{path} has the unknown key {unknown[0]!r}: use {', '.join(keys)}")
+        return cls(**costs)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Energy:
+    """An estimate, in picojoules. It leaves out clocks, leakage, control and PEs that idle."""
+
+    total_pj: float
+    arithmetic_pj: float
+    sram_pj: float
+    dram_pj: float
+    operations: int
+    sram_bytes: int
+    dram_bytes: int
+    table: EnergyTable
+
+    @classmethod
+    def of(
+        cls, table: EnergyTable, config: Config, *, macs: int, sram_bytes: int, dram_bytes: int
+    ) -> Self:
+        """Price the measured counts."""
+        is_integer = config.dtype.startswith("int")
+        operations = _OPERATIONS_PER_MAC * macs
+        each = table.integer_operation_pj if is_integer else table.float_operation_pj
+        sram = sram_bytes / _WORD_BYTES * table.sram_64_bits_pj
+        dram = dram_bytes / _WORD_BYTES * table.dram_64_bits_pj
+        return cls(
+            total_pj=operations * each + sram + dram,
+            arithmetic_pj=operations * each,
+            sram_pj=sram,
+            dram_pj=dram,
+            operations=operations,
+            sram_bytes=sram_bytes,
+            dram_bytes=dram_bytes,
+            table=table,
+        )

@@ -1,0 +1,71 @@
+"""How each engine spent its time, and how the engines overlapped."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from systolica_hw.spec.isa import ENGINES, Engine
+from systolica_hw.spec.registers import Activity
+
+from .timeline import Timeline
+
+__all__ = ["EngineUse", "Overlap"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class EngineUse:
+    """One engine's cycles. `busy` and `stall` are what its two hardware counters count."""
+
+    busy: int
+    stall: int
+    idle: int
+    stalls: Mapping[str, int]
+    """`stall`, by the name of the `Activity` in lower case."""
+    bubble_ratio: float
+    """The share without work of the cycles from its first work in a run to its last."""
+    commands: int
+
+    @classmethod
+    def of(cls, activity: NDArray[np.uint8], timeline: Timeline, commands: int) -> Self:
+        """Count them from the engine's `Activity` in each cycle."""
+        tally = np.bincount(activity, minlength=max(Activity) + 1)
+        stalls = {state.name.lower(): int(tally[state]) for state in Activity}
+        busy, idle = stalls.pop("working"), stalls.pop("idle")
+        working = (np.flatnonzero(activity[run.place] == Activity.WORKING) for run in timeline.runs)
+        extent = sum(int(cycles[-1] - cycles[0]) + 1 for cycles in working if cycles.size)
+        return cls(
+            busy=busy,
+            stall=sum(stalls.values()),
+            idle=idle,
+            stalls={name: cycles for name, cycles in stalls.items() if cycles},
+            bubble_ratio=1 - busy / extent if extent else 0.0,
+            commands=commands,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Overlap:
+    """Which engines work in the same cycle."""
+
+    cycles: Mapping[str, int]
+    """By the exact set at work, as in `"load+matrix"`, or `"none"`."""
+    ratio: float
+    """Of the cycles in which any engine works, the share in which several do."""
+
+    @classmethod
+    def of(cls, activity: Mapping[Engine, NDArray[np.uint8]]) -> Self:
+        """Count them from each engine's `Activity` in each cycle."""
+        working = [activity[engine] == Activity.WORKING for engine in ENGINES]
+        sets = np.packbits(working, axis=0, bitorder="little")[0]
+        tally = np.bincount(sets, minlength=1 << len(ENGINES)).tolist()
+        cycles = {_name(members): count for members, count in enumerate(tally)}
+        several = sum(count for members, count in enumerate(tally) if members.bit_count() > 1)
+        return cls(cycles=cycles, ratio=several / max(sum(tally[1:]), 1))
+
+
+def _name(members: int) -> str:
+    names = [engine.name.lower() for bit, engine in enumerate(ENGINES) if members >> bit & 1]
+    return "+".join(names) or "none"

@@ -1,0 +1,116 @@
+"""From a waveform to an `Analysis`."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from os import PathLike
+
+import numpy as np
+
+from systolica_hw.spec.errors import InputError
+from systolica_sim.waveform import Probes, read_probes
+
+from .array import Phases, active_pes, macs_by_pe
+from .causes import causes_of_run
+from .commands import follow_commands
+from .critical_path import critical_path
+from .energy import Energy, EnergyTable
+from .engines import EngineUse, Overlap
+from .result import Analysis, RunSummary, Series
+from .timeline import Stretch, Timeline
+from .traffic import Channel, Roofline
+
+__all__ = ["analyze"]
+
+
+def analyze(
+    trace: str | PathLike[str],
+    *,
+    scope: str | None = None,
+    run: int | None = None,
+    energy: EnergyTable | str | PathLike[str] | None = None,
+) -> Analysis:
+    """Explain the cycles of a VCD or FST waveform, from that file alone.
+
+    `scope` chooses among several accelerators, by the end of its dotted path. `run` chooses one of
+    the runs that clears of the counters separate, from 0. `energy` is a table of costs, or its
+    TOML file. A trace that cannot be used raises `TraceError`; one that is only incomplete has
+    `complete` false, and `warnings` that say why.
+    """
+    if not isinstance(trace, str | PathLike):
+        raise InputError(f"trace must be a path, not {type(trace).__name__}")
+    if not isinstance(energy, EnergyTable):
+        energy = EnergyTable() if energy is None else EnergyTable.load(energy)
+    probes = read_probes(trace, scope)
+    config, timeline = probes.config, Timeline(probes, run)
+
+    active = active_pes(probes, timeline)
+    phases = {each: Phases.of(active[each.place]) for each in timeline.runs}
+    commands, queues = follow_commands(probes, timeline)
+    series = Series(
+        active=active,
+        cause=np.concatenate([causes_of_run(probes, *each, queues) for each in phases.items()]),
+        activity={engine: timeline.of(seen.activity) for engine, seen in probes.engines.items()},
+        read_beat=timeline.of(probes.read_beat),
+        write_beat=timeline.of(probes.write_beat),
+        read_bursts=timeline.of(probes.read_bursts),
+        write_bursts=timeline.of(probes.write_bursts),
+    )
+
+    macs, cycles = int(active.sum()), timeline.cycles
+    read = Channel.of(int(series.read_beat.sum()), cycles, config)
+    write = Channel.of(int(series.write_beat.sum()), cycles, config)
+    sram_bytes, dram_bytes = int(timeline.of(probes.sram_bytes).sum()), read.bytes + write.bytes
+    return Analysis(
+        path=probes.path,
+        scope=probes.scope,
+        config=config,
+        clock_period_ns=probes.period_seconds and round(probes.period_seconds * 1e9, 9),
+        complete=not probes.shortfalls,
+        warnings=(*probes.shortfalls, *_mishaps(timeline)),
+        runs=tuple(_summary(probes, series, *each) for each in phases.items()),
+        cycles=cycles,
+        macs=macs,
+        span=sum(each.span for each in phases.values()),
+        fill=sum(each.fill for each in phases.values()),
+        drain=sum(each.drain for each in phases.values()),
+        engines={
+            engine.name.lower(): EngineUse.of(
+                activity, timeline, commands=int(timeline.of(probes.engines[engine].finished).sum())
+            )
+            for engine, activity in series.activity.items()
+        },
+        overlap=Overlap.of(series.activity),
+        read=read,
+        write=write,
+        roofline=Roofline.of(macs, cycles, read, write, config),
+        energy=Energy.of(energy, config, macs=macs, sram_bytes=sram_bytes, dram_bytes=dram_bytes),
+        series=series,
+        pe_macs=macs_by_pe(probes, timeline),
+        commands=commands,
+        critical_path=critical_path(timeline, commands, queues, series.activity),
+        probes=probes,
+        timeline=timeline,
+    )
+
+
+def _summary(probes: Probes, series: Series, run: Stretch, phases: Phases) -> RunSummary:
+    config, macs = probes.config, int(series.active[run.place].sum())
+    return RunSummary(
+        number=run.number,
+        start=run.start,
+        trace_cycle=run.first_edge - int(np.count_nonzero(probes.reset[: run.first_edge])),
+        cycles=run.cycles,
+        macs=macs,
+        utilization=macs / (config.rows * config.cols * config.cores * run.cycles),
+        ending=run.ending,
+        fault=run.fault,
+        **asdict(phases),
+    )
+
+
+def _mishaps(timeline: Timeline) -> Iterator[str]:
+    for run in timeline.runs:
+        if run.fault:
+            yield f"Run {run.number} met the fault {run.fault}."
+        elif run.ending == "reset":
+            yield f"Run {run.number} was reset before its commands had finished."

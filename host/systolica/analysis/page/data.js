@@ -1,0 +1,42 @@
+// The data that `payload.py` packs, and the look that every chart shares.
+
+const element = (id) => document.getElementById(id);
+const data = JSON.parse(element("data").textContent);
+
+async function unpack(text) {
+  const bytes = Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
+  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
+  return new Response(stream).arrayBuffer();
+}
+
+// Element i of each series is cycle i × data.stride.
+const series = {};
+for (const [name, text] of Object.entries(data.series)) {
+  series[name] = new (name === "active" ? Uint16Array : Uint8Array)(await unpack(text));
+}
+const commands = JSON.parse(new TextDecoder().decode(await unpack(data.commands)));
+
+// A hue means one thing throughout: what is working, or what is being waited for.
+const INK = "#1f2933", BLUE = "#2b6cb0", ORANGE = "#e8923a", PURPLE = "#9467bd", EMPTY = "#f1f4f7";
+const COLORS = {
+  computing: BLUE, working: BLUE, fill: "#4caf82", drain: "#d9c23c",
+  waiting_for_load: ORANGE, wait_load: ORANGE, waiting_for_store: PURPLE, wait_store: PURPLE,
+  wait_matrix: "#a9cbea", waiting_for_weights: "#e58fb8", weights: "#e58fb8",
+  waiting_for_commands: "#6b7785", waiting_for_host: "#9c7355", bus: "#5cc2c7",
+  bank_conflict: "#d64545", bank: "#d64545", accumulator_hazard: "#8c2f39", hazard: "#8c2f39",
+  pipeline: "#c3cad3", halted: INK, idle: EMPTY,
+};
+
+const OPTIONS = { responsive: true, displayModeBar: false, showTips: false, doubleClick: "reset" };
+const layout = (settings) => ({
+  font: { family: "system-ui, sans-serif", size: 12, color: INK },
+  hoverlabel: { bgcolor: "white", bordercolor: "#9aa5b1", font: { color: INK }, align: "left" },
+  showlegend: false,
+  ...settings,
+});
+
+const count = new Intl.NumberFormat("en-US").format;
+const percent = (share) => `${(100 * share).toFixed(1)}%`;
+const words = (key) => key.replaceAll("_", " ");
+const wrap = (text) => text.replace(/(.{1,60})(?: |$)/g, "$1<br>").replace(/<br>$/, "");
+const range = (length) => Array.from({ length }, (_, index) => index);

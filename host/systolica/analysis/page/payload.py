@@ -1,0 +1,91 @@
+"""What the page's script draws from: numbers, and text of our own. No name of the user's."""
+
+import base64
+import json
+import zlib
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from systolica_hw.spec.isa import ENGINES
+from systolica_hw.spec.registers import Activity
+
+from ..array import packed_frames
+from ..causes import MEANINGS, Cause
+from ..result import Analysis
+
+__all__ = ["payload"]
+
+# With Plotly's 5 MB, these keep a page under 15 MB and a browser's arrays small.
+_UNPACKED_BYTES = 48_000_000
+_PACKED_BYTES = 6_000_000
+_COMMANDS = 20_000
+
+
+def payload(analysis: Analysis) -> dict[str, Any]:
+    """The page's data. The series hold every `stride`-th cycle, which is all unless too many."""
+    stride, series = _series(analysis)
+    shown = _shown_commands(analysis)
+    return {
+        "cycles": analysis.cycles,
+        "rows": analysis.config.rows,
+        "cols": analysis.config.cols,
+        "stride": stride,
+        "series": series,
+        "commands": _packed(json.dumps(_commands(analysis, shown)).encode()),
+        "commandsShown": len(shown),
+        "engines": {engine.name.lower(): engine.value for engine in ENGINES},
+        "activities": {state.value: [state.name.lower(), state.doc] for state in Activity},
+        "causes": [[cause.key, MEANINGS[cause]] for cause in Cause],
+        "breakdown": analysis.breakdown,
+        "runs": [asdict(run) for run in analysis.runs],
+        "peMacs": analysis.pe_macs.tolist(),
+        "roofline": asdict(analysis.roofline),
+    }
+
+
+def _series(analysis: Analysis) -> tuple[int, dict[str, str]]:
+    config, series = analysis.config, analysis.series
+    arrays: dict[str, NDArray[Any]] = {
+        "active": series.active.astype("<u2"),
+        "cause": series.cause,
+        **{engine.name.lower(): states for engine, states in series.activity.items()},
+    }
+    cycle_bytes = config.rows * -(-config.cols // 8) + sum(a.itemsize for a in arrays.values())
+    # An odd stride does not keep step with tiles, whose lengths are mostly powers of two.
+    stride = -(-analysis.cycles * cycle_bytes // _UNPACKED_BYTES) | 1
+    while True:
+        frames = packed_frames(analysis.probes, analysis.timeline.edges[::stride])
+        packed = {name: _packed(array[::stride].tobytes()) for name, array in arrays.items()}
+        packed["frames"] = _packed(frames.tobytes())
+        size = sum(map(len, packed.values()))
+        if size <= _PACKED_BYTES:
+            return stride, packed
+        stride = stride * -(-size // _PACKED_BYTES) | 1
+
+
+def _shown_commands(analysis: Analysis) -> NDArray[np.intp]:
+    """All the commands, or else the longest."""
+    commands = analysis.commands
+    return np.sort(np.argsort(commands.oldest - commands.finish, kind="stable")[:_COMMANDS])
+
+
+def _commands(analysis: Analysis, shown: NDArray[np.intp]) -> list[dict[str, Any]]:
+    commands = analysis.commands
+    critical = {step.command for step in analysis.critical_path.steps}
+    columns = "engine", "dispatch", "start", "oldest", "finish", "finished"
+    return [
+        {
+            "number": index,
+            "text": commands.text(index),
+            "critical": index in critical,
+            **{name: getattr(commands, name)[index].item() for name in columns},
+        }
+        for index in shown.tolist()
+    ]
+
+
+def _packed(data: bytes) -> str:
+    return base64.b64encode(zlib.compress(data)).decode()

@@ -1,0 +1,98 @@
+"""An analysis in Chrome's JSON trace format, which Perfetto opens. A microsecond is a cycle."""
+
+import json
+from collections.abc import Iterator, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from systolica_hw.spec.isa import ENGINES, Engine
+from systolica_hw.spec.registers import Activity
+from systolica_sim.files import replacing
+
+from .causes import Cause
+from .result import Analysis
+
+__all__ = ["write_perfetto"]
+
+Event = dict[str, Any]
+_PROCESS = 1
+
+
+def write_perfetto(analysis: Analysis, path: str | PathLike[str]) -> None:
+    """Write tracks for the runs, causes, critical path, commands, engines and active PEs."""
+    with replacing(Path(path)) as file:
+        # One event at a time, since a long trace has millions.
+        for index, event in enumerate(_events(analysis)):
+            file.write(b",\n" if index else b'{"traceEvents":[\n')
+            file.write(json.dumps(event, separators=(",", ":")).encode())
+        file.write(b"\n]}\n")
+
+
+def _events(analysis: Analysis) -> Iterator[Event]:
+    series = analysis.series
+    states = {state.value: state.name.lower() for state in Activity if state != Activity.IDLE}
+    tracks = {
+        "runs": (_slice(f"run {run.number}", run.start, run.cycles) for run in analysis.runs),
+        "cause": _stretches(series.cause, {cause.value: cause.label for cause in Cause}),
+        "critical path": _critical_path(analysis),
+    }
+    for engine in ENGINES:
+        tracks[f"{engine.name.lower()} commands"] = _commands(analysis, engine)
+        tracks[f"{engine.name.lower()} activity"] = _stretches(series.activity[engine], states)
+
+    title = f"{analysis.scope} (1 µs = 1 cycle{'' if analysis.complete else '; incomplete trace'})"
+    yield {"ph": "M", "pid": _PROCESS, "name": "process_name", "args": {"name": title}}
+    for number, (name, events) in enumerate(tracks.items(), _PROCESS + 1):
+        track = {"pid": _PROCESS, "tid": number}
+        yield {"ph": "M", **track, "name": "thread_name", "args": {"name": name}}
+        yield from (event | track for event in events)
+    for start, _, count in _changes(np.append(series.active, 0)):
+        yield {"ph": "C", "pid": _PROCESS, "name": "active", "ts": start, "args": {"PEs": count}}
+
+
+def _slice(name: str, start: int, cycles: int, **details: object) -> Event:
+    event: Event = {"ph": "X", "name": name, "ts": start, "dur": cycles}
+    return event | {"args": details} if details else event
+
+
+def _changes(values: NDArray[Any]) -> Iterator[tuple[int, int, int]]:
+    """The start, length and value of each stretch of equal values."""
+    starts = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
+    lengths = np.diff(starts, append=len(values))
+    return zip(starts.tolist(), lengths.tolist(), values[starts].tolist(), strict=True)
+
+
+def _stretches(values: NDArray[np.uint8], names: Mapping[int, str]) -> Iterator[Event]:
+    for start, cycles, value in _changes(values):
+        if value in names:
+            yield _slice(names[value], start, cycles)
+
+
+def _critical_path(analysis: Analysis) -> Iterator[Event]:
+    for step in analysis.critical_path.steps:
+        if step.command is None:
+            yield _slice("fetch", step.start, step.cycles)
+        else:
+            engine = Engine(analysis.commands.engine[step.command])
+            yield _slice(engine.name.lower(), step.start, step.cycles, number=step.command)
+
+
+def _commands(analysis: Analysis, engine: Engine) -> Iterator[Event]:
+    # Slices on a track must not overlap, so each starts once its command is the oldest.
+    commands = analysis.commands
+    for index in np.flatnonzero(commands.engine == engine).tolist():
+        text, oldest = commands.text(index), int(commands.oldest[index])
+        yield _slice(
+            text.partition(" ")[0],
+            oldest,
+            int(commands.finish[index]) + 1 - oldest,
+            number=index,
+            command=text,
+            dispatched=int(commands.dispatch[index]),
+            started=int(commands.start[index]),
+            finished=bool(commands.finished[index]),
+        )

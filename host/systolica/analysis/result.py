@@ -1,0 +1,187 @@
+"""What an analysis holds."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from systolica_hw.spec.config import Config
+from systolica_hw.spec.isa import Engine
+from systolica_sim.waveform import Probes
+
+from .array import packed_frames
+from .bottleneck import Bottleneck, find_bottleneck
+from .causes import Cause
+from .commands import Commands
+from .critical_path import CriticalPath
+from .energy import Energy
+from .engines import EngineUse, Overlap
+from .timeline import Ending, Timeline
+from .traffic import Channel, Roofline
+
+__all__ = ["Analysis", "RunSummary", "Series"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSummary:
+    """One run, which is one operator when the runtime drives the device."""
+
+    number: int
+    start: int
+    """Its first cycle, as an index into the arrays of `Series`."""
+    trace_cycle: int
+    """The same, counted from the trace's first clock edge out of reset, as a window is."""
+    cycles: int
+    macs: int
+    utilization: float
+    lead: int
+    """Cycles before its first useful MAC."""
+    span: int
+    fill: int
+    drain: int
+    peak: int
+    """The most PEs that work at once."""
+    ending: Ending
+    fault: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Series:
+    """Arrays with an element for each of the analysis's cycles."""
+
+    active: NDArray[np.uint16]
+    """PEs that do a useful MAC."""
+    cause: NDArray[np.uint8]
+    """Values of `Cause`."""
+    activity: Mapping[Engine, NDArray[np.uint8]]
+    """Values of `Activity`."""
+    read_beat: NDArray[np.bool_]
+    write_beat: NDArray[np.bool_]
+    read_bursts: NDArray[np.int32]
+    """In flight."""
+    write_bursts: NDArray[np.int32]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Analysis:
+    """Where the cycles of a trace went. With several runs, each count is the sum of theirs."""
+
+    path: Path
+    scope: str
+    config: Config
+    clock_period_ns: float | None
+    complete: bool
+    """False if the trace lacks a part, so that the figures cover only what it holds."""
+    warnings: tuple[str, ...]
+
+    runs: tuple[RunSummary, ...]
+    cycles: int
+    """As the `CYCLES` counter counts them."""
+    macs: int
+    span: int
+    """From the first cycle with a useful MAC to the last, inclusive."""
+    fill: int
+    """Cycles of the span before activity first reaches its peak."""
+    drain: int
+    """Cycles of the span after it last does."""
+    engines: Mapping[str, EngineUse]
+    overlap: Overlap
+    read: Channel
+    write: Channel
+    roofline: Roofline
+    energy: Energy
+    """An estimate."""
+
+    series: Series
+    pe_macs: NDArray[np.int64]
+    """Each PE's useful MACs, by row and column."""
+    commands: Commands
+    critical_path: CriticalPath
+
+    probes: Probes
+    """The decoded trace, idle cycles included."""
+    timeline: Timeline
+    """Which of its cycles were measured."""
+
+    def __repr__(self) -> str:
+        return f"<Analysis of {self.path}: {self.cycles:,} cycles, {self.utilization:.1%} utilized>"
+
+    @property
+    def utilization(self) -> float:
+        """Useful MACs ÷ (PEs × `cycles`)."""
+        return self.macs / (self.roofline.peak * self.cycles)
+
+    @property
+    def span_utilization(self) -> float:
+        """Useful MACs ÷ (PEs × `span`), or 0 without any."""
+        return self.macs / (self.roofline.peak * max(self.span, 1))
+
+    @cached_property
+    def breakdown(self) -> dict[str, int]:
+        """Cycles by the `key` of their `Cause`. They sum to `cycles`."""
+        tally = np.bincount(self.series.cause, minlength=len(Cause))
+        return {cause.key: int(tally[cause]) for cause in Cause}
+
+    @cached_property
+    def bottleneck(self) -> Bottleneck:
+        """What costs most, and the setting most likely to help."""
+        return find_bottleneck(self)
+
+    def pe_activity(self, cycles: slice = slice(None)) -> NDArray[np.bool_]:
+        """Whether each PE does a useful MAC, by cycle, row and column."""
+        frames = packed_frames(self.probes, self.timeline.edges[cycles])
+        bits = np.unpackbits(frames, axis=2, count=self.config.cols, bitorder="little")
+        return bits.view(np.bool_)
+
+    def as_dict(self) -> dict[str, Any]:
+        """Everything but the arrays, as `systolica analyze --json` prints it."""
+        path = self.critical_path
+        return {
+            "trace": str(self.path),
+            "scope": self.scope,
+            "complete": self.complete,
+            "warnings": list(self.warnings),
+            "cycles": self.cycles,
+            "macs": self.macs,
+            "utilization": self.utilization,
+            "span": self.span,
+            "span_utilization": self.span_utilization,
+            "fill": self.fill,
+            "drain": self.drain,
+            "breakdown": self.breakdown,
+            "bottleneck": asdict(self.bottleneck),
+            "engines": {name: asdict(use) for name, use in self.engines.items()},
+            "overlap": asdict(self.overlap),
+            "bytes_read": self.read.bytes,
+            "bytes_written": self.write.bytes,
+            "bus": {"read": asdict(self.read), "write": asdict(self.write)},
+            "roofline": asdict(self.roofline),
+            "energy_estimate": asdict(self.energy),
+            "clock_period_ns": self.clock_period_ns,
+            "config": self.config.model_dump(),
+            "runs": [asdict(run) for run in self.runs],
+            "critical_path": {
+                "cycles": dict(path.cycles),
+                "steps": [
+                    {"command": step.command, "start": step.start, "cycles": step.cycles}
+                    for step in path.steps
+                ],
+            },
+        }
+
+    def write_html(self, path: str | PathLike[str]) -> None:
+        """Write one page of pictures, which needs no network."""
+        from .page import write_page
+
+        write_page(self, path)
+
+    def write_perfetto(self, path: str | PathLike[str]) -> None:
+        """Write a trace for Perfetto, in which a microsecond stands for a cycle."""
+        from .perfetto import write_perfetto
+
+        write_perfetto(self, path)

@@ -1,0 +1,35 @@
+"""Parts of an analysis in words, as both the terminal and the page give them."""
+
+from .result import Analysis
+
+__all__ = ["energy_text", "overlap_text", "path_text"]
+
+
+def overlap_text(analysis: Analysis) -> str:
+    """How often engines work together."""
+    overlap = analysis.overlap
+    together = [f"{name} {n:,}" for name, n in overlap.cycles.items() if "+" in name and n]
+    detail = f" ({', '.join(together)})" if together else ""
+    return f"{overlap.ratio:.1%} of working cycles{detail}"
+
+
+def path_text(analysis: Analysis) -> str:
+    """What the critical path is made of, the largest part first."""
+    parts = sorted(analysis.critical_path.cycles.items(), key=lambda part: -part[1])
+    return ", ".join(f"{name} {cycles / analysis.cycles:.1%}" for name, cycles in parts if cycles)
+
+
+def energy_text(analysis: Analysis) -> str:
+    """The estimate and its parts."""
+    energy = analysis.energy
+    return (
+        f"{_joules(energy.total_pj)}: arithmetic {_joules(energy.arithmetic_pj)}, "
+        f"SRAM {_joules(energy.sram_pj)}, DRAM {_joules(energy.dram_pj)}"
+    )
+
+
+def _joules(picojoules: float) -> str:
+    for unit, scale in ("J", 1e12), ("mJ", 1e9), ("µJ", 1e6), ("nJ", 1e3):
+        if picojoules >= scale:
+            return f"{picojoules / scale:,.1f} {unit}"
+    return f"{picojoules:.1f} pJ"

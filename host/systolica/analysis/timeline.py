@@ -1,0 +1,104 @@
+"""The measured cycles of a trace: its runs, laid end to end."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from systolica_hw.spec.errors import InputError
+from systolica_hw.spec.isa import Engine
+from systolica_hw.spec.registers import FAULT_ENGINE_SHIFT, Fault
+from systolica_sim.waveform import Probes, TraceError
+
+__all__ = ["Ending", "Stretch", "Timeline"]
+
+Ending = Literal["finished", "fault", "reset", "cut"]
+"""How a run ended: in order, by a fault, by a reset that dropped commands, or with the trace."""
+
+_Element = TypeVar("_Element", bound=np.generic)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stretch:
+    """One run: what the `CYCLES` counter counts between two clears, first busy cycle to last."""
+
+    number: int
+    """Among the runs of the trace, from 0."""
+    start: int
+    """On the timeline."""
+    cycles: int
+    first_edge: int
+    """Where it starts in the arrays of `Probes`."""
+    ending: Ending
+    fault: str | None
+    """The first fault, in words."""
+
+    @property
+    def place(self) -> slice:
+        """Its part of an array over the timeline."""
+        return slice(self.start, self.start + self.cycles)
+
+    @property
+    def edges(self) -> slice:
+        """Its part of an array of `Probes`."""
+        return slice(self.first_edge, self.first_edge + self.cycles)
+
+
+class Timeline:
+    """Every run of a trace, or only the one numbered `run`, with the idle time between left out."""
+
+    def __init__(self, probes: Probes, run: int | None = None) -> None:
+        extents = list(enumerate(_extents(probes)))
+        if not extents:
+            lack = "".join(f" ({each[0].lower()}{each[1:-1]})" for each in probes.shortfalls)
+            raise TraceError.unusable(probes.path, f"holds no cycle in which a command ran{lack}")
+        if run is not None:
+            if not 0 <= run < len(extents):
+                raise InputError(f"{probes.path} has no run {run}: choose 0 to {len(extents) - 1}")
+            extents = [extents[run]]
+        self.cycles = 0
+        self.runs: list[Stretch] = []
+        for number, edges in extents:
+            fault = _first_fault(probes.fault[edges])
+            self.runs.append(
+                Stretch(
+                    number=number,
+                    start=self.cycles,
+                    cycles=edges.stop - edges.start,
+                    first_edge=edges.start,
+                    ending="fault" if fault else _ending(probes, edges),
+                    fault=fault,
+                )
+            )
+            self.cycles += edges.stop - edges.start
+        self.edges = np.concatenate([np.arange(edges.start, edges.stop) for _, edges in extents])
+        """For each cycle, its place in the arrays of `Probes`."""
+
+    def of(self, probe: NDArray[_Element]) -> NDArray[_Element]:
+        """The measured cycles of an array of `Probes`."""
+        return np.concatenate([probe[run.edges] for run in self.runs])
+
+
+def _extents(probes: Probes) -> list[slice]:
+    busy = np.flatnonzero(probes.busy)
+    clears = np.flatnonzero(probes.clear_counters | probes.reset)
+    bounds = np.unique([0, *np.searchsorted(busy, clears), len(busy)])
+    return [slice(int(busy[low]), int(busy[high - 1]) + 1) for low, high in pairwise(bounds)]
+
+
+def _ending(probes: Probes, edges: slice) -> Ending:
+    if edges.stop == probes.cycles:
+        return "cut"
+    dropped = (probes.soft_reset[edges] & probes.busy[edges]).any() or probes.reset[edges.stop]
+    return "reset" if dropped else "finished"
+
+
+def _first_fault(register: NDArray[Any]) -> str | None:
+    if not register.any():
+        return None
+    engine, code = divmod(int(register[np.argmax(register != 0)]), 1 << FAULT_ENGINE_SHIFT)
+    name = {fault.value: fault.name for fault in Fault}.get(code, str(code))
+    engines = {each + 1: f"{each.name.lower()} engine" for each in Engine}
+    return f"{name} in the {engines.get(engine, 'decoder')}"

@@ -1,0 +1,161 @@
+"""`systolica analyze`."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.table import Table
+from rich.text import Text
+
+import systolica as sy
+from systolica_sim import progress
+from systolica_sim.files import check_writable
+
+from .options import JsonOption
+from .output import (
+    console,
+    describe_config,
+    format_bytes,
+    print_fields,
+    print_json,
+    print_warning,
+)
+
+if TYPE_CHECKING:
+    from ..analysis import Analysis
+    from ..analysis.traffic import Channel
+
+__all__ = ["analyze"]
+
+_BAR_WIDTH = 30
+
+
+def analyze(
+    trace: Annotated[
+        Path,
+        typer.Argument(
+            metavar="TRACE",
+            readable=False,
+            help="A VCD or FST file, from run --trace or from your own testbench.",
+        ),
+    ],
+    html: Annotated[
+        Path | None,
+        typer.Option("--html", metavar="FILE", help="Write a page of pictures that works offline."),
+    ] = None,
+    perfetto: Annotated[
+        Path | None,
+        typer.Option("--perfetto", metavar="FILE", help="Write a JSON trace for Perfetto."),
+    ] = None,
+    scope: Annotated[
+        str | None,
+        typer.Option(
+            "--scope", metavar="PATH", help="Which accelerator, such as tb.soc.npu0, if several."
+        ),
+    ] = None,
+    run: Annotated[
+        int | None,
+        typer.Option("--run", metavar="N", help="Only this one of several operators, from 0."),
+    ] = None,
+    energy: Annotated[
+        Path | None,
+        typer.Option("--energy", metavar="FILE", help="A TOML table of costs for the estimate."),
+    ] = None,
+    json: JsonOption = False,
+) -> None:
+    """Explain where every cycle of a waveform went."""
+    _check_outputs([path for path in (html, perfetto) if path], inputs=[trace, energy])
+    analysis = sy.analyze(trace, scope=scope, run=run, energy=energy)
+    with progress.task("Writing the reports"):
+        if html:
+            analysis.write_html(html)
+        if perfetto:
+            analysis.write_perfetto(perfetto)
+
+    if json:
+        print_json(analysis.as_dict())
+    else:
+        _print_report(analysis, {"Page": html, "Perfetto": perfetto})
+    for warning in analysis.warnings:
+        print_warning(warning)
+
+
+def _check_outputs(outputs: list[Path], inputs: list[Path | None]) -> None:
+    taken = {os.path.realpath(path) for path in inputs if path}
+    for path in outputs:
+        check_writable(path)
+        if os.path.realpath(path) in taken:
+            raise sy.InputError(f"cannot write {path}: this command already uses that file")
+        taken.add(os.path.realpath(path))
+
+
+def _print_report(analysis: "Analysis", written: dict[str, Path | None]) -> None:
+    from ..analysis.summary import energy_text, overlap_text, path_text
+
+    a, out, roofline = analysis, console(), analysis.roofline
+    name = Text(f"{a.path}, scope {a.scope}")
+    if not a.complete:
+        name.append(" (incomplete: the figures cover only what it holds)", "bold yellow")
+    print_fields(
+        {
+            "Trace": name,
+            "Accelerator": describe_config(a.config),
+            "Cycles": f"{a.cycles:,}" + (f" in {len(a.runs):,} runs" if len(a.runs) > 1 else ""),
+            "Useful MACs": f"{a.macs:,}",
+            "Span": f"{a.span:,} (fill {a.fill:,}, drain {a.drain:,})",
+            "Utilization": f"{a.utilization:.1%} end to end, "
+            f"{a.span_utilization:.1%} over the span",
+        }
+    )
+    for table in _breakdown_table(a), _engine_table(a):
+        out.print()
+        out.print(table)
+    out.print()
+    print_fields(
+        {
+            "Overlap": overlap_text(a),
+            "Critical path": path_text(a),
+            "Read": _describe_channel(a.read),
+            "Written": _describe_channel(a.write),
+            "Roofline": f"{roofline.achieved:,.1f} of {roofline.attainable:,.1f} MACs a cycle at "
+            f"{roofline.intensity:,.1f} a byte, under the {roofline.bound} roof",
+            "Energy estimate": energy_text(a),
+            **{label: str(path) for label, path in written.items() if path},
+        }
+    )
+    out.print()
+    out.print(a.bottleneck.sentence)
+
+
+def _table(first: str, *numbers: str) -> Table:
+    table = Table(first, box=None, pad_edge=False)
+    for heading in numbers:
+        table.add_column(heading, justify="right")
+    return table
+
+
+def _breakdown_table(analysis: "Analysis") -> Table:
+    table = _table("Cause", "Cycles", "Share")
+    table.add_column(style="blue")
+    block = "#" if console().options.ascii_only else "█"
+    for key, cycles in analysis.breakdown.items():
+        if share := cycles / analysis.cycles:
+            bar = block * round(share * _BAR_WIDTH)
+            table.add_row(key.replace("_", " "), f"{cycles:,}", f"{share:.1%}", bar)
+    return table
+
+
+def _engine_table(analysis: "Analysis") -> Table:
+    table = _table("Engine", "Commands", "Busy", "Stalled", "Idle", "Bubbles")
+    for name, use in analysis.engines.items():
+        counts = use.commands, use.busy, use.stall, use.idle
+        table.add_row(name, *(f"{count:,}" for count in counts), f"{use.bubble_ratio:.1%}")
+    return table
+
+
+def _describe_channel(channel: "Channel") -> str:
+    return (
+        f"{format_bytes(channel.bytes)}, {channel.bytes_per_cycle:.2f} bytes a cycle, "
+        f"{channel.utilization:.1%} of the bus"
+    )
