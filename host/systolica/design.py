@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from os import PathLike
 from pathlib import Path
 
-from systolica_hw.export.names import check_name
+from systolica_hw.export.names import file_names
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.config_file import load_config
 from systolica_sim import progress
@@ -24,9 +24,9 @@ def generate(
     """
     config = config if isinstance(config, Config) else load_config(config)
     folder = Path(directory)
-    check_name(name)
+    outputs = file_names(name)
     make_folder(folder)
-    for output in f"{name}.v", f"{name}.h", f"{'config' if name == 'systolica' else name}.toml":
+    for output in outputs:
         check_writable(folder / output)
 
     with progress.task(f"Generating Verilog for a {config.rows}×{config.cols} array"):

@@ -1,10 +1,10 @@
-"""The name of a generated design."""
+"""The names of a generated design and of its files."""
 
 import re
 
 from ..spec.errors import InputError
 
-__all__ = ["check_name"]
+__all__ = ["check_name", "file_names"]
 
 # Tools read a `.v` file as Verilog or as SystemVerilog, so the words of both are out.
 _RESERVED = """
@@ -39,3 +39,9 @@ def check_name(name: str) -> None:
         )
     if name in _RESERVED.split():
         raise InputError(f"{name!r} cannot name a design: Verilog reserves that word")
+
+
+def file_names(name: str) -> tuple[str, str, str]:
+    """Of a design's Verilog, C header and configuration. Two designs can share a folder."""
+    check_name(name)
+    return f"{name}.v", f"{name}.h", "config.toml" if name == "systolica" else f"{name}.toml"

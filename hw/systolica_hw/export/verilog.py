@@ -1,9 +1,11 @@
 """Blocks as self-contained Verilog-2005."""
 
+import gc
 import re
 import subprocess
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from amaranth import ClockSignal, Fragment, Instance, Module, ResetSignal, Signal, Value
@@ -75,7 +77,8 @@ def block_verilog(block: Block, name: str) -> str:
 def block_rtlil(block: Block, name: str) -> str:
     """Any block in Yosys's own format, with one module for each variant of a cell."""
     platform = _Platform(name)
-    text = convert(block, name=name, platform=platform, emit_src=False)
+    with _collector_paused():
+        text = convert(block, name=name, platform=platform, emit_src=False)
     text += "".join(platform.modules.values())
     # `all()` of no bits is true, but Yosys writes it as false. `not` of no bits is written rightly.
     text = re.sub(
@@ -87,6 +90,18 @@ def block_rtlil(block: Block, name: str) -> str:
     return re.sub(
         rf"(?m)^(module|\s+cell) \\{name}\.\S+", lambda found: found[0].replace(".", "__"), text
     )
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A netlist is millions of live objects, and searching them for garbage is slow."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class _Platform:

@@ -149,14 +149,14 @@ class Config(BaseModel):
     multiplier_latency: _Int = 1
     adder_latency: _Int = 1
 
-    def __init__(self, **keys: Any) -> None:
+    def __init__(self, /, **keys: Any) -> None:
         try:
             super().__init__(**keys)
         except ValidationError as error:
             raise ConfigError("\n".join(map(_explain, error.errors()))) from None
         self._check_combination()
 
-    def replace(self, **keys: Any) -> Self:
+    def replace(self, /, **keys: Any) -> Self:
         """A copy with some keys changed."""
         return type(self)(**self.model_dump() | keys)
 

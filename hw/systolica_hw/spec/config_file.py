@@ -49,15 +49,19 @@ PRESETS = {
 def load_config(source: str | PathLike[str] = "default", settings: Iterable[str] = ()) -> Config:
     """Read a preset or a TOML file, then apply `key=value` settings; the last of a key wins."""
     if isinstance(source, str) and source.lower() in PRESETS:
-        keys = PRESETS[source.lower()].model_dump()
+        keys, origin = PRESETS[source.lower()].model_dump(), ""
     else:
-        keys = _read(Path(source))
+        keys, origin = _read(Path(source)), f"{source}: "
     for setting in settings:
         key, equals, value = setting.partition("=")
         if not equals:
             raise ConfigError(f"{setting!r} is not a setting: write key=value, such as rows=8")
         keys[_spelling(key)] = value
-    return Config(**keys)
+        origin = origin and f"{source} with its settings: "
+    try:
+        return Config(**keys)
+    except ConfigError as error:
+        raise ConfigError(f"{origin}{error}") from None
 
 
 def dump_config(config: Config) -> str:

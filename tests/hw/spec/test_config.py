@@ -83,6 +83,8 @@ def test_files_as_people_save_them(text, tmp_path):
         (b"\xff\xfer\0", "not a TOML file in UTF-8"),
         (b"[systolica]\nrows = 8", r"top level, not under \[systolica\]"),
         (b"rows = 8\nRows = 4", "rows is given twice"),
+        (b"rows = 99", "c.toml: rows = 99 is not allowed"),
+        (b"self = 1", "unknown configuration key 'self'"),
         (b"format_version = 2", "format_version = 2"),
         pytest.param(b"#" * (2 << 20), "too large", id="large"),
     ],

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Shape, Signal, signed
+from amaranth import Module, Mux, Shape, Signal, signed
 from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
@@ -59,9 +59,7 @@ class ProcessingElement(Cell):
         product = delayed(
             m, operand.value * weight.value, config.multiplier_latency, name="product"
         )
-        # Modulo the sum's width, signs need extending only here, which simulators do far faster.
-        extended = Cat(product, product[-1].replicate(len(self.sum_in) - len(product)))
-        total = (self.sum_in.as_unsigned() + extended)[: len(self.sum_out)]
+        total = (self.sum_in + product)[: len(self.sum_out)]
         m.d.comb += [
             self.east.eq(operand),
             self.south.eq(delayed(m, self.north, config.adder_latency, name="passing")),
