@@ -15,6 +15,15 @@ if TYPE_CHECKING:
     from systolica_sim.waveform import TraceError
 
     from .analysis import Analysis, Cause, EnergyTable, analyze
+    from .compiler import (
+        Conv2d,
+        Gemm,
+        Prediction,
+        Schedule,
+        ScheduleError,
+        default_schedule,
+        predict,
+    )
     from .compiler.graph import CommandGraph
     from .design import generate
     from .device import BACKENDS, Device, check_matmul
@@ -38,6 +47,7 @@ __all__ = [
     "CommandGraph",
     "Config",
     "ConfigError",
+    "Conv2d",
     "Device",
     "DeviceError",
     "DeviceTimeoutError",
@@ -46,15 +56,19 @@ __all__ = [
     "Event",
     "Fault",
     "FaultError",
+    "Gemm",
     "Hazard",
     "InputError",
     "Link",
     "Load",
     "Matmul",
     "MemoryModel",
+    "Prediction",
     "Race",
     "Rescale",
     "Run",
+    "Schedule",
+    "ScheduleError",
     "Space",
     "Store",
     "Stream",
@@ -63,10 +77,12 @@ __all__ = [
     "TraceError",
     "analyze",
     "check_matmul",
+    "default_schedule",
     "disassemble",
     "find_races",
     "generate",
     "load_config",
+    "predict",
 ]
 
 # Each name is imported on first use, so that the command line starts without NumPy and pydantic.
@@ -82,6 +98,15 @@ _MODULES = {
     "systolica_sim.waveform": ["TraceError"],
     ".analysis": ["Analysis", "Cause", "EnergyTable", "analyze"],
     ".compiler.graph": ["CommandGraph"],
+    ".compiler": [
+        "Conv2d",
+        "Gemm",
+        "Prediction",
+        "Schedule",
+        "ScheduleError",
+        "default_schedule",
+        "predict",
+    ],
     ".design": ["generate"],
     ".device": ["BACKENDS", "Device", "check_matmul"],
     ".disassembler": ["disassemble"],

@@ -8,7 +8,6 @@ from typing import Any, Self
 from numpy.typing import ArrayLike, NDArray
 
 from systolica_hw.spec.config import Config
-from systolica_hw.spec.config_file import load_config
 from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.isa import COMMAND_BYTES
 from systolica_hw.spec.link import Link
@@ -17,10 +16,13 @@ from systolica_sim.memory_model import MemoryModel
 from systolica_sim.trace import Trace
 from systolica_sim.trace.recording import check_trace
 
+from .compiler.schedule import Schedule
 from .model.link import ModelLink
-from .operators import matmul
+from .operators import conv2d, matmul
+from .operators.arguments import Given, on_host
 from .runtime.rescale import Rescale
 from .runtime.runtime import Runtime
+from .runtime.settings import as_config, as_memory
 
 __all__ = ["BACKENDS", "Device", "check_matmul", "checked_trace"]
 
@@ -45,7 +47,7 @@ class Device(Runtime):
         serial: bool = False,
         trace: Trace | str | PathLike[str] | None = None,
     ) -> None:
-        config, memory = _as_config(config), _as_memory(memory)
+        config, memory = as_config(config), as_memory(memory)
         trace = checked_trace(trace, backend)
         with ExitStack() as opened:
             if isinstance(backend, str) or not hasattr(backend, "read_register"):
@@ -63,14 +65,50 @@ class Device(Runtime):
         b: ArrayLike,
         bias: ArrayLike | None = None,
         rescale: Rescale | None = None,
+        *,
+        a_zero: int = 0,
+        b_zero: ArrayLike = 0,
+        schedule: Schedule | None = None,
+        tune: bool = False,
     ) -> NDArray[Any]:
-        """`a @ b + bias` as `numpy.matmul` shapes it, in int32, or in int8 with `rescale`.
+        """`(a - a_zero) @ (b - b_zero) + bias` in int32, or in int8 with `rescale`.
 
-        The operands may be of any integer type, but their values must fit int8. `bias` is one
-        int32, or one for each column. Sums wrap as int32, which takes a K of at least 131,072
-        or a large bias. Earlier commands finish first, and `last_run` is set.
+        Shapes are those of `numpy.matmul`. An operand is uint8, or of any other integer type with
+        values that fit int8. `b_zero` and `bias` are each one integer, or one for each column.
+        Sums wrap as int32. A `b` that is a transposed view is transposed on the device.
+
+        `schedule` says how to compute it. Without one, `tune` measures the best candidates and
+        caches the winner for later calls. Earlier commands finish first, and `last_run` is set.
         """
-        return matmul.matmul(self, a, b, bias, rescale)
+        left, right = Given("a", on_host("a", a), a_zero), Given("b", on_host("b", b), b_zero)
+        return matmul.matmul(self, left, right, bias, rescale, schedule, tune)
+
+    def conv2d(
+        self,
+        x: ArrayLike,
+        w: ArrayLike,
+        stride: int | Sequence[int] = 1,
+        padding: int | Sequence[int | Sequence[int]] = 0,
+        dilation: int | Sequence[int] = 1,
+        groups: int = 1,
+        x_zero: int = 0,
+        w_zero: ArrayLike = 0,
+        bias: ArrayLike | None = None,
+        rescale: Rescale | None = None,
+        *,
+        schedule: Schedule | None = None,
+        tune: bool = False,
+    ) -> NDArray[Any]:
+        """The NHWC cross-correlation of NHWC images `x` with OHWI filters `w`.
+
+        `stride`, `dilation` and `padding` are one integer or (vertical, horizontal), and `padding`
+        may also be ((top, bottom), (left, right)). Padding holds `x_zero`. Each of `groups` equal
+        runs of filters sees its own run of channels. The rest is as for `matmul`, with a column
+        for each filter.
+        """
+        images, filters = Given("x", on_host("x", x), x_zero), Given("w", on_host("w", w), w_zero)
+        window = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
+        return conv2d.conv2d(self, images, filters, window, bias, rescale, schedule, tune)
 
     def close(self) -> None:
         """Drop unfinished commands and release the backend, without waiting. Twice is harmless."""
@@ -94,8 +132,8 @@ def check_matmul(
     rescale: bool = False,
 ) -> None:
     """Raise what `matmul` would for these shapes on a new device, without opening one."""
-    config = _as_config(config)
-    capacity = len(_as_memory(memory).addresses(config)) - config.ring_commands * COMMAND_BYTES
+    config = as_config(config)
+    capacity = len(as_memory(memory).addresses(config)) - config.ring_commands * COMMAND_BYTES
     matmul.check_matmul(config, max(capacity, 0), a_shape, b_shape, bias=bias, rescale=rescale)
 
 
@@ -110,22 +148,6 @@ def checked_trace(trace: Trace | str | PathLike[str] | None, backend: object) ->
     trace = trace if isinstance(trace, Trace) else Trace(trace)
     check_trace(trace)
     return trace
-
-
-def _as_memory(memory: object) -> MemoryModel:
-    if isinstance(memory, MemoryModel | None):
-        return memory or MemoryModel()
-    raise InputError(f"memory must be a MemoryModel, not {type(memory).__name__}")
-
-
-def _as_config(config: object) -> Config:
-    if config is None:
-        return Config()
-    if isinstance(config, Config):
-        return config
-    if isinstance(config, str | PathLike):
-        return load_config(config)
-    raise InputError(f"config must be a Config, a preset or a path, not {type(config).__name__}")
 
 
 def _open_link(backend: object, config: Config, memory: MemoryModel, trace: Trace | None) -> Link:

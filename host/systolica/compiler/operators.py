@@ -49,7 +49,7 @@ class _Operator:
 class Gemm(_Operator):
     """M×K times K×N, for each index to which `a_batch` and `b_batch` broadcast.
 
-    An operand is row-major or, if transposed, lies in memory as its transpose does.
+    The operands are row-major. With `transpose_b`, B lies in memory as N×K.
     """
 
     m: int
@@ -57,17 +57,18 @@ class Gemm(_Operator):
     k: int
     a_batch: tuple[int, ...] = ()
     b_batch: tuple[int, ...] = ()
-    transpose_a: bool = False
     transpose_b: bool = False
 
     def __post_init__(self) -> None:
-        self._check(["m", "n", "k"], ["transpose_a", "transpose_b"])
+        self._check(["m", "n", "k"], ["transpose_b"])
         a, b = as_shape(self.a_batch), as_shape(self.b_batch)
         a, b = (1,) * (len(b) - len(a)) + a, (1,) * (len(a) - len(b)) + b
         if 0 in a + b or any(len({x, y} - {1}) > 1 for x, y in zip(a, b, strict=True)):
             raise InputError(f"batches {a} and {b} are not allowed: they must broadcast, and not 0")
-        self._set("a_batch", a)
-        self._set("b_batch", b)
+        # Axes that are 1 in both say nothing, and would make equal operators differ.
+        kept = [axis for axis, sizes in enumerate(zip(a, b, strict=True)) if sizes != (1, 1)]
+        self._set("a_batch", tuple(a[axis] for axis in kept))
+        self._set("b_batch", tuple(b[axis] for axis in kept))
 
     @property
     def batch(self) -> tuple[int, ...]:

@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
 from systolica_hw.spec.errors import InputError
 
 __all__ = ["Axis", "IndexingError", "Layout"]
@@ -91,6 +94,20 @@ class Layout:
         if len(positions) != len(self.axes):
             raise InputError(f"{tuple(order)} is not an order of {len(self.axes)} axes")
         return replace(self, axes=tuple(self.axes[position] for position in positions))
+
+    def reshape(self, shape: Sequence[int]) -> Self:
+        """The same elements in row-major order, where strides can express that."""
+        if self.padded:
+            raise InputError("a padded view cannot be reshaped: reshape it first")
+        model = as_strided(np.empty(1, np.int8), self.shape, [axis.stride for axis in self.axes])
+        try:
+            strides = model.reshape(shape, copy=False).strides
+        except ValueError:
+            raise InputError(
+                f"a view of shape {self.shape} and strides {model.strides} cannot take the shape "
+                f"{tuple(shape)} without a copy"
+            ) from None
+        return replace(self, axes=tuple(map(Axis, shape, strides)))
 
     def pad(self, widths: Sequence[Sequence[int]]) -> Self:
         """Add padding before and after each axis."""

@@ -1,7 +1,9 @@
 """Products of tiles, as the fewest commands that a configuration can run."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -10,10 +12,11 @@ from systolica_hw.spec.encoding import fields
 from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.isa import Matmul
 
+from .arrays import as_integer
 from .loops import Loop, merge, split, unroll
 from .views import Tile
 
-__all__ = ["lower_matmul"]
+__all__ = ["lower_matmul", "useful_macs"]
 
 _MAX_SIZE = 1 << fields(Matmul)["n"].width
 _M_FACTORS, _K_FACTORS = len(Matmul().m), len(Matmul().k)
@@ -23,21 +26,38 @@ _A, _B, _C = range(3)
 _ONCE = Loop(1, (0, 0, 0))
 
 
-def lower_matmul(config: Config, c: Tile, a: Tile, b: Tile, accumulate: bool) -> list[Matmul]:
+def lower_matmul(
+    config: Config,
+    c: Tile,
+    a: Tile,
+    b: Tile,
+    zeros: tuple[int, int | Tile],
+    accumulate: bool,
+    diagonal: bool,
+) -> list[Matmul]:
     """The commands for `c = a @ b` or `c += a @ b`, of shapes `(*M, N)`, `(*M, *K)`, `(*K, N)`."""
-    for name, operand in {"a": a, "b": b}.items():
-        if operand.dtype != np.int8:
-            raise InputError(f"{name} must hold int8, not {operand.dtype}")
     m_loops, k_loops, n_loop = _nests(c, a, b)
+    options = _number_format("a", a, zeros[0]) | _number_format("b", b, zeros[1])
     if not c.size or (not a.size and accumulate):
         return []
     if not a.size:
         raise InputError("the matrix engine cannot clear c with K = 0: load it with zeros")
-    if n_loop.size > 1 and n_loop.strides != (0, 1, SUM_BYTES):
-        raise InputError("the last axes of b and c must be contiguous: transpose while loading")
+    if n_loop.size > 1 and n_loop.strides[_C] != SUM_BYTES:
+        raise InputError("the last axis of c must be contiguous")
+    if diagonal:
+        _check_diagonal(config, k_loops[-1], n_loop)
+    diagonal &= n_loop.size > 1
+    # Merging another loop into the diagonal's would take it for more of the same diagonal.
+    k_loops = [k_loops[-1], *_nest(k_loops[:-1], _B)] if diagonal else _nest(k_loops, _B)
+    transposed = n_loop.size > 1 and n_loop.strides[_B] != 1
+    if transposed and k_loops and k_loops[0].strides[_B] != 1:
+        raise InputError("b must be contiguous along N or along K: rearrange it while loading")
+    table_row = _table_row(config, zeros[1], n_loop.size)
 
     row_bytes = config.accumulator.row_bytes
-    m_walked, m_unrolled = _assign_m(m_loops, _M_FACTORS if config.windows else 1, row_bytes)
+    m_walked, m_unrolled = _assign_m(
+        _nest(m_loops, _C), _M_FACTORS if config.windows else 1, row_bytes
+    )
     k_walked, k_unrolled = _assign_k(k_loops, _K_FACTORS if config.windows else 1)
     commands = []
     for corner, (n,) in split(
@@ -50,6 +70,7 @@ def lower_matmul(config: Config, c: Tile, a: Tile, b: Tile, accumulate: bool) ->
                     f"c starts in column {column // SUM_BYTES} of the accumulator: slice its last "
                     f"axis from a multiple of cols ({config.cols})"
                 )
+            skipped_rows = (corner[_C] - c.address) // row_bytes
             for step, (start, k) in enumerate(_pieces(k_walked, k_unrolled, rows, _K_FACTORS)):
                 command = Matmul(
                     accumulate=accumulate or step > 0,
@@ -59,17 +80,65 @@ def lower_matmul(config: Config, c: Tile, a: Tile, b: Tile, accumulate: bool) ->
                     k=tuple(loop.size for loop in k),
                     k_strides=tuple(loop.strides[_A] for loop in k[1:]),
                     b_address=start[_B],
-                    b_stride=_flat_stride(k, _B),
+                    b_stride=n_loop.strides[_B] if transposed else _flat_stride(k, _B),
+                    transpose_b=transposed,
+                    diagonal=diagonal,
+                    table_row=0 if table_row is None else table_row + skipped_rows,
                     n=n.size,
                     c_row=c_row,
                     c_stride=_flat_stride(m, _C) // row_bytes,
+                    **options,
                 )
                 commands.append(command)
     return commands
 
 
+def useful_macs(command: Matmul, config: Config) -> int:
+    """The products that a command sums."""
+    pairs = command.k[0] * command.n
+    if command.diagonal:
+        lanes = Counter(j % config.rows for j in range(command.k[0]))
+        pairs = sum(lanes[column % config.cols] for column in range(command.n))
+    return math.prod((*command.m, *command.k[1:], pairs))
+
+
+def _number_format(name: str, operand: Tile, zero: int | Tile) -> dict[str, Any]:
+    """The fields that give an operand's signedness and zero point."""
+    if operand.dtype not in (np.int8, np.uint8):
+        raise InputError(f"{name} must hold int8 or uint8, not {operand.dtype}")
+    unsigned = operand.dtype.kind == "u"
+    if name == "b" and isinstance(zero, Tile):
+        return {"b_unsigned": unsigned, "b_zero_table": True}
+    low = 0 if unsigned else -128
+    byte = as_integer(f"{name}_zero", zero, low, low + 255) % 256
+    return {f"{name}_unsigned": unsigned, f"{name}_zero": byte}
+
+
+def _table_row(config: Config, zero: int | Tile, n: int) -> int | None:
+    if not isinstance(zero, Tile):
+        return None
+    row, offset = divmod(zero.address, config.table.row_bytes)
+    if zero.shape != (n,) or offset or (n > 1 and zero.strides != (SUM_BYTES,)):
+        raise InputError(
+            f"b_zero must be {n} consecutive entries from a multiple of cols ({config.cols}), "
+            f"not {zero!r}"
+        )
+    return row
+
+
+def _check_diagonal(config: Config, k: Loop, n: Loop) -> None:
+    lanes = min(config.rows, config.cols)
+    if not k.size == n.size <= lanes:
+        raise InputError(
+            f"with diagonal, K's last axis and N must be equal and at most {lanes}, not {k.size} "
+            f"and {n.size}"
+        )
+    if k.size > 1 and k.strides[_A] != 1:
+        raise InputError("with diagonal, the last axis of a must be contiguous")
+
+
 def _nests(c: Tile, a: Tile, b: Tile) -> tuple[list[Loop], list[Loop], Loop]:
-    """The loops over M and over K, innermost first, and the loop over N."""
+    """The loops over the axes of M and of K, and the loop over N."""
     m_shape, k_shape = a.shape[: c.ndim - 1], a.shape[c.ndim - 1 :]
     ks = (k_shape, (math.prod(k_shape),))
     if not (c.ndim and k_shape and b.shape[:-1] in ks and c.shape == (*m_shape, b.shape[-1])):
@@ -83,8 +152,8 @@ def _nests(c: Tile, a: Tile, b: Tile) -> tuple[list[Loop], list[Loop], Loop]:
     m_axes = zip(m_shape, a.strides, c.strides, strict=False)
     k_axes = zip(k_shape, a.strides[len(m_shape) :], b_strides, strict=True)
     return (
-        _nest((Loop(size, (in_a, 0, in_c)) for size, in_a, in_c in m_axes), _C),
-        _nest((Loop(size, (in_a, in_b, 0)) for size, in_a, in_b in k_axes), _B),
+        [Loop(size, (in_a, 0, in_c)) for size, in_a, in_c in m_axes],
+        [Loop(size, (in_a, in_b, 0)) for size, in_a, in_b in k_axes],
         Loop(c.shape[-1], (0, b.strides[-1], c.strides[-1])),
     )
 

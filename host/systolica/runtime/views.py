@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -18,15 +18,21 @@ from .driver import Driver
 from .layout import Layout
 from .regions import Region
 
-__all__ = ["Buffer", "Channels", "Storage", "Tile", "View"]
+__all__ = ["Buffer", "Channels", "Owner", "Storage", "Tile", "View"]
+
+
+class Owner(NamedTuple):
+    """The device that an allocation belongs to."""
+
+    link: Link
+    driver: Driver
 
 
 @dataclass(frozen=True)
 class Storage:
-    """The allocation that views share, and the device that it belongs to."""
+    """The allocation that views share. That of a `Sketch` has no owner, and holds no data."""
 
-    link: Link
-    driver: Driver
+    owner: Owner | None
     space: Space | None
     block: Block
 
@@ -86,6 +92,10 @@ class View:
         """The view with its axes in reverse."""
         return self.transpose()
 
+    def reshape(self, shape: int | Sequence[int]) -> Self:
+        """The same elements in another shape, if NumPy could give that without a copy."""
+        return self._with(self._layout.reshape(as_shape(shape)))
+
     def windows(self, shape: int | Sequence[int], axis: int | Sequence[int] | None = None) -> Self:
         """Sliding windows, as `numpy.lib.stride_tricks.sliding_window_view` gives them.
 
@@ -120,10 +130,12 @@ class View:
         strides, sizes = (1, *self.strides), (self.dtype.itemsize, *self.shape)
         return Region.box(self._storage.space, self.address, strides, sizes, writes=writes)
 
-    def _check(self, name: str, driver: Driver, *, writes: bool) -> None:
+    def _check(self, name: str, driver: Driver | None, *, writes: bool) -> None:
         """Raise unless this view, called `name`, may be used on `driver`'s device."""
-        driver.check_ready()
-        if self._storage.driver is not driver:
+        if driver:
+            driver.check_ready()
+        owner = self._storage.owner
+        if (owner and owner.driver) is not driver:
             raise InputError(f"{name} belongs to another device")
         if not self._storage.block.held:
             raise InputError(f"{name} has been freed")
@@ -148,12 +160,12 @@ class Buffer(View):
 
     def numpy(self) -> NDArray[Any]:
         """A copy of the contents, once the enqueued stores to this view have finished."""
-        self._check_host_access(writes=False)
+        link, driver = self._host_access(writes=False)
         if not self.size:
             return np.empty(self.shape, self.dtype)
         region = self._region(writes=False)
-        self._storage.driver.wait_for([region])
-        data = self._storage.link.read_memory(region.start, region.stop - region.start)
+        driver.wait_for([region])
+        data = link.read_memory(region.start, region.stop - region.start)
         return self._elements(data).copy()
 
     def write(self, values: ArrayLike) -> None:
@@ -161,15 +173,15 @@ class Buffer(View):
 
         `values` broadcasts. Integers that do not fit the buffer's type are refused.
         """
-        self._check_host_access(writes=True)
+        link, driver = self._host_access(writes=True)
         array = self._convert(values)
         if not self.size:
             return
-        link, region = self._storage.link, self._region(writes=True)
+        region = self._region(writes=True)
         span = region.stop - region.start
         # Bytes between the elements are read and written back, so no store may be changing them.
         between = Region.box(None, region.start, [1], [span], writes=False)
-        self._storage.driver.wait_for([region, between])
+        driver.wait_for([region, between])
         gapless = span == array.nbytes
         data = bytearray(span if gapless else link.read_memory(region.start, span))
         self._elements(data)[...] = array
@@ -186,10 +198,14 @@ class Buffer(View):
         except ValueError:
             raise InputError(f"shape {array.shape} does not broadcast to {self.shape}") from None
 
-    def _check_host_access(self, *, writes: bool) -> None:
-        self._check("the buffer", self._storage.driver, writes=writes)
+    def _host_access(self, *, writes: bool) -> Owner:
+        owner = self._storage.owner
+        if owner is None:
+            raise InputError("the buffer belongs to no device, and holds no data")
+        self._check("the buffer", owner.driver, writes=writes)
         if self._layout.padded:
             raise InputError("a padded view is for loads and stores: its border is in no memory")
+        return owner
 
     def _elements(self, data: bytes | bytearray) -> NDArray[Any]:
         return np.ndarray(self.shape, self.dtype, data, strides=self.strides)

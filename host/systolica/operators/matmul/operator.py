@@ -1,136 +1,77 @@
-"""`a @ b` on a device: from the user's arrays to buffers, a plan, and back."""
+"""`a @ b` on a device: from the user's arrays to an operator, and back."""
 
 import math
 from collections.abc import Sequence
-from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from systolica_hw.spec.config import Config
-from systolica_hw.spec.errors import InputError
 
-from ...errors import CapacityError
-from ...runtime.arrays import as_array, as_integers, as_shape
+from ...compiler.operators import Gemm
+from ...compiler.predictor import check_capacity
+from ...compiler.schedule import Schedule
+from ...runtime.arrays import as_shape
 from ...runtime.rescale import Rescale
-from ...runtime.runtime import Runtime, buffer_bytes
-from ...runtime.views import Buffer, View
-from .emit import Operands, run_plan, survey
-from .plan import Job
-from .planner import choose_plan
+from ...runtime.runtime import Runtime
+from ..arguments import Arguments, Given, flags
+from ..launch import launch
 from .shapes import Shapes
 
 __all__ = ["check_matmul", "matmul"]
 
 
 def check_matmul(
-    config: Config,
-    capacity: int,
-    a_shape: Sequence[int],
-    b_shape: Sequence[int],
-    *,
-    bias: bool = False,
-    rescale: bool = False,
-) -> Job:
-    """Raise unless a product of these shapes can run in `capacity` bytes of main memory."""
+    config: Config, capacity: int, a_shape: Sequence[int], b_shape: Sequence[int], **keywords: Any
+) -> tuple[Shapes, Gemm]:
+    """Raise unless a product of these shapes can run in `capacity` bytes of main memory.
+
+    `keywords` are `Gemm`'s. An empty product has the operator of one row of zero sums.
+    """
     shapes = Shapes.of(as_shape(a_shape), as_shape(b_shape))
-    job = Job(shapes, bias, rescale)
-    if job.tables and not config.rescale_group:
-        raise InputError("bias and rescale are not built, with rescale_lanes = 0")
-    needed = (
-        buffer_bytes(config, shapes.a, np.int8)
-        + buffer_bytes(config, shapes.b, np.int8)
-        + buffer_bytes(config, shapes.c, _result_type(job))
-        + buffer_bytes(config, shapes.n, np.int32) * job.tables
-    )
-    if needed > capacity:
-        raise CapacityError(
-            f"the product of {tuple(a_shape)} and {tuple(b_shape)} needs {needed:,} bytes of main "
-            f"memory, and the device has {capacity:,} free"
-        )
-    return job
+    if shapes.macs:
+        gemm = Gemm(shapes.m, shapes.n, shapes.k, shapes.a_batch, shapes.b_batch, **keywords)
+    else:
+        gemm = Gemm(1, shapes.n if math.prod(shapes.result) else 1, 1, **keywords)
+    check_capacity(gemm, config, capacity)
+    return shapes, gemm
 
 
 def matmul(
-    dev: Runtime, a: ArrayLike, b: ArrayLike, bias: ArrayLike | None, rescale: Rescale | None
+    dev: Runtime,
+    a: Given,
+    b: Given,
+    bias: ArrayLike | None,
+    rescale: Rescale | None,
+    schedule: Schedule | None,
+    tune: bool,
 ) -> NDArray[Any]:
     """The operator behind `Device.matmul`."""
-    if not isinstance(rescale, Rescale | None):
-        raise InputError(f"rescale must be a Rescale, not {type(rescale).__name__}")
-    a, b = _on_host("a", a), _on_host("b", b)
-    job = check_matmul(
-        dev.config, dev.available(), a.shape, b.shape, bias=bias is not None, rescale=bool(rescale)
+    transposed = dev.config.transposer and _lies_by_columns(b.values)
+    keywords = flags(b, bias, rescale) | {"transpose_b": transposed}
+    shapes, gemm = check_matmul(
+        dev.config, dev.available(), a.values.shape, b.values.shape, **keywords
     )
-    shapes = job.shapes
-    given: dict[str, object] = {} if bias is None else {"bias": bias}
-    if rescale:
-        given |= {"multiplier": rescale.multiplier, "shift": rescale.shift}
-    tables = {name: _per_column(name, values, shapes.n) for name, values in given.items()}
-    a, b = as_integers("a", a, np.int8), as_integers("b", b, np.int8)
+    arguments = Arguments.of(dev.config, a, b, bias, rescale, shapes.n)
+    if transposed:
+        arguments = replace(arguments, b=arguments.b.mT)
 
     if shapes.macs:
-        result = _run(dev, job, a, b, tables, rescale, shapes.macs)
-    elif tables and math.prod(shapes.result):
+        result = launch(dev, gemm, arguments, schedule, tune, shapes.macs)
+    elif (gemm.bias or gemm.rescale) and math.prod(shapes.result):
         # With K = 0 every row is the epilogue of zero sums, which one row of zeros yields.
-        a, b = np.zeros((1, 1), np.int8), np.zeros((1, shapes.n), np.int8)
-        row = Job(Shapes.of(a.shape, b.shape), job.bias, job.rescale)
-        result = np.broadcast_to(_run(dev, row, a, b, tables, rescale, 0), shapes.c).copy()
+        zeros = replace(arguments, a=np.zeros(1, np.int8), b=np.zeros(gemm.n, np.int8))
+        row = launch(dev, gemm, replace(zeros, a_zero=0, b_zero=0), None, False, 0)
+        result = np.broadcast_to(row, shapes.c).copy()
     else:
         with dev.measure():
-            result = np.zeros(shapes.result, _result_type(job))
+            result = np.zeros(shapes.result, np.int8 if rescale else np.int32)
     # As in NumPy, the product of two vectors is a scalar.
     return result.reshape(shapes.result)[()]
 
 
-def _run(
-    dev: Runtime,
-    job: Job,
-    a: NDArray[Any],
-    b: NDArray[Any],
-    tables: dict[str, NDArray[Any]],
-    rescale: Rescale | None,
-    macs: int,
-) -> NDArray[Any]:
-    shapes = job.shapes
-    plan = choose_plan(job, survey(dev), dev.config, dev.memory.latency)
-    with ExitStack() as held:
-
-        def upload(array: NDArray[Any]) -> Buffer:
-            return held.enter_context(dev.buffer(array))
-
-        operands = Operands(
-            a=upload(a.reshape(shapes.a)),
-            b=upload(b.reshape(shapes.b)),
-            c=held.enter_context(dev.empty(shapes.c, _result_type(job))),
-            tables={name: upload(entries) for name, entries in tables.items()},
-            rescale=rescale,
-        )
-        with dev.measure(macs):
-            try:
-                run_plan(dev, job, plan, operands)
-            except BaseException:
-                # After Ctrl-C, whatever runs next should not first have to finish this.
-                dev.stream.cancel()
-                raise
-        return operands.c.numpy()
-
-
-def _result_type(job: Job) -> type[np.integer[Any]]:
-    return np.int8 if job.rescale else np.int32
-
-
-def _on_host(name: str, values: Any) -> NDArray[Any]:
-    if isinstance(values, View):
-        raise InputError(f"{name} must be an array on the host, not {values!r}")
-    return as_array(name, values)
-
-
-def _per_column(name: str, values: object, n: int) -> NDArray[Any]:
-    array = _on_host(name, values)
-    if array.size != 1 and (array.size != n or array.shape[-1] != n):
-        raise InputError(
-            f"{name} has shape {array.shape}: it must be one integer, or one for each of the "
-            f"result's {n} columns"
-        )
-    return np.broadcast_to(as_integers(name, array, np.int32).reshape(-1), n)
+def _lies_by_columns(b: NDArray[Any]) -> bool:
+    """Whether each matrix is the transposed view of a row-major one."""
+    return b.ndim > 1 and min(b.shape[-2:]) > 1 and b.strides[-2] == b.itemsize < b.strides[-1]

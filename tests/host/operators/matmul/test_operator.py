@@ -124,7 +124,7 @@ def test_with_no_k_the_epilogue_still_applies(dev, int8):
         ({"a": [[1, 2], [3]]}, "a is not an array"),
         ({"a": np.ma.array([[1, 2]], mask=[[0, 1]])}, "a has masked elements"),
         ({"a": [[1, 10**30]]}, r"a\[0, 1\] = 10{30} does not fit int8"),
-        ({"b": np.array([[1, 2], [200, 3]], "u1")}, r"b\[1, 0\] = 200 does not fit int8"),
+        ({"b": np.array([[1, 2], [200, 3]], "u2")}, r"b\[1, 0\] = 200 does not fit int8"),
         ({"b": [[1, -129], [2, 3]]}, r"b\[0, 1\] = -129 .* it must be -128 to 127"),
         ({"a": 3}, "an operand needs at least one axis"),
         ({"a": [[1, 2, 3]]}, r"shapes \(1, 3\) and \(2, 2\) .* K is 3 in a, and 2 in b"),

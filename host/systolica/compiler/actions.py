@@ -1,0 +1,187 @@
+"""A plan as the sequence of loads, products and stores that it stands for, on numbered slots.
+
+Both the lowering and the predictor follow this sequence, so they cannot disagree about it.
+"""
+
+from collections.abc import Hashable, Iterable, Iterator
+from operator import itemgetter
+from typing import NamedTuple
+
+from systolica_hw.spec.isa import Engine
+
+from .nest import Block
+from .plan import Plan, Pool
+
+__all__ = ["Action", "Sample", "Slot", "actions", "sampled_actions"]
+
+Slot = tuple[str, int]
+"""A tensor's name, and the number of one of its slots."""
+
+_SAMPLE_STEPS = 12
+"""Enough steps to fill the queues, and a multiple of every usual buffering depth."""
+
+
+class Action(NamedTuple):
+    """One call of the stream API, or one for each table."""
+
+    engine: Engine
+    block: Block
+    writes: Slot | None
+    reads: tuple[Slot, ...] = ()
+    """For a product A and B, and for a store C. Then the tables, if it uses any."""
+    stored: Block | None = None
+    """For a product, the block of the result that it is a part of."""
+    accumulate: bool = False
+
+
+class Sample(NamedTuple):
+    """Brackets actions that stand for more: it opens with `None`, and closes with how many more."""
+
+    repeats: float | None
+
+
+def actions(plan: Plan, table_slots: int) -> Iterator[Action]:
+    """Every action, in program order. Memory does not grow with their number."""
+    for item in _ordered(plan, _Walk(plan, table_slots, sampled=False)):
+        assert isinstance(item, Action)
+        yield item
+
+
+def sampled_actions(plan: Plan, table_slots: int) -> Iterator[Action | Sample]:
+    """The actions of each loop's first and last iterations, and a sample of those between."""
+    return _ordered(plan, _Walk(plan, table_slots, sampled=True))
+
+
+class _Slots:
+    """Which block each slot of a pool holds."""
+
+    def __init__(self, tensor: str, pool: Pool, axes: tuple[str, ...]) -> None:
+        self.level = pool.level
+        self._tensor, self._pool, self._key = tensor, pool, itemgetter(*axes)
+        self._held: dict[Hashable, Slot] = {}
+        self._first = -pool.blocks
+
+    def renew(self) -> None:
+        """Begin the next set."""
+        self._held = {}
+        self._first = (self._first + self._pool.blocks) % (self._pool.blocks * self._pool.depth)
+
+    def find(self, block: Block) -> tuple[Slot, bool]:
+        """A block's slot, and whether the block is new there."""
+        key, held = self._key(block), self._held
+        if key in held:
+            return held[key], False
+        if len(held) == self._pool.blocks:
+            held[key] = held.pop(next(iter(held)))
+        else:
+            held[key] = self._tensor, self._first + len(held)
+        return held[key], True
+
+
+class _Walk:
+    """Runs the loops, and yields the actions of one step at a time."""
+
+    def __init__(self, plan: Plan, table_slots: int, *, sampled: bool) -> None:
+        self._plan, self._sampled = plan, sampled
+        self._loops, self._nest = plan.schedule.loops, plan.nest
+        # The tables have one set for the whole run, whose oldest block makes way when it is full.
+        pools = plan.pools | {"tables": Pool(0, max(table_slots, 1), 1, 0)}
+        self._slots = {name: _Slots(name, pools[name], self._nest.axes[name]) for name in pools}
+        self._cut = {loop.axis for loop in self._loops}
+        self._summed = self._cut.intersection(self._nest.depth)
+        axes, levels = tuple(self._nest.sizes), len(self._loops)
+        self._inner_steps = [plan.count(axes, at + 1, levels) for at in range(levels * sampled)]
+
+    def __iter__(self) -> Iterator[list[Action] | Sample]:
+        return self._run(0, self._nest.whole, self._nest.whole)
+
+    def _run(self, level: int, block: Block, stored: Block) -> Iterator[list[Action] | Sample]:
+        for slots in self._slots.values():
+            if slots.level == level:
+                slots.renew()
+        if level == self._plan.store_level:
+            stored = block
+        if level == len(self._loops):
+            yield self._step(block, stored)
+            return
+        loop = self._loops[level]
+        indices = block[loop.axis]
+        for number in self._iterations(level, loop.count(len(indices))):
+            if isinstance(number, Sample):
+                yield number
+            else:
+                inner = block | {loop.axis: loop.block(indices, number)}
+                yield from self._run(level + 1, inner, stored)
+
+    def _iterations(self, level: int, count: int) -> Iterable[int | Sample]:
+        if not self._sampled:
+            return range(count)
+        period = -(-_SAMPLE_STEPS // self._inner_steps[level])
+        start = max(period, len(self._loops[level].sizes) - 1)
+        # The last block may be ragged, and the one before it leads up to that.
+        stop, resume = start + period, count - min(period, 2)
+        if resume <= stop:
+            return range(count)
+        sample = Sample(None), *range(start, stop), Sample((resume - stop) / period)
+        return *range(start), *sample, *range(resume, count)
+
+    def _step(self, block: Block, stored: Block) -> list[Action]:
+        found: list[Action] = []
+
+        def fetched(tensor: str, part: Block) -> Slot:
+            slot, new = self._slots[tensor].find(part)
+            if new:
+                found.append(Action(Engine.LOAD, part, slot))
+            return slot
+
+        operator, sizes = self._plan.schedule.operator, self._nest.sizes
+        b, a = fetched("b", block), fetched("a", block)
+        c, _ = self._slots["c"].find(stored)
+        reads = (a, b, fetched("tables", stored)) if operator.column_zeros else (a, b)
+        accumulate = any(block[axis].start for axis in self._summed)
+        found.append(Action(Engine.MATRIX, block, c, reads, stored, accumulate))
+        if all(
+            block[axis].stop == (sizes[axis] if axis in self._summed else stored[axis].stop)
+            for axis in self._cut
+        ):
+            tables = (fetched("tables", stored),) if operator.bias or operator.rescale else ()
+            found.append(Action(Engine.STORE, stored, None, (c, *tables)))
+        return found
+
+
+def _ordered(plan: Plan, steps: _Walk) -> Iterator[Action | Sample]:
+    """The steps' actions, each held back by its engine's lag unless a later one needs its slot."""
+    products, stores = plan.schedule.lags
+    lags = {Engine.LOAD: 0, Engine.MATRIX: products, Engine.STORE: products + stores}
+    held: list[tuple[int, Action]] = []
+
+    def release(engine: Engine, now: int) -> list[Action]:
+        """Take an engine's actions that are due, and all that must come before those."""
+        taken: list[Action] = []
+        for position in reversed(range(len(held))):
+            due, action = held[position]
+            ripe = action.engine is engine and due <= now
+            if ripe or any(_must_precede(action, later) for later in taken):
+                taken.insert(0, held.pop(position)[1])
+        return taken
+
+    number = 0
+    for step in steps:
+        if isinstance(step, Sample):
+            yield step
+        elif not products and not stores:
+            yield from step
+        else:
+            number += 1
+            held += [(number + lags[action.engine], action) for action in step]
+            for engine in lags:
+                yield from release(engine, number)
+    yield from (action for _, action in held)
+
+
+def _must_precede(earlier: Action, later: Action) -> bool:
+    return (
+        earlier.engine is later.engine
+        or earlier.writes in later.reads
+        or later.writes in earlier.reads
+    )

@@ -1,0 +1,213 @@
+"""The block sizes that are worth trying, and what each would cost each engine in all.
+
+A blocking is one choice each for the rows, the column and the depth. Every figure is an array over
+the three choices, so that thousands are weighed at once.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from systolica_hw.spec.config import SUM_BYTES
+
+from .nest import Dim, Nest
+from .operators import Operator
+from .plan import lanes, round_up
+from .timing import Timing
+
+__all__ = ["Blockings", "Grid"]
+
+Grid = NDArray[Any]
+
+_Sizes = dict[str, int]
+
+
+class Blockings:
+    """With `frugal`, blocks smaller than the array are among them, for when no other fits."""
+
+    def __init__(self, operator: Operator, nest: Nest, timing: Timing, *, frugal: bool) -> None:
+        self._nest, self._timing, self._config = nest, timing, timing.config
+        config, sizes = self._config, nest.sizes
+        self._choices = self._rows(), self._columns(frugal), self._depths(frugal)
+        self._extents: dict[str, Any] = dict.fromkeys(nest.separate, 1)
+        for position, choices in enumerate(self._choices):
+            shape = [-1 if position == other else 1 for other in range(3)]
+            for axis in choices[0]:
+                self._extents[axis] = np.reshape([each[axis] for each in choices], shape)
+        self._counts = {axis: np.ceil(sizes[axis] / self._extents[axis]) for axis in sizes}
+        self._means = {axis: sizes[axis] / self._counts[axis] for axis in sizes}
+
+        self.rows, self.columns = self.count(nest.rows), self.count([nest.column])
+        self.depths = self.count(nest.depth)
+        """How many blocks each has."""
+        self.slot_bytes = {
+            "a": self._elements("a", config.alignment),
+            "b": self._elements("b", config.alignment),
+            "c": self._elements("c", config.cols) * SUM_BYTES,
+        }
+        self.moving = {
+            "a": self._transfer("a", 1),
+            "b": self._transfer("b", 1),
+            "c": self._transfer("c", 1 if operator.rescale else SUM_BYTES),
+        }
+        """The cycles to move a mean block of each tensor."""
+        self.compute, self.clash, self.products = self._products()
+        """The array's cycles, those more with A and B in one bank, and the commands."""
+
+    def count(self, axes: Iterable[str]) -> Any:
+        """The number of blocks along some axes."""
+        return math.prod(self._counts[axis] for axis in axes)
+
+    def sizes(self, index: Sequence[int]) -> _Sizes:
+        """The block sizes of one blocking."""
+        rows, column, depth = (each[at] for each, at in zip(self._choices, index, strict=True))
+        return dict.fromkeys(self._nest.separate, 1) | rows | column | depth
+
+    def _rows(self) -> list[_Sizes]:
+        return self._chain(self._nest.rows, 1, self._config.accumulator.rows)
+
+    def _columns(self, frugal: bool) -> list[_Sizes]:
+        nest, config = self._nest, self._config
+        unit = lanes(config) if nest.depthwise else config.cols
+        most = unit if nest.depthwise else config.accumulator.rows * unit
+        sizes = _ladder(nest.sizes[nest.column], unit, most) + self._below(unit) * frugal
+        return [{nest.column: min(size, nest.sizes[nest.column])} for size in sizes]
+
+    def _depths(self, frugal: bool) -> list[_Sizes]:
+        nest, config = self._nest, self._config
+        *taps, last = nest.depth
+        whole = {axis: nest.sizes[axis] for axis in nest.depth}
+        chain = self._chain(nest.depth, config.rows, config.scratchpad.size)
+        # With whole windows, neighbouring outputs share most of what is loaded.
+        shallow = [whole | {last: each[last]} for each in chain if each[last] < whole[last]]
+        tiny = [dict.fromkeys(taps, 1) | {last: size} for size in self._below(config.rows)]
+        tiny = [each for each in tiny if frugal and each[last] < whole[last]]
+        found = {tuple(each.items()): each for each in chain + shallow + tiny}
+        return list(found.values())
+
+    def _below(self, side: int) -> list[int]:
+        return [size for size in _ladder(side, self._config.alignment, side) if size < side]
+
+    def _chain(self, axes: Sequence[str], unit: int, most: int) -> list[_Sizes]:
+        """Growing blocks, which take a part of an axis only with all of the axes inside it."""
+        sizes, block, found = self._nest.sizes, dict.fromkeys(axes, 1), []
+        for axis in reversed(axes):
+            inner = math.prod(block.values())
+            step = unit if inner == 1 else 1
+            parts = _ladder(sizes[axis], step, max(most // inner, step))
+            found += [block | {axis: size} for size in parts if size > 1 or not found]
+            block = block | {axis: sizes[axis]}
+            if inner * sizes[axis] > most:
+                break
+        return found
+
+    def _span(self, dim: Dim, extents: dict[str, Any]) -> tuple[Any, Any]:
+        """The indices of a dimension that a block touches, and the step between them."""
+        if dim.tap is None:
+            return extents[dim.axis], 1
+        outputs, taps = extents[dim.axis] - 1, extents[dim.tap] - 1
+        step = np.maximum(np.gcd(dim.stride * (outputs > 0), dim.dilation * (taps > 0)), 1)
+        return (outputs * dim.stride + taps * dim.dilation) // step + 1, step
+
+    def _elements(self, tensor: str, pitch: int) -> Any:
+        *outer, last = (self._span(dim, self._extents)[0] for dim in self._nest.tensors[tensor])
+        if tensor == "b" and self._nest.depthwise:
+            last = last * self._extents[self._nest.column]
+        return math.prod(outer) * (last + -last % pitch)
+
+    def _transfer(self, tensor: str, itemsize: int) -> Any:
+        config, nest, timing, bus = self._config, self._nest, self._timing, self._config.bus_bytes
+        dims = nest.tensors[tensor]
+        scattered = tensor == "b" and dims[-1].axis != nest.column and not config.transposer
+        merging: Any = not (scattered or (tensor == "b" and nest.depthwise))
+        run: Any = itemsize
+        total: Any = itemsize
+        grain: Any = bus if merging else 1
+        pitch = itemsize
+        for dim in reversed(dims):
+            (extent, step), (mean, _) = (self._span(dim, e) for e in (self._extents, self._means))
+            merging = merging & (step == 1)
+            moves = (extent < dim.size) | (np.logical_not(merging) & (extent > 1))
+            leap = np.where(merging & (dim.tap is None), pitch * extent, pitch * step)
+            grain = np.where(moves, np.gcd(grain, leap), grain)
+            run, total = np.where(merging, run * mean, run), total * mean
+            dense = (
+                pitch * dim.size % (config.cols * itemsize if tensor == "c" else config.alignment)
+            )
+            merging = merging & (extent >= dim.size) & (not dense and not any(dim.padding))
+            pitch = round_up(pitch * dim.size, config.alignment)
+        # Rows start at any multiple of `grain` within a beat.
+        beats = np.where(run > bus, run, np.ceil(run / grain) * grain) / bus + (bus - grain) / bus
+        if tensor == "c" and itemsize == 1:
+            beats = np.maximum(beats, run / config.rescale_group)
+        trip = timing.write_trip if tensor == "c" else timing.read_trip
+        bursts = np.ceil(beats / config.max_burst_beats)
+        return (
+            total / run * np.maximum(beats * timing.beat, (bursts * trip + beats) / timing.bursts)
+        )
+
+    def _products(self) -> tuple[Any, Any, Any]:
+        nest, config = self._nest, self._config
+        rows = np.array([self._row_runs(each) for each in self._choices[0]]).T[..., None, None]
+        tiles, walks = np.array([self._depth_tiles(each) for each in self._choices[2]]).T
+        size, block = nest.sizes[nest.column], self._extents[nest.column]
+        widths = size // block * np.ceil(block / config.cols) + np.ceil(size % block / config.cols)
+        weights = math.prod(nest.sizes[axis] for axis in nest.depth) / tiles
+        if nest.depthwise:
+            weights = size / widths
+        elif config.transposer and nest.tensors["b"][-1].axis != nest.column:
+            weights = np.maximum(weights, size / widths)
+        passes = self.count(nest.separate) * widths * tiles
+        runs = (rows[0], rows[1]), (rows[2], rows[3])
+        compute = passes * sum(count * np.maximum(length, weights) for length, count in runs)
+        clash = passes * sum(count * np.minimum(length, weights) for length, count in runs)
+        return (
+            compute,
+            clash,
+            self.count(nest.separate) * self.columns * (rows[1] + rows[3]) * walks,
+        )
+
+    def _row_runs(self, block: _Sizes) -> tuple[float, ...]:
+        """The rows that a command walks, and the number of such: in full and ragged blocks."""
+        sizes = self._nest.sizes
+        walked = [axis for axis in reversed(block) if block[axis] > 1][: 1 + self._config.windows]
+        length = math.prod(block[axis] for axis in walked)
+        others = math.prod(sizes[axis] for axis in block if axis not in walked)
+        if not walked:
+            return 1, others, 0, 0
+        full, rest = divmod(sizes[walked[-1]], block[walked[-1]])
+        return length, others * full, length // block[walked[-1]] * rest, others * (rest > 0)
+
+    def _depth_tiles(self, block: _Sizes) -> tuple[float, float]:
+        """The tiles of weights along the whole depth, and the commands that walk them."""
+        nest, config = self._nest, self._config
+        depth = math.prod(nest.sizes[axis] for axis in block)
+        blocks = math.prod(-(-nest.sizes[axis] // size) for axis, size in block.items())
+        if nest.depthwise:
+            return depth, blocks if config.windows else depth
+        # In a tile of A, the channels run on into the taps of a filter row.
+        contiguous = []
+        for dim in reversed(nest.tensors["a"]):
+            axis = dim.tap or dim.axis
+            if axis in block and (dim.dilation == 1 or block[axis] == 1):
+                contiguous.append(axis)
+            if dim.tap or axis in nest.rows:
+                break
+        run = math.prod(block[axis] for axis in contiguous)
+        extent = math.prod(nest.sizes[axis] for axis in contiguous)
+        full, rest = divmod(extent, run)
+        tiles = full * -(-run // config.rows) + -(-rest // config.rows)
+        return depth // extent * tiles, blocks if config.windows else depth / run
+
+
+def _ladder(size: int, unit: int, most: int) -> list[int]:
+    """Multiples of `unit` up to `most`, some 40% apart, that cut `size` into nearly even blocks."""
+    units, found = -(-size // unit), {size} if size <= most else set()
+    rung = 1
+    while rung < units and rung * unit <= most:
+        found.add(-(-units // -(-units // rung)) * unit)
+        rung += max((1 << rung.bit_length() - 1) // 2, 1)
+    return sorted(found) or [min(size, unit)]

@@ -1,0 +1,207 @@
+"""Actions as calls of the public stream API: one lowering for every operator and schedule."""
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import TypeVar
+
+from systolica_hw.spec.config import SUM_BYTES
+from systolica_hw.spec.errors import InputError
+from systolica_hw.spec.isa import Engine, Space
+
+from ..errors import CapacityError
+from ..runtime.rescale import Rescale
+from ..runtime.runtime import Runtime
+from ..runtime.sketch import Sketch
+from ..runtime.views import Buffer, Channels, Tile, View
+from .actions import Action, Slot
+from .nest import Block
+from .plan import Plan, round_up
+from .schedule import ScheduleError
+
+__all__ = ["Lowering", "Operands"]
+
+_View = TypeVar("_View", bound=View)
+
+
+@dataclass(frozen=True)
+class Operands:
+    """An operator's data: row-major buffers, and the values that travel in commands."""
+
+    a: Buffer
+    b: Buffer
+    c: Buffer
+    tables: Mapping[str, Buffer]
+    """An int32 for each column, for each field of `Channels` that the operator uses."""
+    a_zero: int = 0
+    b_zero: int = 0
+    rescale: Rescale | None = None
+    """Gives the zero point, the clamp and the rounding."""
+
+
+class Lowering:
+    """Allocates a plan's tiles, until `held` closes, and enqueues actions on them."""
+
+    def __init__(
+        self, dev: Runtime | Sketch, plan: Plan, operands: Operands, held: ExitStack
+    ) -> None:
+        self._dev, self._plan, self._nest, self._operands = dev, plan, plan.nest, operands
+        nest = plan.nest
+        self._buffers = {name: getattr(operands, name).reshape(nest.shape(name)) for name in "abc"}
+        if any(any(dim.padding) for dim in nest.tensors["a"]):
+            self._buffers["a"] = self._buffers["a"].pad([dim.padding for dim in nest.tensors["a"]])
+        self._tables = {
+            name: operands.tables[name].reshape(nest.shape("tables")) for name in plan.tables
+        }
+        # What is confined to banks goes first, so that the rest cannot take its place.
+        order = sorted("abc", key=lambda tensor: not getattr(plan.schedule, tensor).banks)
+        self._slots = {tensor: self._allocate(tensor, held) for tensor in order}
+        self.table_slots = 0
+        if plan.tables:
+            self._width = plan.elements("tables", plan.store_level)
+            wanted = plan.count(nest.axes["tables"], 0, plan.store_level)
+            room = dev.available(Space.BIAS) // SUM_BYTES // self._width
+            self.table_slots = max(min(wanted, room), 1)
+            self._channels = held.enter_context(dev.channels(self.table_slots * self._width))
+
+    def emit(self, action: Action) -> None:
+        """Enqueue an action's commands."""
+        if action.engine is Engine.MATRIX:
+            self._multiply(action)
+        elif action.writes is None:
+            self._store(action)
+        elif action.writes[0] == "tables":
+            channels = self._columns(action.writes, action.block)
+            for name, entries in self._tables.items():
+                self._dev.stream.load(getattr(channels, name), self._row(entries, action.block))
+        else:
+            self._load(action.writes, action.block)
+
+    def address(self, slot: Slot) -> int:
+        """Where a slot of `a`, `b` or `c` starts, in bytes."""
+        tile, index = self._place(slot)
+        return tile.address + index * tile.strides[0]
+
+    def _allocate(self, tensor: str, held: ExitStack) -> list[Tile]:
+        """A tile for each range of banks, whose first axis is the slot."""
+        dev, pool = self._dev, self._plan.pools[tensor]
+        count = pool.blocks * pool.depth
+        spans = [range(*span) for span in getattr(self._plan.schedule, tensor).banks]
+        tiles = []
+        for number, banks in enumerate(spans[:count] or [None]):
+            shape = len(range(number, count, len(spans) or 1)), pool.elements
+            try:
+                if tensor == "c":
+                    tile = dev.accumulator(shape, banks)
+                else:
+                    tile = dev.scratchpad(shape, self._buffers[tensor].dtype, banks)
+            except CapacityError as error:
+                raise CapacityError(
+                    f"the schedule holds too much of {tensor} ({count:,} × {pool.elements:,} "
+                    f"elements): {error}"
+                ) from None
+            except InputError as error:
+                raise ScheduleError(f"{tensor} cannot be placed: {error}") from None
+            tiles.append(held.enter_context(tile))
+        return tiles
+
+    def _place(self, slot: Slot) -> tuple[Tile, int]:
+        tiles = self._slots[slot[0]]
+        index, number = divmod(slot[1], len(tiles))
+        return tiles[number], index
+
+    def _tile(self, slot: Slot, block: Block) -> Tile:
+        """A block in its slot. Even a ragged one is dense, so that its axes still merge."""
+        tile, index = self._place(slot)
+        *outer, last = self._plan.tile_shape(slot[0], block)
+        pitch = round_up(last, self._plan.pitch(slot[0]))
+        dense = tile[index, : math.prod(outer) * pitch].reshape((*outer, pitch))
+        return dense if pitch == last else dense[..., :last]
+
+    def _part(self, tensor: str, block: Block) -> Buffer:
+        spans = (dim.touched(block) for dim in self._nest.tensors[tensor])
+        return self._buffers[tensor][tuple(slice(s.start, s.stop, s.step) for s in spans)]
+
+    def _row(self, entries: Buffer, block: Block) -> Buffer:
+        *groups, columns = (block[axis] for axis in self._nest.axes["tables"])
+        return entries[(*(group.start for group in groups), slice(columns.start, columns.stop))]
+
+    def _columns(self, slot: Slot, block: Block) -> Channels:
+        first = slot[1] * self._width
+        return self._channels[first : first + len(block[self._nest.column])]
+
+    def _load(self, slot: Slot, block: Block) -> None:
+        tensor, tile = slot[0], self._tile(slot, block)
+        source = self._part(tensor, block)
+        if tensor == "b":
+            source = _arranged(source, self._nest.axes["b"], self._plan.weight_axes)
+            if self._nest.depthwise:
+                *taps, side = source.shape
+                tile = tile.reshape((*taps, side * side))[..., :: side + 1]
+        self._dev.stream.load(tile, source, self._operands.a_zero if tensor == "a" else 0)
+
+    def _multiply(self, action: Action) -> None:
+        nest, block, stored = self._nest, action.block, action.stored
+        assert stored is not None and action.writes is not None
+        a_slot, b_slot, *tables = action.reads
+        within = {
+            axis: slice(
+                block[axis].start - stored[axis].start, block[axis].stop - stored[axis].start
+            )
+            for axis in nest.axes["c"]
+        }
+        c = self._tile(action.writes, stored)[tuple(within.values())]
+        b = self._tile(b_slot, block)
+        if not nest.depthwise:
+            b = _arranged(b, self._plan.weight_axes, (*nest.depth, nest.column))
+        b_zero: int | Tile = self._operands.b_zero
+        if tables:
+            b_zero = self._columns(tables[0], stored).b_zero[within[nest.column]]
+        self._dev.stream.matmul(
+            _arranged(c, nest.axes["c"], (*nest.rows, nest.column)),
+            self._windows(self._tile(a_slot, block), block),
+            b,
+            action.accumulate,
+            a_zero=self._operands.a_zero,
+            b_zero=b_zero,
+            diagonal=nest.depthwise,
+        )
+
+    def _windows(self, tile: Tile, block: Block) -> Tile:
+        """A tile of A with the rows and then the depth as its axes, for the device to walk."""
+        nest = self._nest
+        axes = [dim.axis for dim in nest.tensors["a"]]
+        for position, dim in enumerate(nest.tensors["a"]):
+            if dim.tap:
+                spacing = dim.touched(block).step
+                stride, dilation = (max(step // spacing, 1) for step in (dim.stride, dim.dilation))
+                tile = tile.windows((len(block[dim.tap]) - 1) * dilation + 1, position)
+                outputs = *[slice(None)] * position, slice(None, None, stride)
+                tile = tile[(*outputs, ..., slice(None, None, dilation))]
+                axes.append(dim.tap)
+        return _arranged(tile, axes, (*nest.rows, *nest.depth, *[nest.column] * nest.depthwise))
+
+    def _store(self, action: Action) -> None:
+        slot, *tables = action.reads
+        bias, rescale = None, self._operands.rescale
+        if tables:
+            channels = self._columns(tables[0], action.block)
+            bias = channels.bias if "bias" in self._tables else None
+            if rescale:
+                rescale = dataclasses.replace(
+                    rescale, multiplier=channels.multiplier, shift=channels.shift
+                )
+        tile = self._tile(slot, action.block)
+        self._dev.stream.store(self._part("c", action.block), tile, bias, rescale)
+
+
+def _arranged(view: _View, axes: Sequence[str], wanted: Sequence[str]) -> _View:
+    """A view with the `wanted` axes. Those that it gains or loses have one index."""
+    if tuple(axes) == tuple(wanted):
+        return view
+    kept = [axis for axis in axes if axis in wanted]
+    added = [axis for axis in wanted if axis not in axes]
+    view = view[(*(slice(None) if axis in wanted else 0 for axis in axes), *[None] * len(added))]
+    return view.transpose([(kept + added).index(axis) for axis in wanted])

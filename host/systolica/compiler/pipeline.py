@@ -1,0 +1,140 @@
+"""When commands start and finish: fetch, in-order dispatch, three queues and three engines."""
+
+from collections import deque
+from typing import NamedTuple
+
+from systolica_hw.spec.isa import ENGINES, Engine
+
+from .timing import ProductCost, Timing, TransferCost
+
+__all__ = ["Pipeline"]
+
+
+class _Store(NamedTuple):
+    ready: float
+    cost: TransferCost
+    bank: int
+
+
+class _Reading(NamedTuple):
+    """A time in which the matrix engine takes a `share` of an accumulator bank's read cycles."""
+
+    start: float
+    stop: float
+    bank: int
+    share: float
+
+
+class Pipeline:
+    """Takes commands in program order, each with the time at which its waits are met.
+
+    A store is slowed by products that come after it, so it is timed only when something needs its
+    finish. No product after that can overlap it.
+    """
+
+    def __init__(self, timing: Timing, *, serial: bool) -> None:
+        config = timing.config
+        self._timing, self._serial = timing, serial
+        self._depth, self._prefetch = config.queue_depth, config.prefetch_depth + 1
+        self._dispatched: list[float] = []
+        self._left: dict[Engine, list[float]] = {engine: [] for engine in ENGINES}
+        self._fetched = self._reads_free = self._writes_free = self._finish = 0.0
+        self._loading: deque[tuple[float, float, float]] = deque(maxlen=self._prefetch)
+        self._untimed: deque[_Store] = deque()
+        self._stored: list[float] = []
+        self._readings: deque[_Reading] = deque()
+        self.array_free = 0.0
+        """When the array can take the next tile."""
+        self.read_beats = self.write_beats = 0.0
+
+    def load(self, cost: TransferCost, ready: float) -> float:
+        """Add a load, and return when it finishes."""
+        timing = self._timing
+        start = self._dispatch(Engine.LOAD, ready)
+        first = max(start + timing.load, self._reads_free)
+        self._reads_free = first + cost.cycles
+        finish = self._reads_free - cost.slack
+        self._left[Engine.LOAD].append(max(start, finish - timing.load - cost.window) + 1)
+        self._loading.append((start, finish, cost.window))
+        self.read_beats += cost.beats
+        self._finish = max(self._finish, finish)
+        return finish
+
+    def product(self, cost: ProductCost, ready: float, bank: int, *, clash: bool) -> float:
+        """Add a product into an accumulator bank, and return when it finishes."""
+        start = max(self._dispatch(Engine.MATRIX, ready) + cost.lead, self.array_free)
+        cycles = cost.cycles + cost.clash * clash
+        self.array_free = start + cycles
+        # The tiles on their way to the array have left the queue.
+        ahead = 5 if self._timing.config.transposer else 2
+        self._left[Engine.MATRIX].append(self.array_free - min(ahead * cost.last, cycles))
+        drain = self._timing.drain
+        if cost.reads:
+            reading = _Reading(start + drain, self.array_free + drain, bank, cost.reads / cycles)
+            self._readings.append(reading)
+        finish = self.array_free - cost.slack + drain
+        self._finish = max(self._finish, finish)
+        return finish
+
+    def store(self, cost: TransferCost, ready: float, bank: int) -> int:
+        """Add a store from an accumulator bank, and return its number for `stored`."""
+        self._untimed.append(_Store(self._dispatch(Engine.STORE, ready), cost, bank))
+        self.write_beats += cost.beats
+        return len(self._stored) + len(self._untimed) - 1
+
+    def stored(self, number: int) -> float:
+        """When a store finishes."""
+        while len(self._stored) <= number:
+            self._time(self._untimed.popleft())
+        return self._stored[number]
+
+    def finish(self) -> float:
+        """When every command so far has finished."""
+        while self._untimed:
+            self._time(self._untimed.popleft())
+        return self._finish
+
+    def _dispatch(self, engine: Engine, ready: float) -> float:
+        """Fetch and queue the next command, and return when it may start."""
+        timing, dispatched = self._timing, self._dispatched
+        asked = dispatched[-self._prefetch] if len(dispatched) >= self._prefetch else 0.0
+        beats = timing.command_beats * timing.beat
+        arrival = asked + timing.fetch
+        for start, finish, window in self._loading:
+            if start <= asked < finish:
+                # It queues behind the data that was asked for before it.
+                arrival = max(arrival, min(finish, asked + window))
+        self._fetched = max(arrival, self._fetched) + beats
+        if self._reads_free > arrival:
+            self._reads_free += beats
+        self.read_beats += timing.command_beats
+
+        time = max(self._fetched, dispatched[-1] + 1 if dispatched else 0.0)
+        left = self._left[engine]
+        freeing = len(left) + len(self._untimed) * (engine is Engine.STORE) - self._depth
+        if freeing >= 0:
+            if engine is Engine.STORE:
+                self.stored(freeing)
+            time = max(time, left[freeing])
+        dispatched.append(time)
+        return max(time + 2, self.finish() if self._serial else ready)
+
+    def _time(self, store: _Store) -> None:
+        now, work = max(store.ready, self._writes_free), store.cost.cycles
+        while self._readings and self._readings[0].stop <= now:
+            self._readings.popleft()
+        for start, stop, bank, share in self._readings:
+            if start >= now + work:
+                break
+            if bank == store.bank:
+                work -= max(start - now, 0)
+                now = max(start, now)
+                if work < (stop - now) * (1 - share):
+                    work /= 1 - share
+                    break
+                now, work = stop, work - (stop - now) * (1 - share)
+        self._writes_free = now + work
+        finish = self._writes_free - store.cost.slack + self._timing.store
+        self._left[Engine.STORE].append(self._writes_free - store.cost.slack)
+        self._stored.append(finish)
+        self._finish = max(self._finish, finish)

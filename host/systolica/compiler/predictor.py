@@ -1,0 +1,96 @@
+"""What can be said of an operator from its shapes alone."""
+
+import functools
+from dataclasses import replace
+
+import numpy as np
+
+from systolica_hw.spec.config import Config
+from systolica_hw.spec.errors import InputError
+from systolica_hw.spec.isa import COMMAND_BYTES
+from systolica_sim.memory_model import MemoryModel
+
+from ..errors import CapacityError
+from ..runtime.memories import buffer_bytes
+from ..runtime.settings import ConfigLike, as_config, as_memory
+from ..runtime.sketch import Sketch
+from .nest import nest_of
+from .operators import Conv2d, Gemm, Operator
+from .plan import check_parts, table_names
+from .replay import Prediction, Replay
+from .room import Room
+from .schedule import Schedule, ScheduleError
+from .search import candidates
+from .tuned import Tuned
+
+__all__ = ["check", "check_capacity", "default_schedule", "predict", "suited"]
+
+
+def check(operator: Operator, config: ConfigLike = None, memory: MemoryModel | None = None) -> None:
+    """Raise what running an operator on a new device would, at once and without opening one."""
+    config = as_config(config)
+    capacity = len(as_memory(memory).addresses(config)) - config.ring_commands * COMMAND_BYTES
+    check_capacity(_as_operator(operator), config, max(capacity, 0))
+
+
+def check_capacity(operator: Operator, config: Config, capacity: int) -> None:
+    """Raise unless a configuration can run an operator in `capacity` bytes of main memory."""
+    check_parts(operator, config)
+    shape = nest_of(operator).shape
+    needed = (
+        buffer_bytes(config, shape("a"), np.int8)
+        + buffer_bytes(config, shape("b"), np.int8)
+        + buffer_bytes(config, shape("c"), np.int8 if operator.rescale else np.int32)
+        + buffer_bytes(config, shape("tables"), np.int32) * len(table_names(operator))
+    )
+    if needed > capacity:
+        raise CapacityError(
+            f"{operator} needs {needed:,} bytes of main memory, and the device has "
+            f"{capacity:,} free"
+        )
+
+
+def default_schedule(
+    operator: Operator, config: ConfigLike = None, memory: MemoryModel | None = None
+) -> Schedule:
+    """The schedule that the predictor picks for an empty device. Tuning does not change it."""
+    config = as_config(config)
+    room = Room.of(Sketch(config))
+    return candidates(_as_operator(operator), config, as_memory(memory), room)[0]
+
+
+def predict(
+    operator: Operator | Schedule,
+    config: ConfigLike = None,
+    memory: MemoryModel | None = None,
+    serial: bool = False,
+) -> Prediction:
+    """The cost of a schedule, or of an operator as a device would run it, without simulating.
+
+    The operands need not fit main memory.
+    """
+    config, memory = as_config(config), as_memory(memory)
+    if isinstance(operator, Schedule):
+        return _replayed(operator, config, memory, bool(serial))
+    tuned = Tuned(_as_operator(operator), config, memory, serial).read()
+    return predict(tuned or default_schedule(operator, config, memory), config, memory, serial)
+
+
+def suited(schedule: object, operator: Operator) -> Schedule:
+    """A user's schedule for an operator that has the same axes as its own."""
+    if not isinstance(schedule, Schedule):
+        raise InputError(f"schedule must be a Schedule, not {type(schedule).__name__}")
+    if nest_of(schedule.operator).sizes != nest_of(operator).sizes:
+        raise ScheduleError(f"the schedule is for {schedule.operator}, not {operator}")
+    return replace(schedule, operator=operator)
+
+
+@functools.lru_cache(maxsize=512)
+def _replayed(schedule: Schedule, config: Config, memory: MemoryModel, serial: bool) -> Prediction:
+    return Replay(schedule, config, memory, serial=serial).prediction
+
+
+def _as_operator(operator: object) -> Operator:
+    if not isinstance(operator, Gemm | Conv2d):
+        raise InputError(f"{operator!r} is not a Gemm or a Conv2d")
+    return operator

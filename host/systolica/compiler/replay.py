@@ -1,0 +1,147 @@
+"""A schedule's predicted cost, from timing its commands without running them.
+
+Each kind of action is lowered once, on no device, so the commands that are timed are the real
+ones. A long loop is sampled, which bounds the work however large the operator is.
+"""
+
+from collections.abc import Hashable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from systolica_hw.spec.config import Config
+from systolica_hw.spec.isa import Engine, Matmul, Transfer
+from systolica_sim.memory_model import MemoryModel
+
+from ..runtime.rescale import Rescale
+from ..runtime.sketch import Sketch
+from .actions import Action, Sample, Slot, sampled_actions
+from .lowering import Lowering, Operands
+from .pipeline import Pipeline
+from .plan import Plan
+from .schedule import Schedule
+from .timing import Timing
+
+__all__ = ["Prediction", "Replay"]
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """What a run is predicted to cost. The fields are those of `Run`, and none is measured."""
+
+    cycles: int
+    macs: int
+    utilization: float
+    bytes_read: int
+    bytes_written: int
+    commands: int
+
+
+class Replay:
+    """Replays a schedule, raising what a run on an empty device would."""
+
+    def __init__(
+        self, schedule: Schedule, config: Config, memory: MemoryModel, *, serial: bool = False
+    ) -> None:
+        self._plan = plan = Plan(schedule, config)
+        self._sketch, self._timing = Sketch(config), Timing(config, memory)
+        self._pipeline = Pipeline(self._timing, serial=serial)
+        self._costs: dict[Hashable, list[Any]] = {}
+        self._written: dict[Slot, float] = {}
+        self._multiplied: dict[Slot, float] = {}
+        self._stores: dict[Slot, int] = {}
+        self.effort = 0
+        """The commands that were timed."""
+        self.longest_call = 0
+        """The most commands that one action took."""
+        with ExitStack() as held:
+            self._lowering = Lowering(self._sketch, plan, self._operands(), held)
+            cycles, read, written, commands = map(round, self._run())
+        macs = schedule.operator.macs
+        utilization = macs / (config.rows * config.cols * config.cores * cycles)
+        traffic = read * config.bus_bytes, written * config.bus_bytes
+        self.prediction = Prediction(cycles, macs, utilization, *traffic, commands)
+
+    def _operands(self) -> Operands:
+        plan, empty, shape = self._plan, self._sketch.empty, self._plan.nest.shape
+        rescale = plan.schedule.operator.rescale
+        return Operands(
+            a=empty(shape("a"), np.int8),
+            b=empty(shape("b"), np.int8),
+            c=empty(shape("c"), np.int8 if rescale else np.int32),
+            tables={name: empty(shape("tables"), np.int32) for name in plan.tables},
+            rescale=Rescale(0, 2) if rescale else None,
+        )
+
+    def _run(self) -> list[float]:
+        """The cycles, the beats read and written, and the commands."""
+        pipeline, skipped, marks = self._pipeline, np.zeros(4), []
+
+        def totals(now: float) -> Any:
+            return np.add(skipped, (now, pipeline.read_beats, pipeline.write_beats, self.effort))
+
+        for item in sampled_actions(self._plan, self._lowering.table_slots):
+            if not isinstance(item, Sample):
+                self._follow(item)
+            elif item.repeats is None:
+                marks.append(totals(pipeline.array_free))
+            else:
+                skipped = skipped + (totals(pipeline.array_free) - marks.pop()) * item.repeats
+        return list(totals(pipeline.finish()))
+
+    def _follow(self, action: Action) -> None:
+        pipeline, costs, target = self._pipeline, self._cost(action), action.writes
+        self.effort += len(costs)
+        ready = max([0.0, *(self._written[slot] for slot in action.reads)])
+        if target is None:
+            for cost in costs:
+                number = pipeline.store(cost, ready, self._bank(action.reads[0]))
+                self._stores.update(dict.fromkeys(action.reads, number))
+            return
+        if target in self._stores:
+            ready = max(ready, pipeline.stored(self._stores.pop(target)))
+        if action.engine is Engine.LOAD:
+            ready = max(ready, self._multiplied.get(target, 0.0))
+            for cost in costs:
+                self._written[target] = pipeline.load(cost, ready)
+            return
+        a, b, *_ = action.reads
+        bank, clash = self._bank(target), self._bank(a) == self._bank(b)
+        for cost in costs:
+            self._written[target] = pipeline.product(cost, ready, bank, clash=clash)
+        self._multiplied.update(dict.fromkeys(action.reads, self._written[target]))
+
+    def _bank(self, slot: Slot) -> int:
+        """The bank that holds the middle of a slot."""
+        config, elements = self._plan.config, self._plan.pools[slot[0]].elements
+        memory, size = (config.accumulator, 4) if slot[0] == "c" else (config.scratchpad, 1)
+        middle = self._lowering.address(slot) + elements * size // 2
+        return middle // memory.row_bytes // memory.bank_rows
+
+    def _cost(self, action: Action) -> list[Any]:
+        """The costs of an action's commands, shared with all actions of its shape."""
+        key = self._shape(action)
+        if key not in self._costs:
+            self._lowering.emit(action)
+            self._costs[key] = costs = []
+            for command in self._sketch.stream.take():
+                if isinstance(command, Matmul):
+                    costs.append(self._timing.product(command))
+                elif isinstance(command, Transfer):
+                    costs.append(self._timing.transfer(command))
+            self.longest_call = max(self.longest_call, len(costs))
+        return self._costs[key]
+
+    def _shape(self, action: Action) -> Hashable:
+        """What an action's cost depends on: its sizes, its padding, and its place in a beat."""
+        block = action.block
+        if action.stored:
+            return action.accumulate, *map(len, block.values()), *map(len, action.stored.values())
+        tensor = action.writes[0] if action.writes else "c"
+        shape: list[Hashable] = [tensor]
+        for dim in self._plan.nest.tensors[tensor]:
+            span, (before, _) = dim.touched(block), dim.padding
+            shape += len(span), max(before - span.start, 0), max(span.stop - before - dim.size, 0)
+        return *shape, span.start % self._plan.config.bus_bytes

@@ -1,0 +1,224 @@
+"""How an operator is computed: an immutable value, changed by steps that each return another."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from os import PathLike
+from typing import Any, Self
+
+from systolica_hw.spec.errors import InputError
+
+from ..runtime.arrays import as_integer
+from .loops import Loop, block_sizes
+from .nest import Nest, nest_of
+from .operators import Conv2d, Gemm, Operator
+
+__all__ = ["CORE", "RUN", "STEP", "Schedule", "ScheduleError", "Staging"]
+
+RUN = "run"
+"""The level outside every loop."""
+STEP = "step"
+"""The level inside every loop, where one product is computed."""
+CORE = "core"
+"""The loop that `bind` makes."""
+
+_MAX_COUNT = 2**40
+_MAX_DEPTH = 64
+
+
+class ScheduleError(InputError):
+    """A schedule is not legal, or does not suit a configuration."""
+
+
+@dataclass(frozen=True)
+class Staging:
+    """How one tensor lies on chip. `Schedule`'s steps describe the fields."""
+
+    at: str = STEP
+    depth: int = 1
+    banks: tuple[tuple[int, int], ...] = ()
+    """The start and the stop of each range of banks."""
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """A nest of loops around one product, and how `a`, `b` and the result `c` are held on chip.
+
+    `Schedule(operator)` has no loops: it loads both operands whole, multiplies, and stores. Every
+    schedule gives the same integers. A step refuses what is illegal anywhere; whether the blocks
+    suit a configuration shows when the schedule is run or predicted. `print` shows the loops.
+    """
+
+    operator: Operator
+    fused: tuple[tuple[str, str], ...] = field(default=(), kw_only=True)
+    loops: tuple[Loop, ...] = field(default=(), kw_only=True)
+    a: Staging = field(default=Staging(), kw_only=True)
+    b: Staging = field(default=Staging(), kw_only=True)
+    c: Staging = field(default=Staging(), kw_only=True)
+    lags: tuple[int, int] = field(default=(0, 0), kw_only=True)
+
+    def split(self, axis: str, size: int | Sequence[int]) -> Self:
+        """Add an innermost loop over blocks of `axis`. Of several sizes, the last repeats.
+
+        The loop has the axis's name. Splitting `m` again cuts its blocks, in `m.1`, `m.2`, ...
+        """
+        given = size if isinstance(size, Sequence) else [size]
+        sizes = tuple(as_integer("size", each, 1, _MAX_COUNT) for each in given)
+        earlier = sum(loop.axis == axis and loop.name != CORE for loop in self.loops)
+        loop = Loop(f"{axis}.{earlier}" if earlier else axis, axis, sizes)
+        return replace(self, loops=(*self.loops, loop))
+
+    def reorder(self, *names: str) -> Self:
+        """Put the named loops in this order, outermost first, in the places that they hold."""
+        places = [self._position(name) for name in names]
+        if len(set(places)) < len(places):
+            raise ScheduleError(f"the order {', '.join(names)} names a loop twice")
+        moved = dict(zip(sorted(places), places, strict=True))
+        loops = tuple(self.loops[moved.get(place, place)] for place in range(len(self.loops)))
+        for axis in self.axes:
+            cuts = [[x.name for x in nest if x.axis == axis] for nest in (self.loops, loops)]
+            if cuts[0] != cuts[1]:
+                raise ScheduleError(
+                    f"{', '.join(cuts[0])} must stay in that order: each cuts the one before"
+                )
+        return replace(self, loops=loops)
+
+    def fuse(self, outer: str, inner: str) -> Self:
+        """Make two axes one, named by both, so that its blocks need not be rectangles.
+
+        They must follow each other in memory, as `y` and `x` do in a 1×1 convolution.
+        """
+        if split := [loop.name for loop in self.loops if loop.axis in (outer, inner)]:
+            raise ScheduleError(f"{outer} and {inner} cannot be fused: {split[0]} is already split")
+        return replace(self, fused=(*self.fused, (outer, inner)))
+
+    def bind(self, axis: str, cores: int) -> Self:
+        """Give each of `cores` an equal share of an axis of the result, in an outermost loop.
+
+        Shares beyond the configuration's cores run one after another.
+        """
+        share = -(-self._size(axis) // as_integer("cores", cores, 1, _MAX_COUNT))
+        return replace(self, loops=(Loop(CORE, axis, (share,)), *self.loops))
+
+    def keep(self, operand: str, at: str) -> Self:
+        """Keep the blocks of `a` or `b` on chip for one iteration of a loop, or for the `"run"`.
+
+        Each block is loaded when a product first needs it. At `"step"`, every product loads anew.
+        """
+        if operand not in ("a", "b"):
+            raise ScheduleError(f"{operand!r} cannot be kept: choose a or b, or use epilogue for c")
+        return self._stage(operand, at=at)
+
+    def epilogue(self, at: str) -> Self:
+        """Add the bias, rescale and store once for all that an iteration of a loop computes.
+
+        At `"step"`, each product's block is stored as soon as its sums are complete.
+        """
+        return self._stage("c", at=at)
+
+    def buffer(self, tensor: str, depth: int) -> Self:
+        """Make room for `depth` times what is kept of `a`, `b` or `c`, so that engines overlap."""
+        return self._stage(tensor, depth=as_integer("depth", depth, 1, _MAX_DEPTH))
+
+    def place(self, tensor: str, *banks: int | range) -> Self:
+        """Align a tensor with banks: its blocks go to each bank, or range of banks, in turn."""
+        spans = []
+        for bank in banks:
+            if isinstance(bank, range) and bank.step == 1:
+                spans.append((bank.start, bank.stop))
+            else:
+                number = as_integer("bank", bank, 0, _MAX_COUNT)
+                spans.append((number, number + 1))
+        return self._stage(tensor, banks=tuple(spans))
+
+    def stagger(self, products: int = 0, stores: int = 0) -> Self:
+        """Enqueue products that many steps after their loads, and stores after their products.
+
+        Dispatch is in order, so this keeps one engine's full queue from starving the others.
+        """
+        lags = (as_integer("a lag", lag, 0, _MAX_DEPTH) for lag in (products, stores))
+        return replace(self, lags=(next(lags), next(lags)))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the schedule, with its operator, as JSON."""
+        from .schedule_file import save_schedule
+
+        save_schedule(self, path)
+
+    @staticmethod
+    def load(path: str | PathLike[str]) -> "Schedule":
+        """Read what `save` wrote."""
+        from .schedule_file import load_schedule
+
+        return load_schedule(path)
+
+    @property
+    def axes(self) -> dict[str, int]:
+        """The size of each axis."""
+        return dict(self._nest.sizes)
+
+    def __str__(self) -> str:
+        from .listing import listing
+
+        return listing(self)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.operator, Gemm | Conv2d):
+            raise ScheduleError(f"{self.operator!r} is not a Gemm or a Conv2d")
+        nest, names = self._nest, [RUN, STEP]
+        for position, loop in enumerate(self.loops):
+            self._size(loop.axis)
+            if min(loop.sizes, default=0) < 1:
+                raise ScheduleError(f"{loop.name} needs at least one size, and none below 1")
+            if loop.name in names:
+                raise ScheduleError(f"there is already a loop called {loop.name}")
+            if loop.name == CORE and loop.axis in nest.depth:
+                raise ScheduleError(f"{loop.axis} cannot be bound: cores cannot share a sum")
+            if loop.name == CORE and position:
+                raise ScheduleError(f"the loop {CORE} must stay outermost")
+            names.append(loop.name)
+        for tensor in "abc":
+            staging = getattr(self, tensor)
+            self._level(staging.at)
+            as_integer("depth", staging.depth, 1, _MAX_DEPTH)
+            if any(not 0 <= start < stop for start, stop in staging.banks):
+                raise ScheduleError(f"a range of banks for {tensor} is empty or negative")
+        for lag in self.lags:
+            as_integer("a lag", lag, 0, _MAX_DEPTH)
+
+    @cached_property
+    def _nest(self) -> Nest:
+        nest = nest_of(self.operator)
+        for pair in self.fused:
+            try:
+                nest = nest.fuse(*pair)
+            except InputError as error:
+                raise ScheduleError(str(error)) from None
+        return nest
+
+    def _level(self, at: str) -> int:
+        """The number of loops around a level."""
+        return 0 if at == RUN else len(self.loops) if at == STEP else self._position(at) + 1
+
+    def _largest(self, level: int) -> dict[str, int]:
+        """The largest block of each axis within that many loops."""
+        loops = self.loops[:level]
+        return {axis: max(block_sizes(loops, axis, size)) for axis, size in self.axes.items()}
+
+    def _size(self, axis: str) -> int:
+        if axis not in list(self._nest.sizes):
+            raise ScheduleError(f"there is no axis {axis!r}: choose {', '.join(self.axes)}")
+        return self._nest.sizes[axis]
+
+    def _position(self, name: str) -> int:
+        names = [loop.name for loop in self.loops]
+        if name not in names:
+            choice = f"choose {', '.join(names)}" if names else "split an axis first"
+            raise ScheduleError(f"there is no loop {name!r}: {choice}")
+        return names.index(name)
+
+    def _stage(self, tensor: str, **changes: Any) -> Self:
+        if tensor not in ("a", "b", "c"):
+            raise ScheduleError(f"there is no tensor {tensor!r}: choose a, b or c")
+        staged: dict[str, Any] = {tensor: replace(getattr(self, tensor), **changes)}
+        return replace(self, **staged)

@@ -1,0 +1,45 @@
+"""Schedules as versioned JSON."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from systolica_hw.spec.errors import InputError
+from systolica_sim.files import replacing
+
+from .schedule import Schedule, ScheduleError
+
+__all__ = ["load_schedule", "save_schedule"]
+
+_MAX_BYTES = 1 << 20
+
+
+class _File(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    format_version: Literal[1]
+    schedule: Schedule
+
+
+def save_schedule(schedule: Schedule, path: str | PathLike[str]) -> None:
+    """Replace a file, in one step."""
+    text = _File(format_version=1, schedule=schedule).model_dump_json(indent=2)
+    with replacing(Path(path)) as file:
+        file.write(f"{text}\n".encode())
+
+
+def load_schedule(path: str | PathLike[str]) -> Schedule:
+    """Read a file, checking the schedule as its steps would."""
+    try:
+        with Path(path).open("rb") as file:
+            return _File.model_validate_json(file.read(_MAX_BYTES)).schedule
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror or error}") from None
+    except ValidationError as error:
+        problem = error.errors()[0]
+        reason = ": ".join(filter(None, [".".join(map(str, problem["loc"])), problem["msg"]]))
+    except InputError as error:
+        reason = str(error)
+    raise ScheduleError(f"{path} is not a schedule that this version can use: {reason}")

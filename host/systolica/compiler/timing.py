@@ -1,0 +1,154 @@
+"""What one command costs when nothing is in its way, and the latencies around it.
+
+The constants are the register stages on each path through the RTL.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from systolica_hw.spec.config import SUM_BYTES, Config
+from systolica_hw.spec.geometry import ceil_pow2
+from systolica_hw.spec.isa import COMMAND_BYTES, Load, Matmul, Space, Store, Transfer
+from systolica_sim.memory_model import MAX_BURSTS, MemoryModel
+
+__all__ = ["ProductCost", "Timing", "TransferCost"]
+
+
+class TransferCost(NamedTuple):
+    """A load or a store."""
+
+    cycles: float
+    """For which it holds its engine."""
+    slack: float
+    """How much earlier than that its last beat passes, where bursts in flight limit its rate."""
+    window: float
+    """The cycles of data that its addresses run ahead by."""
+    beats: int
+
+
+class ProductCost(NamedTuple):
+    """A matrix command."""
+
+    cycles: float
+    """For which it holds the array."""
+    lead: float
+    """To bring in its first weights."""
+    last: float
+    """Of its last tile, which the array has yet to run when the command leaves its queue."""
+    slack: float
+    """How much earlier than `cycles` its last vector enters."""
+    clash: float
+    """The cycles more, if A and B are in one bank."""
+    reads: int
+    """Of the accumulator."""
+
+
+class Timing:
+    """The costs on one configuration and memory."""
+
+    def __init__(self, config: Config, memory: MemoryModel) -> None:
+        self.config = config
+        self.beat = 1 / (1 - memory.stall)
+        """The mean cycles between two beats."""
+        self.bursts = min(config.max_bursts, MAX_BURSTS)
+        latency = max(memory.latency, 1) + 2 * (self.beat - 1)
+        skids, ram = 2 * config.unaligned, config.ram_latency
+        reading = 1 + ram + (len(config.accumulator.banks) > 1)
+        epilogue = (6 + config.multiplier_latency + 2) * bool(config.rescale_group)
+
+        self.command_beats = COMMAND_BYTES // config.bus_bytes
+        self.fetch = latency + 4
+        """From asking for a command to its first beat's decoding."""
+        self.read_trip = latency + 2
+        """How long a read burst is in flight, besides its beats."""
+        self.write_trip = latency + reading + epilogue + skids + 1
+        self.load = self.read_trip + 3 + skids // 2
+        """From a load's start to its end, besides its `cycles`."""
+        self.store = self.write_trip + 3 + skids // 2
+        array = config.rows * config.adder_latency + config.cols + config.multiplier_latency
+        self.drain = array + ram + 6 + 2 * config.zero_points + 2 * config.transposer
+        """From a vector's entering the array to its sums' being written."""
+        self.hazard = reading + config.adder_latency
+        """The least cycles between two updates of one accumulator row."""
+
+    def product(self, command: Matmul) -> ProductCost:
+        """The cost of a matrix command."""
+        config, m = self.config, math.prod(command.m)
+        windows = math.prod(command.k[1:])
+        depths, widths = _tiles(command.k[0], config.rows), _tiles(command.n, config.cols)
+        tiles = windows * sum(depths.values())
+        least = max(m, self.hazard if tiles > 1 else 1)
+        cycles = clashing = 0
+        for k, k_count in depths.items():
+            for n, n_count in widths.items():
+                vectors, count = n if command.transpose_b else k, windows * k_count * n_count
+                cycles += count * max(least, k, vectors)
+                clashing += count * max(least, k, m + vectors)
+        first = max(widths) if command.transpose_b else max(depths)
+        last = max(m, min(depths))
+        return ProductCost(
+            cycles=cycles,
+            lead=first + max(depths) * config.transposer,
+            last=last,
+            slack=last - m,
+            clash=clashing - cycles,
+            reads=m * (tiles - (not command.accumulate)) * sum(widths.values()),
+        )
+
+    def transfer(self, command: Transfer) -> TransferCost:
+        """The cost of a load or a store."""
+        config, bus = self.config, self.config.bus_bytes
+        padded = zip(command.shape, command.before, command.after, strict=True)
+        run, *sizes = (max(size - before - after, 0) for size, before, after in padded)
+        rows = math.prod(sizes) if run else 0
+        fills = (math.prod(command.shape[1:]) - rows) * -(-command.shape[0] // bus)
+        fills += rows * sum(-(-edge // bus) for edge in (command.before[0], command.after[0]))
+        if not rows:
+            return TransferCost(fills, 0, 0, 0)
+
+        starts = _row_starts(command, sizes, config.burst_bytes)
+        ends = starts + (run - 1)
+        beats = int((ends // bus - starts // bus).sum()) + rows
+        bursts = int((ends // config.burst_bytes).sum()) + rows
+        moving = beats * self.beat
+        if command.space is not Space.SCRATCHPAD:
+            moving = max(moving, self._chunks(command, run, ends % bus + 1))
+        trip = (self.read_trip if isinstance(command, Load) else self.write_trip) + moving / bursts
+        limited = bursts * trip / self.bursts
+        rounds, rest = divmod(bursts - 1, self.bursts)
+        alone = rounds * trip + (rest + 1) * moving / bursts
+        cycles = max(moving, limited)
+        window = moving * min(self.bursts / bursts, 1)
+        return TransferCost(cycles + fills, max(cycles - max(moving, alone), 0), window, beats)
+
+    def _chunks(self, command: Transfer, run: int, last_beats: NDArray[Any]) -> int:
+        """The cycles to move runs through a memory of rows, given the bytes in their last beats."""
+        config = self.config
+        row, group = config.accumulator.row_bytes, config.bus_bytes
+        if isinstance(command, Store) and command.rescale:
+            row, group = row // SUM_BYTES, config.rescale_group
+        group = min(group, ceil_pow2(row))
+        full, rest = divmod(run, row)
+        chunks = full * -(-row // group) + -(-rest // group)
+        final = ((rest or row) - 1) % group + 1
+        return chunks * last_beats.size + int((last_beats < final).sum())
+
+
+def _tiles(size: int, side: int) -> dict[int, int]:
+    """How many tiles of each extent cover `size`."""
+    full, rest = divmod(size, side)
+    return {extent: count for extent, count in {side: full, rest: 1}.items() if extent and count}
+
+
+def _row_starts(command: Transfer, sizes: list[int], modulus: int) -> NDArray[np.int64]:
+    """Where each row's data starts in main memory, within a burst."""
+    strides = (1, *command.strides)
+    first = command.address + sum(n * s for n, s in zip(command.before, strides, strict=True))
+    starts = np.array(first % modulus)
+    for size, stride in zip(sizes, command.strides, strict=True):
+        if size > 1:
+            starts = np.add.outer(np.arange(size) * stride, starts)
+    return starts.reshape(-1) % modulus

@@ -1,0 +1,100 @@
+"""A user's arguments as the operands and per-column parameters of a product."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from systolica_hw.spec.config import Config
+from systolica_hw.spec.errors import InputError
+
+from ..runtime.arrays import as_array, as_integer, as_integers
+from ..runtime.rescale import Rescale
+from ..runtime.views import View
+
+__all__ = ["Arguments", "Given", "flags", "on_host"]
+
+
+class Given(NamedTuple):
+    """An operand and its zero point, unchecked, with the name that the user knows them by."""
+
+    name: str
+    values: NDArray[Any]
+    zero: ArrayLike
+
+
+def on_host(name: str, values: Any) -> NDArray[Any]:
+    """`values` as an array, without copying one."""
+    if isinstance(values, View):
+        raise InputError(f"{name} must be an array on the host, not {values!r}")
+    return as_array(name, values)
+
+
+def flags(weights: Given, bias: object, rescale: object) -> dict[str, Any]:
+    """The keywords that tell an operator which per-column parameters it has."""
+    if not isinstance(rescale, Rescale | None):
+        raise InputError(f"rescale must be a Rescale, not {type(rescale).__name__}")
+    zeros = on_host(f"{weights.name}_zero", weights.zero)
+    return {"bias": bias is not None, "rescale": bool(rescale), "column_zeros": zeros.size > 1}
+
+
+@dataclass(frozen=True)
+class Arguments:
+    """`Operands`, while they are still on the host."""
+
+    a: NDArray[Any]
+    b: NDArray[Any]
+    tables: dict[str, NDArray[Any]]
+    a_zero: int = 0
+    b_zero: int = 0
+    rescale: Rescale | None = None
+
+    @classmethod
+    def of(
+        cls,
+        config: Config,
+        a: Given,
+        b: Given,
+        bias: ArrayLike | None,
+        rescale: Rescale | None,
+        columns: int,
+    ) -> Self:
+        """Check every value."""
+        given: dict[str, object] = {} if bias is None else {"bias": bias}
+        if rescale:
+            given |= {"multiplier": rescale.multiplier, "shift": rescale.shift}
+        tables = {name: _per_column(name, each, columns, np.int32) for name, each in given.items()}
+        a_values, b_values = _operand(config, a), _operand(config, b)
+        bounds = np.iinfo(a_values.dtype.name)
+        a_zero = as_integer(f"{a.name}_zero", a.zero, bounds.min, bounds.max)
+        zeros = _per_column(f"{b.name}_zero", b.zero, columns, b_values.dtype)
+        if (a_zero or zeros.any()) and not config.zero_points:
+            raise InputError("zero points are not built, with zero_points = false")
+        if np.size(b.zero) > 1:
+            tables["b_zero"] = zeros.astype(np.int32)
+        b_zero = int(zeros[0]) if columns and "b_zero" not in tables else 0
+        return cls(a_values, b_values, tables, a_zero, b_zero, rescale)
+
+
+def _operand(config: Config, operand: Given) -> NDArray[Any]:
+    """uint8 as it is, and any other integers as int8."""
+    values = operand.values
+    if values.dtype == np.uint8 and config.zero_points:
+        return values
+    try:
+        return as_integers(operand.name, values, np.int8)
+    except InputError as error:
+        if values.dtype == np.uint8:
+            raise InputError(f"{error}, as uint8 is not built with zero_points = false") from None
+        raise
+
+
+def _per_column(name: str, values: object, columns: int, dtype: Any) -> NDArray[Any]:
+    array = on_host(name, values)
+    if array.size != 1 and (array.size != columns or array.shape[-1] != columns):
+        raise InputError(
+            f"{name} has shape {array.shape}: it must be one integer, or one for each of the "
+            f"result's {columns} columns"
+        )
+    return np.broadcast_to(as_integers(name, array, dtype).reshape(-1), columns)

@@ -1,0 +1,30 @@
+"""A configuration and a memory, from the forms in which users give them."""
+
+from os import PathLike
+
+from systolica_hw.spec.config import Config
+from systolica_hw.spec.config_file import load_config
+from systolica_hw.spec.errors import InputError
+from systolica_sim.memory_model import MemoryModel
+
+__all__ = ["ConfigLike", "as_config", "as_memory"]
+
+ConfigLike = Config | str | PathLike[str] | None
+
+
+def as_config(config: object) -> Config:
+    """A configuration, a preset's name or a TOML file as a `Config`. `None` is the default."""
+    if config is None:
+        return Config()
+    if isinstance(config, Config):
+        return config
+    if isinstance(config, str | PathLike):
+        return load_config(config)
+    raise InputError(f"config must be a Config, a preset or a path, not {type(config).__name__}")
+
+
+def as_memory(memory: object) -> MemoryModel:
+    """A `MemoryModel`. `None` is the default."""
+    if isinstance(memory, MemoryModel | None):
+        return memory or MemoryModel()
+    raise InputError(f"memory must be a MemoryModel, not {type(memory).__name__}")
