@@ -2,28 +2,25 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Module, Mux
 from amaranth.lib import data
 from amaranth.lib.wiring import Out, connect, flipped
-from amaranth.utils import exact_log2
 
-from ...spec.config import SUM_BYTES, Config
+from ...spec.config import Config
 from ...spec.isa import Space, Store
 from ..memory.banked import read_latency, row_read_port
 from ..memory.scratchpad import scratchpad_latency, scratchpad_read_port
-from ..memory.tables import CHANNEL, table_read_port
+from ..memory.tables import table_read_port
 from ..parts.block import Block, sink, source
 from ..parts.counting import tally
-from ..parts.lanes import rotate_bytes, select, split
+from ..parts.lanes import rotate_bytes
 from ..parts.pipeline import delayed, taps, wire
 from ..parts.streams import Queue, copy_fields, fired
-from .chunker import group_bytes
-from .rescale import Rescaler, rescale_latency
+from .epilogue import Epilogue
 from .runs import chunk_layout, is_space
 
 __all__ = ["ChunkReader", "parcel_layout"]
 
-_SUM_BITS = 8 * SUM_BYTES
 _CARRIED = ("address", "span", "final", "padding", "last", "stop")
 
 
@@ -56,11 +53,10 @@ class ChunkReader(Block):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         config = self._config
-        # When the sums are read, when they have been narrowed and biased, and when all is ready.
+        m.submodules.epilogue = epilogue = Epilogue(config)
+        # Cycles from a read to its sums, and to its bytes from either memory.
         read = read_latency(config.accumulator, config.ram_latency)
-        biased = read + 2 * bool(config.rescale_group)
-        ready = biased + rescale_latency(config) * bool(config.rescale_group)
-        ready = max(ready, scratchpad_latency(config) * config.scratchpad_stores)
+        ready = max(read + epilogue.latency, scratchpad_latency(config) * config.scratchpad_stores)
 
         capacity = ready + 4
         m.submodules.parcels = parcels = Queue(parcel_layout(config), depth=capacity)
@@ -68,117 +64,47 @@ class ChunkReader(Block):
         owed = tally(m, up=fired(self.i), down=fired(self.o), limit=capacity, name="owed")
         self._request(m, self.i.valid & (owed != capacity))
 
+        # The tables answer sooner than the accumulator, so they are asked later.
         chunks = taps(m, self.i.payload, ready, name="chunk")
-        chunk = chunks[ready]
-        if config.rescale_group:
-            sums, rescaled = self._epilogue(m, chunks[read:])
-            value = Mux(
-                chunk.options.rescale,
-                rescaled,
-                delayed(m, sums, ready - biased, name="sums"),
-            )
-            first = chunk.cursor.column & Mux(
-                chunk.options.rescale, config.rescale_group - 1, group_bytes(config) - 1
-            )
-        else:
-            element = chunks[read].cursor.column[exact_log2(SUM_BYTES) :]
-            row = split(self.accumulator.data, _SUM_BITS)
-            sums = Cat(*_group(row, element, group_bytes(config) // SUM_BYTES))
-            value = delayed(m, sums, ready - read, name="sums")
-            first = chunk.cursor.column & (group_bytes(config) - 1)
+        asking = chunks[read - read_latency(config.table, config.ram_latency)]
+        m.d.comb += [
+            self.tables.request.valid.eq(asking.options.bias | asking.options.rescale),
+            self.tables.request.payload.eq(asking.cursor.table_row),
+            epilogue.chunk.eq(chunks[read]),
+            epilogue.sums.eq(self.accumulator.data),
+            epilogue.channels.eq(self.tables.data),
+        ]
+
+        chunk, slack = chunks[ready], ready - read - epilogue.latency
+        value = delayed(m, epilogue.group, slack, name="group")
+        first = delayed(m, epilogue.first, slack, name="first")
         if config.scratchpad_stores:
             raw = delayed(m, self.scratchpad.data, ready - scratchpad_latency(config), name="raw")
-            value = Mux(chunk.options.space == Space.SCRATCHPAD, raw, value)
-            first = Mux(chunk.options.space == Space.SCRATCHPAD, 0, first)
+            in_scratchpad = chunk.options.space == Space.SCRATCHPAD
+            value = wire(m, Mux(in_scratchpad, raw, value), "value")
+            first = Mux(in_scratchpad, 0, first)
 
-        lanes = Signal(config.bus_bits)
-        parcel = parcels.i.p
+        lanes = rotate_bytes(
+            m, value, first - chunk.address, alignment=config.alignment, name="lanes"
+        )
         m.d.comb += [
-            lanes.eq(value),
             parcels.i.valid.eq(delayed(m, fired(self.i), ready, name="valid", reset=True)),
-            parcel.data.eq(
-                rotate_bytes(
-                    m, lanes, first - chunk.address, alignment=config.alignment, name="lanes"
-                )
-            ),
-            parcel.local.eq(chunk.options.to_scratchpad),
-            *copy_fields(parcel, chunk, _CARRIED),
+            parcels.i.p.data.eq(lanes),
+            parcels.i.p.local.eq(chunk.options.to_scratchpad),
+            *copy_fields(parcels.i.p, chunk, _CARRIED),
         ]
         return m
 
     def _request(self, m: Module, valid: Any) -> None:
         chunk = self.i.p
-        scratchpad, accumulator = self.scratchpad.request, self.accumulator.request
         in_scratchpad = is_space(self._config, Store, chunk.options, Space.SCRATCHPAD)
+        scratchpad, accumulator = self.scratchpad.request, self.accumulator.request
+        refused = Cat(each.valid & ~each.ready for each in (scratchpad, accumulator))
         m.d.comb += [
             scratchpad.valid.eq(valid & ~chunk.padding & in_scratchpad),
             scratchpad.payload.eq(chunk.cursor.address),
             accumulator.valid.eq(valid & ~chunk.padding & ~in_scratchpad),
             accumulator.p.row.eq(chunk.cursor.address),
-            self.conflict.eq(
-                Cat(each.valid & ~each.ready for each in (scratchpad, accumulator)).any()
-            ),
+            self.conflict.eq(refused.any()),
             self.i.ready.eq(valid & ~self.conflict),
         ]
-        # The tables are read just late enough to arrive with the sums.
-        latency = self._config.ram_latency
-        late = read_latency(self._config.accumulator, latency) - read_latency(
-            self._config.table, latency
-        )
-        wanted = fired(accumulator) & Cat(chunk.options.bias, chunk.options.rescale).any()
-        m.d.comb += [
-            self.tables.request.valid.eq(delayed(m, wanted, late, name="table_valid")),
-            self.tables.request.payload.eq(
-                delayed(m, chunk.cursor.table_row, late, name="table_row")
-            ),
-        ]
-
-    def _epilogue(self, m: Module, chunks: list[Any]) -> tuple[Any, Any]:
-        """A group of sums with their bias, and later a group of rescaled bytes.
-
-        `chunks[n]` is the chunk whose sums were read `n` cycles ago.
-        """
-        config = self._config
-        plain, lanes = group_bytes(config) // SUM_BYTES, config.rescale_group
-        wide = max(plain, lanes)
-
-        column = chunks[0].cursor.column
-        element = Mux(chunks[0].options.rescale, column, column[exact_log2(SUM_BYTES) :])
-        places = taps(m, wire(m, element, "element"), 1, name="element")
-
-        def narrowed(row: Any, bits: int, name: str) -> list[Any]:
-            group = _group(split(row, bits), places[0], wide)
-            return [delayed(m, each, 1, name=f"{name}{n}") for n, each in enumerate(group)]
-
-        channels = [CHANNEL(each) for each in narrowed(self.tables.data, CHANNEL.size, "channel")]
-        sums = narrowed(self.accumulator.data, _SUM_BITS, "sum")
-        place = places[1][: exact_log2(wide)]
-        sums = [
-            wire(
-                m, (total + Mux(chunks[1].options.bias, channel.bias, 0))[:_SUM_BITS], f"biased{n}"
-            )
-            for n, (total, channel) in enumerate(zip(sums, channels, strict=True))
-        ]
-        scales = [Cat(channel.multiplier, channel.shift) for channel in channels]
-
-        options, results = chunks[2].options, []
-        values = _group(sums, place, lanes)
-        for lane, scale in enumerate(_group(scales, place, lanes)):
-            m.submodules[f"rescaler{lane}"] = rescaler = Rescaler(config)
-            m.d.comb += [
-                rescaler.value.eq(delayed(m, values[lane], 1, name=f"value{lane}")),
-                Cat(rescaler.multiplier, rescaler.shift).eq(
-                    delayed(m, scale, 1, name=f"scale{lane}")
-                ),
-                *copy_fields(rescaler.settings, options, ["double_round", "zero_point"]),
-                rescaler.settings.low.eq(options.clamp[0]),
-                rescaler.settings.high.eq(options.clamp[1]),
-            ]
-            results.append(rescaler.result)
-        biased = delayed(m, Cat(*_group(sums, place, plain)), 1, name="biased")
-        return biased, Cat(*results)
-
-
-def _group(row: list[Any], index: Any, size: int) -> list[Any]:
-    """The aligned group of `size` elements of a row that holds element `index`."""
-    return [select(index[exact_log2(size) :], row[n::size]) for n in range(min(size, len(row)))]

@@ -86,7 +86,7 @@ class MatrixEngine(Block):
         m.d.comb += status.quiet.eq(status.halt)
         m.d.comb += status.activity.eq(
             first_activity(
-                (fired(inputs.read.request), Activity.WORKING),
+                (inputs.update.valid, Activity.WORKING),
                 (inputs.hazard, Activity.HAZARD),
                 (weights.read.request.valid & ~weights.read.request.ready, Activity.BANK),
                 (weights.busy, Activity.WEIGHTS),

@@ -10,7 +10,7 @@ from ..memory.scratchpad import scratchpad_latency, scratchpad_read_port
 from ..parts.block import Block, sink
 from ..parts.counting import Loop, smaller
 from ..parts.lanes import aligned, through
-from ..parts.pipeline import delayed, delayed_tag, taps
+from ..parts.pipeline import delayed, delayed_tag, taps, wire
 from ..parts.streams import copy_fields, fired
 from .operands import OPERAND, operand_lanes
 from .tiles import tile_layout
@@ -56,7 +56,8 @@ class InputFeeder(Block):
         pointer = Signal.like(tile.a_address, reset_less=True)
         reading, swap = Signal(), Signal()
 
-        issued = fired(request)
+        # A vector that must wait is read anyway, to keep the interlock out of arbitration.
+        issued = wire(m, fired(request) & ~self.hazard, "issued")
         address = aligned(pointer, config.alignment)
         m0 = Loop(m, issued, tile.m[0], name="m0")
         m1 = Loop(m, m0.wraps, tile.m[1], name="m1")
@@ -73,7 +74,7 @@ class InputFeeder(Block):
 
         m.d.comb += [
             self.hazard.eq(reading & tile.accumulate & self._recently_updated(m)),
-            request.valid.eq(reading & ~self.hazard & ~self.halt),
+            request.valid.eq(reading & ~self.halt),
             request.payload.eq(address),
             self.i.ready.eq(~reading | m1.wraps),
             update.valid.eq(issued),
