@@ -4,7 +4,7 @@ UV := .uv/bin/uv
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-slow formal lint bench docs clean
+.PHONY: demo test test-slow formal soak mutate lint bench docs clean
 
 demo: $(READY)
 	$(BIN)/systolica run 64x64x64
@@ -17,6 +17,12 @@ test-slow: $(READY)
 
 formal: $(READY)
 	$(BIN)/pytest -n auto -m formal -v
+
+soak: $(READY)
+	$(BIN)/python tools/soak.py
+
+mutate: $(READY)
+	$(BIN)/python tools/mutate.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -14,7 +14,7 @@ from systolica_hw.spec.config import Config
 from systolica_sim.cocotb.runner import LOG, RESULTS, Simulation, build_simulation, run_bench
 from systolica_sim.errors import SimulationError, tail
 from systolica_sim.trace import Trace
-from systolica_sim.verilog import TOP, cached_verilog
+from systolica_sim.verilog import TOP
 
 __all__ = ["JOB", "NOTES", "Job", "Outcome", "Run"]
 
@@ -53,16 +53,15 @@ class Job:
     config: Config
     simulator: str
     runs: tuple[Run, ...]
-    verilog: Path | None = None
-    """The design, if it is not what the generator writes."""
+    verilog: Path
     inputs: Mapping[str, int] = field(default_factory=dict)
-    """Values for further ports of that design."""
+    """Values for ports that the design has beyond the generated ones."""
     stop_at_failure: bool = False
     trace: Trace | None = None
 
     def build(self) -> Simulation:
         """Compile the design, unless it is cached."""
-        return build_simulation(self._design(), TOP, self.simulator, self.trace)
+        return build_simulation(self.verilog, TOP, self.simulator, self.trace)
 
     def __call__(self) -> list[Outcome]:
         """Return an outcome for each run, or for each up to a failure that stops the job."""
@@ -74,7 +73,7 @@ class Job:
             # Failures are read from the results, run by run.
             with suppress(SimulationError):
                 run_bench(
-                    self._design(),
+                    self.verilog,
                     TOP,
                     f"{__package__}.testbench",
                     self.simulator,
@@ -88,9 +87,6 @@ class Job:
                     break
         return outcomes
 
-    def _design(self) -> Path:
-        return self.verilog or cached_verilog(self.config)
-
     def _read(self, directory: Path) -> Iterator[Outcome]:
         results, notes_file = directory / RESULTS, directory / NOTES
         tests = list(ElementTree.parse(results).iter("testcase")) if results.exists() else []
@@ -100,7 +96,7 @@ class Job:
             test, note = tests[index] if index < len(tests) else None, notes.get(index, {})
             problem = None if test is None else test.find("*[@message]")
             if problem is not None:
-                failure = problem.get("message") or problem.text or "the test failed"
+                failure = note.get("failure") or _message(problem)
             elif "bins" in note:
                 failure = None
             else:
@@ -114,3 +110,10 @@ class Job:
                 bins=frozenset(note.get("bins", ())),
                 program=note.get("program", ""),
             )
+
+
+def _message(problem: ElementTree.Element) -> str:
+    """One of our errors explains itself. Any other, such as a bus model's, needs its traceback."""
+    message = problem.get("message") or "the test failed"
+    ours = problem.get("type", "").endswith(("MismatchError", "FaultError", "DeviceTimeoutError"))
+    return message if ours else f"{message}:{tail(problem.text or '')}"

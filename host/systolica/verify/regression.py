@@ -10,6 +10,7 @@ from systolica_hw.spec.errors import InputError
 from systolica_sim import progress
 from systolica_sim.cocotb.runner import SIMULATORS
 from systolica_sim.trace import Trace
+from systolica_sim.verilog import cached_verilog
 
 from .arena import check_room
 from .cases import CASES, RANDOM
@@ -69,7 +70,7 @@ def verify(
     if simulator not in SIMULATORS:
         raise InputError(f"no simulator is called {simulator!r}: choose {' or '.join(SIMULATORS)}")
     runs, workers = plan(config, seeds, only), jobs or cores()
-    whole = Job(config, simulator, tuple(runs), verilog)
+    whole = Job(config, simulator, tuple(runs), verilog or cached_verilog(config))
     whole.build()
 
     # Dealing the runs out like cards gives each job some long ones and some short.

@@ -43,6 +43,12 @@ class Report:
             for group, names in bins(self.config).items()
         }
 
+    @property
+    def missed(self) -> list[str]:
+        """The bins that no passing run hit, each as `group: name`."""
+        groups = self.coverage.items()
+        return [f"{group}: {name}" for group, hits in groups for name in hits if not hits[name]]
+
     def command(self, run: Run) -> str:
         """The command line that repeats one run."""
         options = min((_options(self.config, preset) for preset in PRESETS), key=len)

@@ -9,7 +9,7 @@ from typing import Any
 import cocotb
 from cocotb.task import bridge
 
-from systolica_sim.cocotb.monitors import watch
+from systolica_sim.cocotb.monitors import ProtocolError, watch
 from systolica_sim.memory_model import MemoryModel
 
 from ..disassembler import disassemble
@@ -44,10 +44,10 @@ async def run(dut: Any, index: int) -> None:
         getattr(dut, port).value = value
 
     observer = Observer(dut, config, four_state=_job.simulator != "verilator")
-    rig = await Rig.start(dut, config, memory)
-    cocotb.start_soon(watch(dut.clk, dut.rst, observer))
-    bench = Bench(dut, rig, observer, config, memory, layout, rng)
     notes: dict[str, Any] = {"index": index}
+    rig = await Rig.start(dut, config, memory)
+    cocotb.start_soon(_monitor(dut, observer, notes))
+    bench = Bench(dut, rig, observer, config, memory, layout, rng)
     try:
         await bridge(bench.start)()
         await bridge(case.body)(bench)
@@ -59,3 +59,12 @@ async def run(dut: Any, index: int) -> None:
     finally:
         with Path(NOTES).open("a") as file:
             print(json.dumps(notes | {"cycles": rig.cycle}), file=file)
+
+
+async def _monitor(dut: Any, observer: Observer, notes: dict[str, Any]) -> None:
+    try:
+        await watch(dut.clk, dut.rst, observer)
+    except ProtocolError as error:
+        # cocotb would report this in a group, with what cancelling the case's thread raises.
+        notes["failure"] = str(error)
+        raise

@@ -1,0 +1,162 @@
+import json
+import re
+import shlex
+from xml.etree import ElementTree
+
+import pytest
+
+from systolica.cli import main
+from systolica.cli import verify as command_line
+from systolica.verify import Report, regression, verify
+from systolica.verify.coverage import bins
+from systolica.verify.jobs import Job, Run
+from systolica_hw.spec.config import Config
+from systolica_hw.spec.config_file import PRESETS, load_config
+from systolica_sim.verilog import cached_verilog
+
+ICEBREAKER = PRESETS["icebreaker"]
+RAGGED = Config(rows=3, cols=5)
+
+
+@pytest.fixture
+def systolica(capsys, tmp_path, monkeypatch):
+    """Runs a command line in an empty folder, and returns its status, output and errors."""
+    monkeypatch.chdir(tmp_path)
+
+    def systolica(line):
+        with pytest.raises(SystemExit) as stop:
+            main(shlex.split(line))
+        return stop.value.code or 0, *capsys.readouterr()
+
+    return systolica
+
+
+@pytest.fixture
+def broken(tmp_path):
+    """Makes the iCEBreaker's Verilog with one piece of text replaced."""
+
+    def broken(old, new):
+        text = cached_verilog(ICEBREAKER).read_text()
+        assert old in text
+        (tmp_path / "broken.v").write_text(text.replace(old, new, 1))
+        return tmp_path / "broken.v"
+
+    return broken
+
+
+def explained(report):
+    return [report.explain(each) for each in report.failures]
+
+
+def test_whole_regression_passes_in_verilator_and_hits_every_bin():
+    report = verify(ICEBREAKER, "verilator", jobs=1)
+    assert explained(report) == []
+    assert report.missed == []
+
+
+def test_slice_passes_in_icarus_with_every_optional_part():
+    only = ["random.program", "products.operand_modes", "rescale.corners", "faults.*_errors"]
+    report = verify(RAGGED, "icarus", seeds=range(3), only=only, jobs=1)
+    assert explained(report) == []
+    assert len(report.outcomes) == 8
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("config", "simulator"),
+    [(Config(rows=4, cols=4), "icarus"), (RAGGED, "icarus"), (Config(), "verilator")],
+    ids=str,
+)
+def test_whole_regression_passes_and_hits_every_bin(config, simulator):
+    report = verify(config, simulator)
+    assert explained(report) == []
+    assert report.missed == []
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("m_axi_wlast = ", "m_axi_wlast = 1 | ", r"wlast is 1 on beat 1 of \d+, at [\d,]+ ns"),
+        ("m_axi_arprot = ", "m_axi_arprot = !m_axi_arvalid ? 3'bx : ", "m_axi_arprot is XXX"),
+        ("(m_axi_bvalid)", "(1'b0)", r"no command has finished(.|\n)*store engine: BUS"),
+    ],
+)
+def test_broken_port_fails(broken, old, new, message):
+    design = broken(old, new)
+    report = verify(ICEBREAKER, "icarus", only=["registers.counts"], verilog=design)
+    assert re.search(message, report.failures[0].failure)
+    assert not any(count for hits in report.coverage.values() for count in hits.values())
+
+
+def test_failure_tells_how_to_see_it_again(broken, systolica, monkeypatch, tmp_path):
+    design = broken("m_axi_wdata = ", "m_axi_wdata = ~32'h100 & ")
+    monkeypatch.setattr(regression, "cached_verilog", lambda config: design)
+    status, out, errors = systolica(
+        "verify --sim icarus --config icebreaker --only random.program --only registers.interrupts "
+        "--seed 7 --seeds 1 --jobs 1 --junit results.xml"
+    )
+    assert (status, errors.splitlines()[-1]) == (1, "error: 1 of 2 tests failed")
+    assert "differ from the model's" in out
+    assert re.search(r"Program:\n +load +scratchpad(.|\n)*\n +store +accumulator", out)
+    assert (tmp_path / re.search(r"Waveform: +(.*)", out)[1]).stat().st_size > 1000
+
+    suite = ElementTree.parse(tmp_path / "results.xml").find("testsuite")
+    assert (suite.get("tests"), suite.get("failures")) == ("2", "1")
+    (failed,) = suite.findall("testcase[failure]")
+    assert (failed.get("classname"), failed.get("name")) == ("random", "program[7]")
+
+    line = re.search(r"Reproduce: systolica (.*)", out)[1]
+    status, again, _ = systolica(f"{line} --json")
+    (failure,) = json.loads(again)["failures"]
+    assert (status, failure["message"]) == (1, failed.find("failure").get("message"))
+
+
+def test_simulator_that_dies_fails_the_runs_that_it_left(broken):
+    design = broken("endmodule", "always @(posedge m_axi_wvalid) $finish; endmodule")
+    runs = Run("registers.counts", 0), Run("registers.interrupts", 0)
+    outcomes = Job(ICEBREAKER, "icarus", runs, design)()
+    assert [bool(outcome.failure) for outcome in outcomes] == [True, True]
+
+
+def test_passing_run_prints_coverage(systolica):
+    status, out, _ = systolica("verify --sim icarus --config icebreaker --only products.extremes")
+    assert status == 0
+    assert re.search(r"products +[1-9]\d*/\d+", out)
+    assert "1 of 1 passed" in out
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--sim vcs", "no simulator is called 'vcs'"),
+        ("--only nothing", "no test of this configuration matches 'nothing'"),
+        ("--config icebreaker --only rescale", "no test of this configuration matches"),
+        ("--only random.program --seeds 0", "nothing to run"),
+        ("--seeds -1", "--seeds"),
+        ("--jobs 0", "--jobs"),
+        ("--junit missing/results.xml", "cannot write missing/results.xml"),
+        ("--config icebreaker --set addr_bits=16 --set ring_commands=1024", "no room"),
+    ],
+)
+def test_bad_input_is_refused(systolica, options, message):
+    status, out, errors = systolica(f"verify {options}")
+    assert (status, out) == (2, "")
+    assert message in re.sub(r"\x1b\[[\d;]*m", "", errors)
+
+
+@pytest.mark.parametrize("config", [Config(), RAGGED, ICEBREAKER.replace(rescale_lanes=2)], ids=str)
+def test_reproducing_command_names_the_configuration(config):
+    line = Report(config, "icarus", ()).command(Run("bus.stalls", 3))
+    preset = re.search(r"--config (\S+)", line)
+    settings = re.findall(r"--set (\S+)", line)
+    assert load_config(preset[1] if preset else "default", settings) == config
+
+
+def test_bins_are_those_of_the_configuration():
+    assert "transpose_b" in bins(Config())["products"]
+    assert "transpose_b" not in bins(ICEBREAKER)["products"]
+    assert all(len(set(names)) == len(names) for names in bins(Config()).values())
+
+
+def test_command_line_has_the_library_default():
+    assert range(command_line.DEFAULT_SEEDS) == regression.DEFAULT_SEEDS
