@@ -41,11 +41,9 @@ public:
 
     // Zero, or the `errno` of a write that failed.
     int close() {
-        errno = 0;
         writer_.close();
 #if VM_TRACE_FST
-        // This writer reports nothing, but a disk that refused one write refuses its last too.
-        return errno == ENOSPC || errno == EDQUOT || errno == EFBIG ? errno : 0;
+        return 0;  // This writer takes no file of ours, and aborts if a write has failed.
 #else
         return file_.error;
 #endif
