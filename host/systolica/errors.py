@@ -3,7 +3,7 @@
 from systolica_hw.spec.errors import Error, InputError
 from systolica_hw.spec.registers import Fault
 
-__all__ = ["CapacityError", "DeviceError", "DeviceTimeoutError", "FaultError"]
+__all__ = ["CapacityError", "DeviceError", "DeviceTimeoutError", "FaultError", "WorkerError"]
 
 
 class CapacityError(InputError):
@@ -24,3 +24,7 @@ class FaultError(DeviceError):
 
 class DeviceTimeoutError(DeviceError):
     """No command finished for far longer than any should take."""
+
+
+class WorkerError(Error):
+    """A worker process died before it had finished its job."""

@@ -1,0 +1,73 @@
+import os
+import signal
+import subprocess
+import sys
+from functools import partial
+
+import pytest
+
+import systolica as sy
+from systolica.errors import WorkerError
+from systolica.executor import execute
+
+FOREVER = signal.pause
+
+
+def test_one_worker_is_this_process_and_keeps_the_order():
+    jobs = [os.getpid, lambda: "not pickled"]
+    assert list(execute(jobs, 1)) == [(jobs[0], os.getpid()), (jobs[1], "not pickled")]
+
+
+def test_workers_are_reused_and_do_not_outlive_the_results():
+    pids = [pid for _, pid in execute([os.getpid] * 5, 2)]
+    assert (len(pids), len(set(pids) - {os.getpid()})) == (5, 2)
+    for pid in pids:
+        with pytest.raises(ProcessLookupError):
+            os.kill(pid, 0)
+
+
+def test_a_jobs_error_is_raised_without_waiting_for_the_others():
+    with pytest.raises(sy.InputError, match="latency = -1"):
+        list(execute([FOREVER, partial(sy.MemoryModel, latency=-1)], 2))
+
+
+@pytest.mark.parametrize(
+    ("job", "fate"),
+    [
+        (partial(signal.raise_signal, signal.SIGKILL), "raise_signal.* was killed. If memory"),
+        (partial(signal.raise_signal, signal.SIGTERM), "raise_signal.* crashed: Terminated"),
+        (partial(os._exit, 3), "_exit.* ended with status 3"),
+    ],
+)
+def test_a_worker_that_dies_is_reported_with_its_job(job, fate):
+    with pytest.raises(WorkerError, match=fate):
+        list(execute([FOREVER, job], 2))
+
+
+PARENT = """
+import functools, signal, sys
+from systolica.executor import execute
+wait = functools.partial(exec, "import os, signal; os.write(1, b'busy\\\\n'); signal.pause()")
+try:
+    list(execute([wait, wait], 2))
+except KeyboardInterrupt:
+    sys.exit(130)
+"""
+
+
+@pytest.mark.parametrize(
+    ("send", "number", "status"), [(os.killpg, signal.SIGINT, 130), (os.kill, signal.SIGKILL, -9)]
+)
+def test_workers_end_quietly_with_their_parent(send, number, status):
+    parent = subprocess.Popen(
+        [sys.executable, "-c", PARENT],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+        preexec_fn=partial(signal.signal, signal.SIGINT, signal.SIG_DFL),
+    )
+    assert [parent.stdout.readline() for _ in range(2)] == [b"busy\n"] * 2
+    send(parent.pid, number)
+    # The workers share these pipes, which therefore end only when all have gone.
+    assert parent.communicate(timeout=60) == (b"", b"")
+    assert parent.returncode == status
