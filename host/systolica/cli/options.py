@@ -4,6 +4,7 @@
 A flag has an empty `metavar`, or the help would show it as taking a value.
 """
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -12,11 +13,15 @@ __all__ = [
     "DEFAULT_LATENCY",
     "BackendOption",
     "ConfigOption",
+    "CsvOption",
     "JsonOption",
     "LatencyOption",
+    "LayersOption",
     "SeedOption",
+    "SerialOption",
     "SetOption",
     "StallOption",
+    "WorkloadArgument",
 ]
 
 DEFAULT_LATENCY = 32
@@ -24,6 +29,29 @@ DEFAULT_LATENCY = 32
 
 _ACCELERATOR, _SIMULATION = "Accelerator", "Simulation"
 
+WorkloadArgument = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="WORKLOAD",
+        help="MxNxK for random data, where A is M×K and B is K×N; A.npy B.npy, of int8 or uint8 "
+        "values; or LIST.csv, of GEMM or convolution layers as SCALE-Sim writes them.",
+    ),
+]
+LayersOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--layers",
+        metavar="CHOICE",
+        help="Keep only these layers of a list: a name, a pattern such as 'conv2*', a number, or "
+        "a range such as 3-7. Repeatable, or separated by commas.",
+    ),
+]
+CsvOption = Annotated[
+    Path | None, typer.Option("--csv", metavar="FILE", help="Write each layer's figures as CSV.")
+]
+SerialOption = Annotated[
+    bool, typer.Option("--serial", metavar="", help="Let no two commands overlap.")
+]
 ConfigOption = Annotated[
     str,
     typer.Option(

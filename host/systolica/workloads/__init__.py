@@ -1,21 +1,32 @@
 """Workloads: what the user names → layers → a run on a device, checked → a report."""
 
+from .conv import ConvLayer
+from .gemm import GemmLayer
 from .layer import Layer, Outcome
 from .mismatch import Mismatch
 from .npy import save_npy
 from .parse import parse_workload
-from .report import Figures, LayerReport, Report
+from .report import Cost, Estimate, Figures, LayerCost, LayerReport, Report
 from .runner import check_workload, run_workload
+from .spreadsheet import save_csv
+from .workload import Workload
 
 __all__ = [
+    "ConvLayer",
+    "Cost",
+    "Estimate",
     "Figures",
+    "GemmLayer",
     "Layer",
+    "LayerCost",
     "LayerReport",
     "Mismatch",
     "Outcome",
     "Report",
+    "Workload",
     "check_workload",
     "parse_workload",
     "run_workload",
+    "save_csv",
     "save_npy",
 ]

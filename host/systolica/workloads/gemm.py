@@ -1,21 +1,23 @@
 """A matrix product as a layer, of random operands or of operands in files."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from systolica_hw.spec.config import SUM_BYTES, Config
-from systolica_hw.spec.errors import InputError
+from systolica_hw.spec.config import Config
 from systolica_sim.memory_model import MemoryModel
 
+from ..compiler import Gemm
 from ..device import Device, check_matmul
 from ..operators.matmul.shapes import Shapes
 from .layer import Outcome
+from .limit import gemm_limit
 from .npy import NpyFile
 from .reference import reference_matmul
 
-__all__ = ["Gemm", "RandomOperand"]
+__all__ = ["GemmLayer", "RandomOperand"]
 
 
 @dataclass(frozen=True)
@@ -26,33 +28,36 @@ class RandomOperand:
 
 
 @dataclass(frozen=True)
-class Gemm:
+class GemmLayer:
     """The `Layer` for `a @ b`, with NumPy's rules for batches and vectors."""
 
     name: str
     a: RandomOperand | NpyFile
     b: RandomOperand | NpyFile
 
+    @classmethod
+    def random(cls, name: str, m: int, n: int, k: int) -> Self:
+        """M×K times K×N."""
+        return cls(name, RandomOperand((m, k)), RandomOperand((k, n)))
+
+    @property
+    def operator(self) -> Gemm | None:
+        s = Shapes.of(self.a.shape, self.b.shape)
+        return Gemm(s.m, s.n, s.k, s.a_batch, s.b_batch) if s.macs else None
+
+    @property
+    def shape(self) -> str:
+        gemm = self.operator
+        return "×".join(map(str, (*gemm.batch, gemm.m, gemm.n, gemm.k))) if gemm else "empty"
+
     def check(self, config: Config, memory: MemoryModel) -> None:
-        try:
-            check_matmul(self.a.shape, self.b.shape, config, memory)
-        except InputError as error:
-            raise type(error)(f"{self.name}: {error}") from None
+        check_matmul(self.a.shape, self.b.shape, config, memory)
         for operand in self.a, self.b:
             if isinstance(operand, NpyFile):
                 operand.read()
 
     def limit(self, config: Config) -> int:
-        shapes = Shapes.of(self.a.shape, self.b.shape)
-        if not shapes.macs:
-            return 0
-        products, m, n = shapes.c
-        tiles = -(-shapes.k // config.rows) * -(-n // config.cols)
-        return max(
-            products * m * tiles,
-            _beats(config, shapes.a, 1) + _beats(config, shapes.b, 1),
-            _beats(config, shapes.c, SUM_BYTES),
-        )
+        return gemm_limit(self.operator, config) if self.operator else 0
 
     def run(self, device: Device, random: np.random.Generator) -> Outcome:
         a, b = _values(self.a, random), _values(self.b, random)
@@ -63,13 +68,3 @@ def _values(operand: RandomOperand | NpyFile, random: np.random.Generator) -> ND
     if isinstance(operand, NpyFile):
         return operand.read()
     return random.integers(-128, 128, operand.shape, np.int8)
-
-
-def _beats(config: Config, stack: tuple[int, ...], element_bytes: int) -> int:
-    """The bus beats that the rows of a stack of matrices touch, each row counted separately."""
-    matrices, height, width = stack
-    rows, row_bytes, beat = matrices * height, width * element_bytes, config.bus_bytes
-    pitch = row_bytes + -row_bytes % config.alignment
-    # Where a row starts within a beat repeats after `beat` rows.
-    touched = [-(-(row * pitch % beat + row_bytes) // beat) for row in range(beat)]
-    return rows // beat * sum(touched) + sum(touched[: rows % beat])

@@ -31,6 +31,10 @@ class Layer(Protocol):
     def name(self) -> str:
         """What reports and messages call it."""
 
+    @property
+    def shape(self) -> str:
+        """Its sizes, in a few characters."""
+
     def check(self, config: Config, memory: MemoryModel) -> None:
         """Raise any `InputError` that `run` would. Sizes are checked before any data is read."""
 

@@ -5,35 +5,42 @@ from pathlib import Path
 
 from systolica_hw.spec.errors import InputError
 
-from .gemm import Gemm, RandomOperand
-from .layer import Layer
+from .gemm import GemmLayer
+from .lists import read_layer_list
 from .npy import NpyFile
+from .workload import Workload
 
 __all__ = ["parse_workload"]
 
 _TIMES = r"\s*[xX×*]\s*"
 _LIKE_A_SHAPE = r"[-+\d\sxX×*.,]*\d[-+\d\sxX×*.,]*"
+_LIST_SUFFIXES = (".csv", ".tsv", ".txt")
 
 _MAX_DIGITS = 15
 """Beyond any memory, yet a side that NumPy accepts for an empty array."""
 
 
-def parse_workload(*words: str) -> list[Layer]:
-    """The layers of `MxNxK`, where A is M×K and B is K×N, or of two `.npy` files.
+def parse_workload(*words: str) -> Workload:
+    """`MxNxK`, where A is M×K and B is K×N; two `.npy` files; or a layer list.
 
-    A shape may use `X`, `×`, `*` or spaces for `x`, and be split over several words. No data is
-    made or read yet.
+    A shape may use `X`, `×`, `*` or spaces for `x`, and be split over several words. No operand
+    is made or read yet.
     """
     text = " ".join(words).strip()
     if re.fullmatch(_LIKE_A_SHAPE, text):
-        return [_random_gemm(text)]
-    if len(words) == 2:
+        return Workload.of(_random_gemm(text))
+    lists = [word for word in words if word.lower().endswith(_LIST_SUFFIXES)]
+    if len(words) == len(lists) == 1:
+        return read_layer_list(Path(words[0]))
+    if len(words) == 2 and not lists:
         a, b = (NpyFile(Path(word)) for word in words)
-        return [Gemm(f"{a.path} @ {b.path}", a, b)]
-    raise InputError(f"{text!r} is not a workload: give MxNxK, such as 64x64x64, or A.npy B.npy")
+        return Workload.of(GemmLayer(f"{a.path} @ {b.path}", a, b))
+    raise InputError(
+        f"{text!r} is not a workload: give MxNxK, such as 64x64x64, or A.npy B.npy, or one LIST.csv"
+    )
 
 
-def _random_gemm(text: str) -> Gemm:
+def _random_gemm(text: str) -> GemmLayer:
     # One kind of separator, so that "1 024x64" is not taken for three numbers.
     sides = re.split(_TIMES if re.search(_TIMES, text) else r"\s+", text)
     if len(sides) != 3 or not all(side.isdecimal() for side in sides):
@@ -43,4 +50,4 @@ def _random_gemm(text: str) -> Gemm:
     if max(map(len, sides)) > _MAX_DIGITS:
         raise InputError(f"{text!r} is too large for any device's main memory")
     m, n, k = map(int, sides)
-    return Gemm(f"{m}x{n}x{k}", RandomOperand((m, k)), RandomOperand((k, n)))
+    return GemmLayer.random(f"{m}x{n}x{k}", m, n, k)

@@ -1,25 +1,32 @@
-"""The product that a device must match, computed with none of the device's code."""
+"""The results that a device must match, computed with none of the device's code.
 
+NumPy multiplies integers without BLAS, a hundred times slower than floats. In float64 every sum
+of up to 2**37 products of bytes is exact, in whatever order it is added.
+"""
+
+import math
 from itertools import product
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from systolica_sim import progress
 
-__all__ = ["reference_matmul"]
+__all__ = ["reference_conv2d", "reference_matmul"]
+
+Pair = tuple[int, int]
 
 _BLOCK = 1024
 """The side of the blocks that are multiplied, which bounds the copies in float64."""
 
+_BLOCK_ELEMENTS = 1 << 22
+"""Likewise, of the windows that are gathered at once."""
 
-def reference_matmul(a: NDArray[np.int8], b: NDArray[np.int8]) -> tuple[NDArray[np.int32], int]:
-    """`a @ b` wrapped to int32, and the number of its elements that wrapped.
 
-    NumPy multiplies integers without BLAS, a hundred times slower than floats. In float64 every
-    sum of up to 2**39 products of int8 is exact, in whatever order it is added.
-    """
+def reference_matmul(a: NDArray[Any], b: NDArray[Any]) -> tuple[NDArray[np.int32], int]:
+    """`a @ b` wrapped to int32, and the number of its elements that wrapped."""
     vectors = (-2,) * (a.ndim == 1) + (-1,) * (b.ndim == 1)
     a, b = np.atleast_2d(a), b[:, None] if b.ndim == 1 else b
     batch, m, n = np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1]
@@ -35,12 +42,41 @@ def reference_matmul(a: NDArray[np.int8], b: NDArray[np.int8]) -> tuple[NDArray[
     return c.squeeze(vectors), wrapped
 
 
+def reference_conv2d(
+    x: NDArray[Any], w: NDArray[Any], stride: Pair, padding: tuple[Pair, Pair], dilation: Pair
+) -> tuple[NDArray[np.int32], int]:
+    """NHWC images by OHWI filters, wrapped to int32, and the number of elements that wrapped.
+
+    The filters' depth decides the groups.
+    """
+    filters, *kernel, depth = w.shape
+    groups = x.shape[-1] // depth
+    spans = tuple((size - 1) * step + 1 for size, step in zip(kernel, dilation, strict=True))
+    windows = sliding_window_view(np.pad(x, [(0, 0), *padding, (0, 0)]), spans, axis=(1, 2))
+    windows = windows[:, :: stride[0], :: stride[1], :, :: dilation[0], :: dilation[1]]
+    # A window is channels × height × width, so the filters are put in that order too.
+    weights = w.transpose(0, 3, 1, 2).reshape(groups, filters // groups, -1).mT
+
+    pixels = windows.shape[:3]
+    y, wrapped = np.empty((math.prod(pixels), filters), np.int32), 0
+    count = max(_BLOCK_ELEMENTS // max(math.prod(windows.shape[3:]), filters), 1)
+    with progress.task("Checking against NumPy", len(y)) as task:
+        for block in _blocks(len(y), count):
+            gathered = windows[np.unravel_index(np.arange(*block.indices(len(y))), pixels)]
+            rows = gathered.reshape(len(gathered), groups, -1).swapaxes(0, 1)
+            sums = _exact(rows, weights).swapaxes(0, 1).reshape(-1, filters)
+            y[block] = sums.astype(np.int32)
+            wrapped += int(np.count_nonzero(y[block] != sums))
+            task.advance(len(sums))
+    return y.reshape(*pixels, filters), wrapped
+
+
 def _exact(a: NDArray[Any], b: NDArray[Any]) -> NDArray[np.int64]:
-    sums = np.zeros((len(a), b.shape[1]))
-    for part in _blocks(len(b)):
-        sums += a[:, part].astype(np.float64) @ b[part].astype(np.float64)
+    sums = np.zeros((*a.shape[:-1], b.shape[-1]))
+    for part in _blocks(a.shape[-1]):
+        sums += a[..., part].astype(np.float64) @ b[..., part, :].astype(np.float64)
     return sums.astype(np.int64)
 
 
-def _blocks(size: int) -> list[slice]:
-    return [slice(start, start + _BLOCK) for start in range(0, size, _BLOCK)]
+def _blocks(size: int, block: int = _BLOCK) -> list[slice]:
+    return [slice(start, start + block) for start in range(0, size, block)]

@@ -1,4 +1,4 @@
-"""What a run of a workload found, for each layer and in all."""
+"""What a workload costs, measured or predicted, for each layer and in all."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
@@ -8,80 +8,113 @@ from numpy.typing import NDArray
 
 from systolica_hw.spec.config import Config
 
-from ..runtime.counters import Run
 from .mismatch import Mismatch
 
-__all__ = ["Figures", "LayerReport", "Report"]
+__all__ = ["Cost", "Estimate", "Figures", "LayerCost", "LayerReport", "Report"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Figures:
-    """The verdict on some layers, and their cost. `Run` and `LayerReport` define the terms."""
+class Cost:
+    """What some layers take. `Run` defines the terms."""
 
-    correct: bool
     cycles: int | None
     macs: int
     utilization: float | None
     limit: int
+    """The cycles that the array or the bus needs, whichever needs more."""
     bytes_read: int
     bytes_written: int
-    commands: int
-    wrapped: int
 
 
 @dataclass(frozen=True, kw_only=True)
-class LayerReport:
-    """One layer's run."""
+class LayerCost(Cost):
+    """What one layer takes, and which it is."""
 
+    number: int
     name: str
-    run: Run
-    limit: int
-    """The cycles that the array or the bus needs, whichever needs more."""
-    mismatch: Mismatch | None
+    shape: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Figures(Cost):
+    """What some layers took on a device, and the verdict on them."""
+
+    correct: bool
+    commands: int
     wrapped: int
     """The sums that lie outside int32. The device and the reference both wrap them."""
 
 
 @dataclass(frozen=True, kw_only=True)
+class LayerReport(Figures, LayerCost):
+    """One layer's run."""
+
+    mismatch: Mismatch | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Report:
-    """A workload's run on one device."""
+    """A workload's run."""
 
     config: Config
     layers: Sequence[LayerReport]
-    result: NDArray[Any] = field(repr=False, compare=False)
-    """What the device computed for the last layer."""
+    result: NDArray[Any] | None = field(repr=False, compare=False)
+    """What the device computed, if there was only one layer."""
 
     @property
     def total(self) -> Figures:
         """The figures of all layers together."""
-        return self._figures(self.layers)
+        return Figures(
+            **asdict(_total(self.layers, self.config)),
+            correct=all(layer.correct for layer in self.layers),
+            commands=sum(layer.commands for layer in self.layers),
+            wrapped=sum(layer.wrapped for layer in self.layers),
+        )
 
     def as_dict(self) -> dict[str, Any]:
         """The object that `systolica run --json` prints."""
-        layers = [
-            {
-                "name": layer.name,
-                **asdict(self._figures([layer])),
-                "mismatch": layer.mismatch and asdict(layer.mismatch),
-            }
-            for layer in self.layers
-        ]
-        config = self.config.model_dump(exclude_none=True)
-        return {**asdict(self.total), "layers": layers, "config": config}
+        return {"predicted": False, **_as_dict(self.total, self.layers, self.config)}
 
-    def _figures(self, layers: Sequence[LayerReport]) -> Figures:
-        runs = [layer.run for layer in layers]
-        timed = [run.cycles for run in runs if run.cycles is not None]
-        cycles, macs = sum(timed) if timed else None, sum(run.macs for run in runs)
-        pes = self.config.rows * self.config.cols * self.config.cores
-        return Figures(
-            correct=not any(layer.mismatch for layer in layers),
-            cycles=cycles,
-            macs=macs,
-            utilization=None if cycles is None else macs / (pes * max(cycles, 1)),
-            limit=sum(layer.limit for layer in layers),
-            bytes_read=sum(run.bytes_read for run in runs),
-            bytes_written=sum(run.bytes_written for run in runs),
-            commands=sum(run.commands for run in runs),
-            wrapped=sum(layer.wrapped for layer in layers),
-        )
+
+@dataclass(frozen=True, kw_only=True)
+class Estimate:
+    """A workload's predicted cost."""
+
+    config: Config
+    layers: Sequence[LayerCost]
+    warnings: Sequence[str] = ()
+    """Why the workload could not be run as it was predicted."""
+
+    @property
+    def total(self) -> Cost:
+        """The cost of all layers together."""
+        return _total(self.layers, self.config)
+
+    def as_dict(self) -> dict[str, Any]:
+        """The object that `systolica estimate --json` prints."""
+        return {"predicted": True, **_as_dict(self.total, self.layers, self.config)}
+
+
+def _total(layers: Sequence[Cost], config: Config) -> Cost:
+    timed = [layer.cycles for layer in layers if layer.cycles is not None]
+    cycles, macs = sum(timed) if timed else None, sum(layer.macs for layer in layers)
+    pes = config.rows * config.cols * config.cores
+    return Cost(
+        cycles=cycles,
+        macs=macs,
+        utilization=None if cycles is None else macs / (pes * max(cycles, 1)),
+        limit=sum(layer.limit for layer in layers),
+        bytes_read=sum(layer.bytes_read for layer in layers),
+        bytes_written=sum(layer.bytes_written for layer in layers),
+    )
+
+
+def _as_dict(total: Cost, layers: Sequence[LayerCost], config: Config) -> dict[str, Any]:
+    return {
+        **asdict(total),
+        "layers": [
+            {"number": layer.number, "name": layer.name, "shape": layer.shape, **asdict(layer)}
+            for layer in layers
+        ],
+        "config": config.model_dump(exclude_none=True),
+    }

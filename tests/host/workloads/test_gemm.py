@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 import systolica as sy
 from systolica.workloads import parse_workload
-from systolica.workloads.gemm import Gemm, RandomOperand
+from systolica.workloads.gemm import GemmLayer, RandomOperand
 
 
 @pytest.mark.parametrize(
@@ -12,7 +12,7 @@ from systolica.workloads.gemm import Gemm, RandomOperand
     [("256x256x256", 65_536), ("1x256x256", 16 + 4096), ("256x256x1", 16_384), ("5x5x0", 0)],
 )
 def test_the_limit_is_that_of_the_array_the_loads_or_the_stores(shape, limit):
-    assert parse_workload(shape)[0].limit(sy.Config()) == limit
+    assert parse_workload(shape).layers[1].limit(sy.Config()) == limit
 
 
 @given(*[st.integers(1, 70)] * 3, st.sampled_from([32, 128, 512]))
@@ -21,12 +21,12 @@ def test_the_limit_counts_the_beats_that_each_row_touches(m, n, k, bus_bits):
         spans = (range(row * size, (row + 1) * size) for row in range(rows))
         return sum(len({address * 8 // bus_bits for address in span}) for span in spans)
 
-    (layer,) = parse_workload(f"{m}x{n}x{k}")
+    layer = GemmLayer.random("any", m, n, k)
     tiles = len(range(0, k, 8)) * len(range(0, n, 32))
     expected = max(m * tiles, beats(m, k) + beats(k, n), beats(m, 4 * n))
     assert layer.limit(sy.Config(rows=8, cols=32, bus_bits=bus_bits)) == expected
 
 
 def test_a_batch_multiplies_the_limit():
-    layer = Gemm("batch", RandomOperand((3, 256, 256)), RandomOperand((3, 256, 256)))
+    layer = GemmLayer("batch", RandomOperand((3, 256, 256)), RandomOperand((3, 256, 256)))
     assert layer.limit(sy.Config()) == 3 * 65_536

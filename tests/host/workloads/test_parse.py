@@ -18,7 +18,7 @@ from systolica.workloads import parse_workload
     ],
 )
 def test_a_shape_is_m_by_n_by_k_however_it_is_typed(words):
-    (layer,) = parse_workload(*words)
+    (layer,) = parse_workload(*words).layers.values()
     assert (layer.name, layer.a.shape, layer.b.shape) == ("2x30x4", (2, 4), (4, 30))
 
 
@@ -30,7 +30,9 @@ def test_a_malformed_shape_is_never_guessed_at(text):
         parse_workload(*text.split())
 
 
-@pytest.mark.parametrize("words", [[], [""], ["a.npy"], ["a.npy", "b.npy", "c.npy"], ["MxNxK"]])
+@pytest.mark.parametrize(
+    "words", [[], [""], ["a.npy"], ["a.npy", "b.npy", "c.npy"], ["MxNxK"], ["a.csv", "b.csv"]]
+)
 def test_anything_else_is_told_the_forms(words):
     with pytest.raises(sy.InputError, match=r"MxNxK.*A\.npy B\.npy"):
         parse_workload(*words)

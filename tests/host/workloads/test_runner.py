@@ -2,18 +2,23 @@ import numpy as np
 import pytest
 
 import systolica as sy
-from systolica.workloads import parse_workload, run_workload
+from systolica.workloads import GemmLayer, Workload, parse_workload, run_workload
+
+
+def gemms(*shapes):
+    layers = [GemmLayer.random(shape, *map(int, shape.split("x"))) for shape in shapes]
+    return Workload("list", dict(enumerate(layers, 1)), listed=True)
 
 
 def test_layers_add_up():
-    layers = parse_workload("8x8x8") + parse_workload("3x20x5")
+    layers = gemms("8x8x8", "3x20x5")
     report = run_workload(layers, sy.load_config("icebreaker"))
     whole = report.as_dict()
     assert [layer["name"] for layer in whole["layers"]] == ["8x8x8", "3x20x5"]
     for key in "cycles", "macs", "limit", "bytes_read", "bytes_written", "commands":
         assert whole[key] == sum(layer[key] for layer in whole["layers"]) > 0
     assert whole["utilization"] == (512 + 300) / (16 * whole["cycles"])
-    assert (whole["correct"], report.result.shape) == (True, (3, 20))
+    assert (whole["correct"], report.result) == (True, None)
 
 
 def test_random_operands_cover_int8_and_follow_the_seed(monkeypatch):
@@ -41,11 +46,11 @@ def test_empty_sides_behave_as_in_numpy(shape, result):
 
 
 def test_every_layer_is_checked_before_a_device_is_opened():
-    layers = parse_workload("1x1x1") + parse_workload("99999x99999x1")
+    layers = gemms("1x1x1", "99999x99999x1")
     with pytest.raises(sy.CapacityError, match="99999x99999x1"):
         run_workload(layers, backend="one that would be refused")
 
 
 def test_no_layers_is_bad_input():
     with pytest.raises(sy.InputError, match="at least one layer"):
-        run_workload([], backend="model")
+        run_workload(gemms(), backend="model")

@@ -1,0 +1,31 @@
+"""Taking the workload from a command line."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from systolica_hw.spec.errors import InputError
+from systolica_sim.files import check_writable
+
+from .output import print_warning
+
+if TYPE_CHECKING:
+    from ..workloads import Workload
+
+__all__ = ["open_workload"]
+
+
+def open_workload(
+    words: Sequence[str], choices: Sequence[str] | None, outputs: Sequence[Path | None]
+) -> "Workload":
+    """Read it, pick its layers and show its warnings, and check the files to be written after."""
+    from ..workloads import parse_workload
+
+    workload = parse_workload(*words).select(*choices or ())
+    for output in filter(None, outputs):
+        check_writable(output)
+        if workload.listed and output.exists() and output.samefile(workload.name):
+            raise InputError(f"cannot write {output}: it is the layer list")
+    for warning in workload.warnings:
+        print_warning(warning)
+    return workload

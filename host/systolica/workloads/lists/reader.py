@@ -1,0 +1,159 @@
+"""Rows as layers. Each is a header, a title or a layer, or else it is refused."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from systolica_hw.spec.errors import InputError
+
+from ...compiler import Conv2d
+from ..conv import ConvLayer
+from ..gemm import GemmLayer
+from ..layer import Layer
+from ..workload import Workload
+from .columns import GEMM, Columns, Field, is_header
+from .rows import Row, read_rows
+
+__all__ = ["MAX_LAYERS", "MAX_SIZE", "read_layer_list"]
+
+MAX_LAYERS = 10_000
+MAX_SIZE = 1_000_000_000
+
+_DEPTHWISE = re.compile(r"DP|(?i:(?<![a-z])dp(?![a-z]))")
+"""In lower case it has to be a word, or `endpoint` would be depthwise."""
+
+_TOTAL = re.compile(r"((grand|sub) ?)?totals?:?", re.IGNORECASE)
+_RATIO = re.compile(r"\d+ ?: ?\d+")
+
+
+def read_layer_list(path: Path) -> Workload:
+    """Read a list of GEMMs or convolutions. A later header starts a new section, of either form."""
+    layers: list[Layer] = []
+    warnings: dict[str, None] = {}
+    sparse: list[str] = []
+    for row, columns in _layer_rows(read_rows(path)):
+        if len(layers) == MAX_LAYERS:
+            raise row.error(0, f"a list may have {MAX_LAYERS:,} layers")
+        entry = _Entry(row, columns)
+        layers.append(entry.layer())
+        warnings |= dict.fromkeys((*columns.warnings, *entry.warnings))
+        sparse += entry.sparsity()
+    if not layers:
+        raise InputError(f"{path} holds no layers")
+    if sparse:
+        others = f", here and in {len(sparse) - 1:,} more" if sparse[1:] else ""
+        warnings[f"{sparse[0]}: sparsity is ignored, and the layer runs dense{others}"] = None
+    return Workload(str(path), dict(enumerate(layers, 1)), tuple(warnings), listed=True)
+
+
+def _layer_rows(rows: list[Row]) -> Iterator[tuple[Row, Columns]]:
+    """The rows that are neither headers nor titles, each with the columns that apply to it."""
+    first_header = next((row.line for row in rows if is_header(row)), 0)
+    columns, unknown_header = None, None
+    for row in rows:
+        first = row.filled[0]
+        if is_header(row):
+            columns = Columns.from_header(row)
+        elif len(row.filled) == 1 and not row.numbers:
+            if row.holds_a_row(first):
+                raise row.error(
+                    first,
+                    f"{row.quote(first)} is a whole row in one cell: separate all the file's "
+                    "cells by one of comma, semicolon and tab",
+                )
+        elif columns:
+            yield row, columns
+        elif row.line < first_header and len(row.numbers) < len(GEMM):
+            continue  # Above the header, a title may take several cells.
+        elif not unknown_header and not any(cell[:1].isdigit() for cell in row.cells):
+            unknown_header = row
+        else:
+            columns = Columns.from_header(unknown_header) if unknown_header else Columns.count(row)
+            yield row, columns
+
+
+class _Entry:
+    """One row that has to be a layer."""
+
+    def __init__(self, row: Row, columns: Columns) -> None:
+        self._row, self._columns = row, columns
+        self.warnings: list[str] = []
+
+    def layer(self) -> Layer:
+        name = self._cell(Field.NAME) or f"line {self._row.line}"
+        if _TOTAL.fullmatch(name):
+            raise self._error(Field.NAME, f"is {name!r}: remove a row of sums, or rename the layer")
+        sizes = list(map(self._size, self._columns.form))
+        batch = self._size(Field.BATCH) if self._cell(Field.BATCH) else 1
+        self._check_unheaded()
+        if self._columns.form == GEMM:
+            m, n, k = sizes
+            return GemmLayer.random(name, batch * m, n, k)
+        return ConvLayer(name, self._conv(name, batch, *sizes))
+
+    def sparsity(self) -> list[str]:
+        """Where the row gives a sparsity, if it does."""
+        row, named = self._row, self._columns.places.get(Field.SPARSITY)
+        ratios = [column for column in self._unheaded() if _RATIO.fullmatch(row[column])]
+        return [row.place(column) for column in row.filled if column in (named, *ratios)][:1]
+
+    def _conv(self, name: str, batch: int, *sizes: int) -> Conv2d:
+        height, width, filter_height, filter_width, channels, filters, stride = sizes
+        below = self._overhang(Field.FILTER_HEIGHT, height, filter_height, stride)
+        right = self._overhang(Field.FILTER_WIDTH, width, filter_width, stride)
+        groups = channels if _DEPTHWISE.search(name) else 1
+        if filters == groups > 1:
+            self.warnings.append(
+                f"{self._row.place(self._columns.places[Field.FILTERS])}: {name} is depthwise, so "
+                f"each of its channels gets {filters:,} filters. Write 1 for one each."
+            )
+        if groups * filters > MAX_SIZE:
+            raise self._error(Field.FILTERS, f"makes over {MAX_SIZE:,} filters for all channels")
+        return Conv2d(
+            batch,
+            height,
+            width,
+            channels,
+            groups * filters,
+            kernel=(filter_height, filter_width),
+            stride=(stride, stride),
+            padding=((0, below), (0, right)),
+            groups=groups,
+        )
+
+    def _overhang(self, field: Field, size: int, window: int, stride: int) -> int:
+        """How far the last window reaches beyond the input."""
+        if window > size:
+            raise self._error(field, f"is {window:,}, which exceeds the input's {size:,}")
+        return (window - size) % stride
+
+    def _size(self, field: Field) -> int:
+        column = self._columns.places[field]
+        value = self._row.whole(column)
+        if value is None or not 1 <= value <= MAX_SIZE:
+            given = self._row.quote(column) if self._row[column] else "missing"
+            raise self._error(
+                field, f"is {given}: it must be a whole number from 1 to {MAX_SIZE}, in digits"
+            )
+        return value
+
+    def _check_unheaded(self) -> None:
+        """Refuse a number just after the sizes, where a stray comma would have pushed the last."""
+        for column in self._unheaded():
+            if column - 1 in self._columns.places.values() and column in self._row.numbers:
+                raise self._row.error(
+                    column,
+                    f"{self._row.quote(column)} has no heading: remove the cell that is too many, "
+                    f"or give the column one, such as {Field.BATCH}",
+                )
+
+    def _unheaded(self) -> list[int]:
+        headed = {*self._columns.places.values(), *self._columns.ignored}
+        return [column for column in self._row.filled if column not in headed]
+
+    def _cell(self, field: Field) -> str:
+        column = self._columns.places.get(field)
+        return "" if column is None else self._row[column]
+
+    def _error(self, field: Field, problem: str) -> InputError:
+        return self._row.error(self._columns.places[field], f"{field} {problem}")

@@ -1,0 +1,85 @@
+"""A workload's layers, and picking some of them."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from typing import Self
+
+from systolica_hw.spec.errors import Error, InputError
+
+from .layer import Layer
+
+__all__ = ["Workload", "blaming"]
+
+_RANGE = re.compile(r"(\d{1,9})(?:(-)(\d{1,9})?)?")
+_NAMES_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Layers that do not depend on each other."""
+
+    name: str
+    layers: Mapping[int, Layer]
+    """By number, from 1. A layer keeps its number, and so its random data, when others go."""
+    warnings: tuple[str, ...] = ()
+    """Whatever was understood in a way that its author may not expect."""
+    listed: bool = False
+    """It came from a list, however short."""
+
+    @classmethod
+    def of(cls, layer: Layer) -> Self:
+        """One layer, under its own name."""
+        return cls(layer.name, {1: layer})
+
+    def select(self, *choices: str) -> Self:
+        """The layers that any choice picks, in their own order. No choice at all picks every one.
+
+        A choice is the first of these that picks anything: a name; a number or a range such as
+        `3-7` or `40-`; a shell pattern in any letter case; several choices between commas.
+        """
+        picked = {number for choice in choices for number in self._pick(choice.strip())}
+        layers = {number: self.layers[number] for number in sorted(picked)}
+        return replace(self, layers=layers) if choices else self
+
+    def describe(self, number: int) -> str:
+        """What messages call a layer. The names in a list may repeat."""
+        name = self.layers[number].name
+        return f"layer {number} ({name})" if self.listed else name
+
+    def _pick(self, choice: str) -> list[int]:
+        names = {number: layer.name for number, layer in self.layers.items()}
+        picked = (
+            [number for number, name in names.items() if name == choice]
+            or self._numbered(choice)
+            or [n for n, name in names.items() if fnmatchcase(name.casefold(), choice.casefold())]
+        )
+        if not picked and "," in choice:
+            parts = filter(None, map(str.strip, choice.split(",")))
+            picked = [number for part in parts for number in self._pick(part)]
+        if not picked:
+            shown = ", ".join(list(names.values())[:_NAMES_SHOWN])
+            raise InputError(
+                f"{choice!r} picks no layer of {self.name}, whose numbers are {min(names)} to "
+                f"{max(names)} and whose names are {shown}{', …' * (len(names) > _NAMES_SHOWN)}"
+            )
+        return picked
+
+    def _numbered(self, choice: str) -> list[int]:
+        if not (match := _RANGE.fullmatch(choice)):
+            return []
+        first, dash, last = match.groups()
+        stop = int(last or max(self.layers)) if dash else int(first)
+        return [number for number in self.layers if int(first) <= number <= stop]
+
+
+@contextmanager
+def blaming(layer: str) -> Iterator[None]:
+    """Start the message of any of the library's errors with the layer that met it."""
+    try:
+        yield
+    except Error as error:
+        error.args = (f"{layer}: {error}",)
+        raise

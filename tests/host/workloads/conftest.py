@@ -1,0 +1,12 @@
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture
+def shared_lists():
+    """SCALE-Sim's own lists, which lie beside the checkout."""
+    folder = Path(__file__).parents[4] / "shared/data/layers"
+    if not folder.is_dir():
+        pytest.skip("SCALE-Sim's layer lists are absent")
+    return folder

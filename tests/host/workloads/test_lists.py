@@ -1,0 +1,201 @@
+import csv
+import io
+import math
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import systolica as sy
+from systolica.compiler import Conv2d, Gemm
+from systolica.workloads import parse_workload
+from systolica.workloads.lists.reader import MAX_LAYERS
+from systolica.workloads.lists.rows import MAX_BYTES
+
+GEMM = "Layer,M,N,K,\n"
+CONV = (
+    "Layer name, IFMAP Height, IFMAP Width, Filter Height, Filter Width, Channels, Num Filter, "
+    "Strides,\n"
+)
+
+
+@pytest.fixture
+def read(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def read(text):
+        (tmp_path / "a.csv").write_bytes(text.encode() if isinstance(text, str) else text)
+        return parse_workload("a.csv")
+
+    return read
+
+
+def operators(workload):
+    return [layer.operator for layer in workload.layers.values()]
+
+
+def names(workload):
+    return [layer.name for layer in workload.layers.values()]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        GEMM + "a,2,30,1024,\nb,5,6,7",
+        "\ufeffLayer,\xa0M,\xa0N,\xa0K\r\n\r\n,,,\r\na ,  2,\xa030,\t1024\r\nb,5,6,7\r\n\r\n",
+        "Layer,M,N,K\ra,2,30,1024\rb,5,6,7",
+        "LAYER NAME;m;n;k\na;2,0;30;1 024\nb;5;6;7",
+        "Layer\tM\tN\tK\na\t2\t30\t1,024\nb\t5\t6\t7",
+        'K,Notes,name,N,M\n"1,024","wide,\nand short",a,30,2.0\n7,,b,6,5',
+        "My network\nExported, 2024, v3\n" + GEMM + "Stage 1,,,\na,2,30,1.024E+03\nb,5,6,7",
+        GEMM + "a,2,30,1024,a remark\nK,N,M,Layer\n7,6,5,b",
+        "Layer,M,N,K,,MACs\na,2,30,1024,,61440\nb,5,6,7,,210",
+        ",,Layer,M,N,K\n,,a,2,30,1024\n,,b,5,6,7",
+        "Layer,Batch Size,M,N,K\na,2,1,30,1024\nb,,5,6,7",
+        "a,2,30,1024,\nb,5,6,7,",
+    ],
+)
+def test_a_list_is_read_however_it_was_saved(read, text):
+    workload = read(text)
+    assert operators(workload) == [Gemm(2, 30, 1024), Gemm(5, 6, 7)]
+    assert (names(workload), workload.warnings) == (["a", "b"], ())
+
+
+@given(st.integers(1, 40), st.integers(1, 7), st.integers(1, 9))
+@settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
+def test_a_last_window_that_overhangs_is_kept(read, extra, window, stride):
+    height, width = window + extra, window
+    (conv,) = operators(read(CONV + f"c,{height},{width},{window},1,3,8,{stride}"))
+    assert conv.output == (math.ceil(extra / stride) + 1, math.ceil((width - 1) / stride) + 1)
+    assert [before for before, _ in conv.padding] == [0, 0]
+    assert max(after for _, after in conv.padding) < stride
+
+
+@pytest.mark.parametrize("header", [CONV.replace("\n", " Batch Size\n"), ""])
+def test_each_column_of_a_convolution_has_its_place(read, header):
+    assert operators(read(header + "c,20,11,5,3,7,9,2,4,")) == [
+        Conv2d(4, 20, 11, 7, 9, kernel=(5, 3), stride=2, padding=((0, 1), (0, 0)))
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "groups"), [("ConvDP2", 6), ("conv_dp2", 6), ("Dp", 6), ("endpoint", 1)]
+)
+def test_dp_gives_each_channel_its_own_filters(read, name, groups):
+    workload = read(CONV + f"{name},8,8,3,3,6,2,1")
+    (conv,) = operators(workload)
+    assert (conv.groups, conv.filters, workload.warnings) == (groups, 2 * groups, ())
+
+
+def test_sections_may_be_of_different_forms(read):
+    workload = read(CONV + "c,8,8,1,1,3,4,1\n" + GEMM + ",1,2,3")
+    assert operators(workload) == [Conv2d(1, 8, 8, 3, 4), Gemm(1, 2, 3)]
+    assert names(workload) == ["c", "line 4"]
+
+
+def test_a_name_loses_its_control_characters(read):
+    assert names(read(GEMM + '"\x1b[2Ja\x07\n\u202eb",1,2,3')) == ["[2Ja b"]
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        ("Layer,M,N,K,Sparsity\na,1,2,3,3:4\nb,1,2,3,1:4", "line 2, column 5: sparsity is ign"),
+        (CONV + "c,8,8,3,3,6,2,1,2:4", "line 2, column 9: sparsity is ignored, and the layer runs"),
+        (CONV + "DP,8,8,3,3,6,6,1", "column 7: DP is depthwise, so each of its channels gets 6"),
+        (CONV.replace("\n", "Padding\n") + "c,8,8,3,3,6,2,1,1", "the column 'Padding' is ignored"),
+        ("Layer,M,N,Depth\na,1,2,3\nb,1,2,3", "line 1, column 4: 'Depth' is taken for K"),
+    ],
+)
+def test_what_may_surprise_is_warned_of_once(read, text, warning):
+    (given,) = read(text).warnings
+    assert warning in given
+
+
+def test_unknown_headings_are_read_in_scale_sims_order(read):
+    workload = read("Schicht,Zeilen,Spalten,Tiefe\na,1,2,3")
+    assert (operators(workload), len(workload.warnings)) == ([Gemm(1, 2, 3)], 3)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (GEMM + "\na,1,two,3", "line 3, column 3: N is 'two'"),
+        (GEMM + "a,1,2", "line 2, column 4: K is missing"),
+        (GEMM + "a,,2,3", "line 2, column 2: M is missing"),
+        (GEMM + "a,0,2,3", "line 2, column 2: M is '0'"),
+        (GEMM + "a,1,-2,3", "line 2, column 3: N is '-2'"),
+        (GEMM + "a,1,2,3.5", "line 2, column 4: K is '3.5'"),
+        (GEMM + "a,1,2,1.000", "line 2, column 4: K is '1.000'"),
+        (GEMM + "a,1,2,1.38E+05", "line 2, column 4: K is '1.38E+05'"),
+        (GEMM + f"a,1,2,{'9' * 5000}", "line 2, column 4: K is '999"),
+        ("Layer;M;N;K\na;1;2;1,000", "line 2, column 4: K is '1,000'"),
+        (GEMM + "a,1,024,2,3", "line 2, column 5: '3' has no heading"),
+        (GEMM + "7,,,", "line 2, column 2: M is missing"),
+        (GEMM + "a,b,c,d", "line 2, column 2: M is 'b'"),
+        (GEMM + "a,1,2,3\nTotal,1,2,3", "line 3, column 1: Layer name is 'Total'"),
+        (GEMM + "a,1,2,3\nb,1,2,3\nc;1;2;3", "line 4, column 1: 'c;1;2;3' is a whole row"),
+        (GEMM + "a,1,2,3\nb 1 2 3", "line 3, column 1: 'b 1 2 3' is a whole row"),
+        (GEMM + '"a,1,2,3\n"b,1,2,3', "line 2, column 1: a quotation mark"),
+        (GEMM + 'a,1,2,3,"note\nb,1,2,3', "line 2, column 5: a quotation mark"),
+        (GEMM + '"two\nlines",1,2,3\nb,1,x,3', "line 4, column 3: N is 'x'"),
+        ("Layer,M,N\na,1,2", "line 1, column 4: no column is headed K"),
+        ("Layer,N,M,Depth\na,1,2,3", "line 1, column 4: no column is headed K"),
+        ("Layer,M,N,K,M\na,1,2,3,4", "line 1, column 5: column 2 already gives M"),
+        (CONV.replace("Channels,", "") + "c,8,8,3,3,2,1", "column 6: no column is headed Channels"),
+        (CONV + "c,8,8,3,9,6,2,1", "line 2, column 5: Filter Width is 9, which exceeds"),
+        ("a,1,2,3,4,5", "line 1, column 6: there is no header"),
+        ("a,1,x,3\nb,1,2,3", "line 1, column 3: N is 'x'"),
+        ("a,x,y,z\n" + GEMM + "b,1,x,3", "line 3, column 3: N is 'x'"),
+        (GEMM.encode() + b"caf\xe9,1,2,3", "line 2: this is not UTF-8"),
+        (GEMM.encode("utf-16"), "line 1: this is not UTF-8"),
+        ("", "holds no layers"),
+        ("A title\n" + GEMM, "holds no layers"),
+        (GEMM + "a" * 200_000, "line 2: field larger"),
+        (b"\n" * (MAX_BYTES + 1), "too large"),
+        (GEMM + ",1,1,1\n" * (MAX_LAYERS + 1), "line 10002, column 1: a list may have 10,000"),
+    ],
+    ids=lambda value: ascii(value[-24:]),
+)
+def test_what_cannot_be_understood_is_refused_with_its_place(read, text, message):
+    with pytest.raises(sy.InputError) as raised:
+        read(text)
+    assert str(raised.value).startswith("a.csv")
+    assert message in str(raised.value)
+    assert len(str(raised.value)) < 250
+
+
+def test_a_missing_file_is_bad_input(tmp_path):
+    with pytest.raises(sy.InputError, match=r"cannot read .*absent\.CSV"):
+        parse_workload(str(tmp_path / "absent.CSV"))
+
+
+# The layers and MACs of each list, counted from its cells by the formulas of SCALE-Sim.
+SHARED = {
+    "conv/NCF_recommendation.csv": (8, 11_042_704),
+    "conv/Resnet18.csv": (21, 1_471_181_568),
+    "conv/Resnet50.csv": (54, 3_479_536_384),
+    "conv/gpt2.csv": (6, 20_686_307_328),
+    "conv/llama3b.csv": (51, 431_424_096_174_080),
+    "conv/mobilenet.csv": (27, 565_519_488),
+    "gemm/NCF.csv": (12, 655_097_856),
+    "gemm/gpt2.csv": (6, 20_686_307_328),
+    "gemm/sparsity.csv": (2, 320),
+    "gemm/vit_s.csv": (5, 275_165_184),
+}
+
+
+@pytest.mark.parametrize("name", SHARED)
+def test_scale_sims_lists_are_read_and_so_are_copies_saved_in_other_ways(shared_lists, read, name):
+    workload = parse_workload(str(shared_lists / name))
+    expected = operators(workload)
+    assert (len(expected), sum(operator.macs for operator in expected)) == SHARED[name]
+    assert len(workload.warnings) == ("sparsity" in name)
+
+    text = (shared_lists / name).read_text("utf-8-sig")
+    backwards = io.StringIO()
+    rows = csv.reader(io.StringIO(text))
+    csv.writer(backwards).writerows((row + [""] * 13)[12::-1] for row in rows)
+    copies = [text.replace(",", ";"), text.replace(",", "\t"), text.upper(), text.lower()]
+    for copy in *copies, backwards.getvalue(), f"A title, with a comma\n\n{text}":
+        assert operators(read(copy)) == expected
