@@ -122,7 +122,7 @@ class Bench:
     def fill(self, space: Space, start: int, stop: int) -> None:
         """Add the commands that give random values to the rows under some on-chip bytes."""
         window = shorthand.whole_rows(self.config, space, start, stop)
-        self.enqueue(*shorthand.fill(self.config, space, window, self.source(2 * len(window))))
+        self.enqueue(*shorthand.fill(self.config, space, window, self.source(len(window))))
 
     def reveal(self, space: Space, start: int, stop: int) -> None:
         """Add the commands that bring out the rows under some on-chip bytes."""

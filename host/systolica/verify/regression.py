@@ -22,8 +22,9 @@ __all__ = ["DEFAULT_SEEDS", "plan", "verify"]
 
 DEFAULT_SEEDS = range(24)
 
-_RUNS_PER_JOB = 12
-"""Enough to outweigh the start of a simulator, and few enough to keep every core busy."""
+_JOBS_PER_CORE = 3
+_RUNS_PER_JOB = 100
+"""Starting a simulator costs as much as several runs, but a long job would leave cores idle."""
 
 _TRACED_FAILURES = 3
 
@@ -74,7 +75,7 @@ def verify(
     whole.build()
 
     # Dealing the runs out like cards gives each job some long ones and some short.
-    count = min(len(runs), workers * -(-len(runs) // (workers * _RUNS_PER_JOB)))
+    count = max(min(-(-len(runs) // 4), workers * _JOBS_PER_CORE), len(runs) // _RUNS_PER_JOB)
     outcomes: dict[Run, Outcome] = {}
     with progress.task(f"Running {len(runs):,} tests", len(runs)) as task:
         parts = [replace(whole, runs=whole.runs[start::count]) for start in range(count)]

@@ -1,10 +1,12 @@
 """Main memory that is slow, fast or awkward, within what AXI allows."""
 
 import itertools
+from functools import partial
 from typing import Any
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.isa import Command, Load, Matmul, Space, Store
+from systolica_hw.spec.limits import spaces
 from systolica_hw.spec.registers import Counter
 from systolica_sim.memory_model import MAX_BURSTS
 
@@ -96,12 +98,11 @@ def store_then_load(bench: Bench) -> None:
 
 @case()
 def full_rate(bench: Bench) -> None:
-    """A longer command takes just a cycle more for each further beat or vector."""
+    """A longer command takes just a cycle more for each further beat, row or vector."""
     config, beat = bench.config, bench.config.bus_bytes
     address = bench.layout.arena.start + SEAM
     bench.rig.main_memory.queue_write_addresses(MAX_BURSTS)
-    bench.fill(Space.ACCUMULATOR, 0, beat)
-    bench.fill(Space.SCRATCHPAD, 0, config.scratchpad.row_bytes)
+    bench.fill(Space.SCRATCHPAD, 0, 12 * beat)
     bench.check()
 
     def cycles(command: Command) -> int:
@@ -111,14 +112,14 @@ def full_rate(bench: Bench) -> None:
     pairs: dict[str, list[Command]] = {}
     if (most := min(config.accumulator.rows, 24)) > 8:
         pairs["vectors"] = [Matmul(m=(m, 1), c_stride=1) for m in (most - 8, most)]
-    # Fewer bursts than this do not cover the way to memory and back.
-    if config.max_bursts >= 8:
-        loads = (transfer(config, Load, Space.SCRATCHPAD, 0, address, beat, n) for n in (4, 12))
-        pairs["loaded beats"] = list(loads)
-        space = Space.SCRATCHPAD if config.scratchpad_stores else Space.ACCUMULATOR
-        if config.scratchpad_stores or config.accumulator.row_bytes >= beat:
-            stores = (transfer(config, Store, space, 0, address, beat, n) for n in (4, 12))
-            pairs["stored beats"] = list(stores)
+    for kind in Load, Store:
+        if Space.SCRATCHPAD in spaces(config, kind):
+            move = partial(transfer, config, kind, Space.SCRATCHPAD, 0, address)
+            # With fewer beats in flight, the way to memory and back sets the rate.
+            if config.max_bursts * config.max_burst_beats >= MAX_BURSTS:
+                pairs[f"beats of a {kind.__name__}"] = [move(n * beat) for n in (4, 12)]
+            if config.max_bursts >= MAX_BURSTS:
+                pairs[f"rows of a {kind.__name__}"] = [move(beat, n) for n in (4, 12)]
     for name, (short, long) in pairs.items():
         expect(f"the time for 8 more {name}", cycles(long) - cycles(short), 8)
 

@@ -10,6 +10,7 @@ from systolica_hw.spec.config import SUM_BYTES
 from systolica_hw.spec.isa import Load, Matmul, Space
 
 from ...device import Device
+from ..arena import SOURCE_BYTES
 from ..bench import Bench, expect
 from ..case import case
 from ..commands import transfer
@@ -33,7 +34,8 @@ def gemms(bench: Bench) -> None:
 def many_k_tiles(bench: Bench) -> None:
     """M = 1, 2 and 3, so that each row is read again while its last sum is still on its way."""
     config, step = bench.config, bench.config.alignment
-    deep = min(8 * config.rows + 1, (config.scratchpad.size - config.cols) // step - 3)
+    room = min(config.scratchpad.size, SOURCE_BYTES)
+    deep = min(8 * config.rows + 1, (room - config.cols) // step - 3)
     depths = [(deep, 1, 1), *[(1, 6, 2)] * config.windows]
     for m, k, c_stride in itertools.product((1, 2, 3), depths, (1, 0)):
         product = Matmul(

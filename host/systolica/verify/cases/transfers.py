@@ -33,9 +33,9 @@ def load_offsets(bench: Bench) -> None:
     config, step = bench.config, bench.config.alignment
     bench.fill(Space.SCRATCHPAD, 0, _ROOM)
     for length, offset, rows in _offsets_and_lengths(config):
-        pitch = round_up(length + 1, step)
-        address = bench.source(rows * 2 * config.bus_bytes + length) + offset
-        walk: dict[str, Any] = {"strides": [config.bus_bytes + step], "chip_strides": [pitch]}
+        stride, pitch = config.bus_bytes + step, round_up(length + 1, step)
+        address = bench.source(offset + rows * stride + length) + offset
+        walk: dict[str, Any] = {"strides": [stride], "chip_strides": [pitch]}
         bench.enqueue(transfer(config, Load, Space.SCRATCHPAD, step, address, length, rows, **walk))
         bench.reveal(Space.SCRATCHPAD, 0, step + rows * pitch)
     bench.check()

@@ -1,0 +1,61 @@
+"""Rehearses the cases on the model, in configurations too large or too many to simulate.
+
+This finds a case whose own commands are illegal there, or whose faults are no faults.
+"""
+
+import random
+from unittest.mock import Mock
+
+import pytest
+
+from systolica.model.link import ModelLink
+from systolica.verify.arena import Layout
+from systolica.verify.bench import Bench
+from systolica.verify.cases import CASES
+from systolica_hw.spec.config import Config
+from systolica_hw.spec.config_file import PRESETS
+from systolica_sim.memory_model import MemoryModel
+
+SMALL = {"scratchpad_kib": 1, "accumulator_kib": 1, "ring_commands": 4, "rescale_channels": 128}
+ICEBREAKER = PRESETS["icebreaker"]
+CONFIGS = {
+    "least": Config(rows=1, cols=1, bus_bits=32, addr_bits=16, max_burst_beats=1, **SMALL),
+    "largest": Config(rows=64, cols=64, bus_bits=512, addr_bits=64, max_burst_beats=256),
+    "wide": Config(rows=1, cols=64, bus_bits=32, **SMALL),
+    "wide and odd": Config(rows=4, cols=43, bus_bits=512, scratchpad_stores=False, **SMALL),
+    "tall": Config(rows=64, cols=1, scratchpad_kib=16, accumulator_loads=False, ring_commands=8),
+    "aligned by 16": ICEBREAKER.replace(rows=16, cols=16, bus_bits=128, **SMALL),
+    "aligned by 64": ICEBREAKER.replace(rows=64, cols=64, bus_bits=512, scratchpad_kib=16),
+}
+NEED_TIMING = ("registers.", "resets.", "bus.in_flight", "bus.full_rate")
+
+
+class Stand(ModelLink):
+    main_memory = idle = Mock()
+
+    def read_registers(self, offsets):
+        return {offset: self.read_register(offset) for offset in offsets}
+
+
+class Rehearsal(Bench):
+    def _compare_counters(self):
+        return {}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("config", CONFIGS.values(), ids=CONFIGS)
+def test_cases_suit_the_configuration(config):
+    for name, case in CASES.items():
+        if name.startswith(NEED_TIMING) or name.endswith("_errors") or not case.needs(config):
+            continue
+        rng = random.Random(name)
+        layout = Layout.draw(config, rng)
+        memory = MemoryModel(base=layout.memory.start, size=len(layout.memory))
+        observer = Mock(**{"bus.quiet": True})
+        bench = Rehearsal(None, Stand(config, memory), observer, config, memory, layout, rng)
+        try:
+            bench.start()
+            case.body(bench)
+        except Exception as error:
+            error.add_note(f"in {name}")
+            raise
