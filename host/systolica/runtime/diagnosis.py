@@ -61,6 +61,8 @@ def timeout_error(link: Link, oldest: Mapping[Engine, Command], cycles: int) -> 
     for engine in ENGINES:
         activity = Activity((activities >> ACTIVITY_BITS * engine) % (1 << ACTIVITY_BITS))
         state = f"{engine.name.lower()} engine: {activity.name}. {activity.doc}"
+        if activity is Activity.IDLE and engine in oldest:
+            state += " Fetch or dispatch has not delivered this one:"
         lines.append(state + _command_line(oldest.get(engine)))
     return DeviceTimeoutError("\n".join(lines))
 
