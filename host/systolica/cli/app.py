@@ -11,6 +11,7 @@ from systolica_sim.progress import reporting
 
 from .analyze import analyze
 from .errors import exiting_on_error
+from .estimate import estimate
 from .generate import generate
 from .progress import stderr_reporter
 from .run import run
@@ -28,6 +29,7 @@ app = typer.Typer(
 )
 app.command()(generate)
 app.command()(run)
+app.command()(estimate)
 app.command()(analyze)
 app.command()(verify)
 

@@ -9,9 +9,11 @@ from rich.text import Text
 from .output import console, format_bytes
 
 if TYPE_CHECKING:
+    from systolica_sim.memory_model import MemoryModel
+
     from ..workloads import Cost, LayerCost, Workload
 
-__all__ = ["describe_cost", "describe_workload", "print_layers"]
+__all__ = ["describe_conditions", "describe_cost", "describe_workload", "print_layers"]
 
 _HEADINGS = ("#", "Layer", "Shape", "Cycles", "Util.", "× limit", "Read", "Written")
 _LEFT_ALIGNED = ("Layer", "Shape")
@@ -23,6 +25,18 @@ def describe_workload(workload: "Workload", total: "Cost") -> str:
     count = len(workload.layers)
     layers = f"{count:,} layer{'s' * (count > 1)}, " * workload.listed
     return f"{workload.name} ({layers}{total.macs:,} MACs)"
+
+
+def describe_conditions(memory: "MemoryModel | None", serial: bool) -> list[str]:
+    """What decides the cycles besides the accelerator."""
+    parts = []
+    if memory:
+        parts.append(f"memory latency {memory.latency:,}")
+        if memory.stall:
+            parts.append(f"stall probability {memory.stall:g}")
+    if serial:
+        parts.append("one command at a time")
+    return parts
 
 
 def describe_cost(total: "Cost") -> dict[str, str]:

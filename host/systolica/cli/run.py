@@ -9,7 +9,7 @@ from rich.text import Text
 import systolica as sy
 
 from .errors import fail
-from .figures import describe_cost, describe_workload, print_layers
+from .figures import describe_conditions, describe_cost, describe_workload, print_layers
 from .options import (
     DEFAULT_LATENCY,
     BackendOption,
@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 
 __all__ = ["run"]
 
+_TIME_UNITS = {"days": 86_400, "hours": 3600, "minutes": 60}
+
 
 def run(
     words: WorkloadArgument,
@@ -54,6 +56,14 @@ def run(
     stall: StallOption = 0.0,
     seed: SeedOption = 0,
     serial: SerialOption = False,
+    tune: Annotated[
+        bool,
+        typer.Option(
+            "--tune",
+            metavar="",
+            help="Measure the best few schedules, and keep the winner for later runs.",
+        ),
+    ] = False,
     trace: TraceOption = None,
     trace_all: TraceAllOption = False,
     trace_window: TraceWindowOption = None,
@@ -62,7 +72,14 @@ def run(
     """Run a workload on the RTL, check it against NumPy, and count its cycles."""
     from ..device import checked_trace
     from ..executor import cores
-    from ..workloads import check_workload, run_workload, save_csv, save_npy
+    from ..workloads import (
+        check_workload,
+        estimate_workload,
+        expected_seconds,
+        run_workload,
+        save_csv,
+        save_npy,
+    )
 
     chosen = sy.load_config(config, settings or ())
     memory = sy.MemoryModel(latency=latency, stall=stall, seed=seed)
@@ -70,10 +87,16 @@ def run(
     if output and len(workload.layers) > 1:
         raise sy.InputError("-o saves one layer's result: pick it with --layers, or use --csv")
     tracing = checked_trace(parse_trace(trace, trace_all, trace_window), backend)
+    if tune and tracing:
+        raise sy.InputError("the trace would hold every trial: run --tune first, and then --trace")
+    jobs = 1 if tracing else jobs or cores()
+    predicted = estimate_workload(workload, chosen, memory, serial)
+    seconds = expected_seconds(predicted, backend, tune=tune, jobs=jobs)
+    _warn_if_long(seconds, listed=len(workload.layers) > 1)
     check_workload(workload, chosen, memory)
     require_simulator(backend)
 
-    report = run_workload(workload, chosen, backend, memory, serial, tracing, jobs=jobs or cores())
+    report = run_workload(workload, chosen, backend, memory, serial, tracing, tune=tune, jobs=jobs)
     files = {}
     if output and report.result is not None and report.total.correct:
         save_npy(output, report.result)
@@ -87,7 +110,8 @@ def run(
     if json:
         print_json(report.as_dict())
     else:
-        _print_summary(workload, report, _describe_backend(backend, memory, serial), files)
+        conditions = describe_conditions(None if backend == "model" else memory, serial)
+        _print_summary(workload, report, ", ".join([backend, *conditions]), files)
     _complain(workload, report)
 
 
@@ -112,15 +136,14 @@ def _print_summary(
     )
 
 
-def _describe_backend(backend: str, memory: "sy.MemoryModel", serial: bool) -> str:
-    parts = [backend]
-    if backend != "model":
-        parts.append(f"memory latency {memory.latency:,}")
-        if memory.stall:
-            parts.append(f"stall probability {memory.stall:g}")
-    if serial:
-        parts.append("one command at a time")
-    return ", ".join(parts)
+def _warn_if_long(seconds: float, *, listed: bool) -> None:
+    for unit, length in _TIME_UNITS.items():
+        if seconds >= 2 * length:
+            print_warning(
+                f"this run would take about {seconds / length:,.0f} {unit}. `systolica estimate` "
+                f"predicts its cycles in seconds{', and --layers runs a part' * listed}."
+            )
+            return
 
 
 def _complain(workload: "Workload", report: "Report") -> None:

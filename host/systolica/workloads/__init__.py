@@ -1,6 +1,8 @@
-"""Workloads: what the user names → layers → a run on a device, checked → a report."""
+"""Workloads: what the user names → layers → a checked run, or a prediction → a report."""
 
 from .conv import ConvLayer
+from .duration import expected_seconds
+from .estimator import estimate_workload, graph_workload
 from .gemm import GemmLayer
 from .layer import Layer, Outcome
 from .mismatch import Mismatch
@@ -25,6 +27,9 @@ __all__ = [
     "Report",
     "Workload",
     "check_workload",
+    "estimate_workload",
+    "expected_seconds",
+    "graph_workload",
     "parse_workload",
     "run_workload",
     "save_csv",

@@ -7,7 +7,7 @@ import numpy as np
 from systolica_hw.spec.config import Config
 from systolica_sim.memory_model import MemoryModel
 
-from ..compiler import Conv2d
+from ..compiler import Conv2d, check
 from ..device import Device
 from .layer import Outcome
 from .limit import conv_limit
@@ -33,17 +33,17 @@ class ConvLayer:
         return f"{_sides(*image)} {window} →{conv.filters}"
 
     def check(self, config: Config, memory: MemoryModel) -> None:
-        pass
+        check(self.operator, config, memory)
 
     def limit(self, config: Config) -> int:
         return conv_limit(self.operator, config)
 
-    def run(self, device: Device, random: np.random.Generator) -> Outcome:
+    def run(self, device: Device, random: np.random.Generator, tune: bool = False) -> Outcome:
         conv = self.operator
         images = conv.batch, conv.height, conv.width, conv.channels
         filters = conv.filters, *conv.kernel, conv.channels // conv.groups
         x, w = (random.integers(-128, 128, shape, np.int8) for shape in (images, filters))
-        y = device.conv2d(x, w, conv.stride, conv.padding, conv.dilation, conv.groups)
+        y = device.conv2d(x, w, conv.stride, conv.padding, conv.dilation, conv.groups, tune=tune)
         return Outcome(y, *reference_conv2d(x, w, conv.stride, conv.padding, conv.dilation))
 
 

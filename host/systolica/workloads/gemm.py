@@ -1,12 +1,13 @@
 """A matrix product as a layer, of random operands or of operands in files."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from systolica_hw.spec.config import Config
+from systolica_hw.spec.errors import InputError
 from systolica_sim.memory_model import MemoryModel
 
 from ..compiler import Gemm
@@ -42,8 +43,10 @@ class GemmLayer:
 
     @property
     def operator(self) -> Gemm | None:
-        s = Shapes.of(self.a.shape, self.b.shape)
-        return Gemm(s.m, s.n, s.k, s.a_batch, s.b_batch) if s.macs else None
+        shapes = Shapes.of(self.a.shape, self.b.shape)
+        if not shapes.macs:
+            return None
+        return Gemm(shapes.m, shapes.n, shapes.k, shapes.a_batch, shapes.b_batch)
 
     @property
     def shape(self) -> str:
@@ -54,17 +57,25 @@ class GemmLayer:
         check_matmul(self.a.shape, self.b.shape, config, memory)
         for operand in self.a, self.b:
             if isinstance(operand, NpyFile):
-                operand.read()
+                _check_values(operand, config)
 
     def limit(self, config: Config) -> int:
         return gemm_limit(self.operator, config) if self.operator else 0
 
-    def run(self, device: Device, random: np.random.Generator) -> Outcome:
+    def run(self, device: Device, random: np.random.Generator, tune: bool = False) -> Outcome:
         a, b = _values(self.a, random), _values(self.b, random)
-        return Outcome(np.asarray(device.matmul(a, b)), *reference_matmul(a, b))
+        return Outcome(np.asarray(device.matmul(a, b, tune=tune)), *reference_matmul(a, b))
 
 
-def _values(operand: RandomOperand | NpyFile, random: np.random.Generator) -> NDArray[np.int8]:
+def _check_values(file: NpyFile, config: Config) -> None:
+    values = file.read()
+    if not config.zero_points and values.max(initial=0) > np.iinfo(np.int8).max:
+        raise InputError(
+            f"{file.path} holds values above 127, and uint8 is not built with zero_points = false"
+        )
+
+
+def _values(operand: RandomOperand | NpyFile, random: np.random.Generator) -> NDArray[Any]:
     if isinstance(operand, NpyFile):
         return operand.read()
     return random.integers(-128, 128, operand.shape, np.int8)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from systolica_hw.spec.config import Config
 from systolica_sim.memory_model import MemoryModel
 
+from ..compiler import Operator
 from ..device import Device
 
 __all__ = ["Layer", "Outcome"]
@@ -35,11 +36,15 @@ class Layer(Protocol):
     def shape(self) -> str:
         """Its sizes, in a few characters."""
 
+    @property
+    def operator(self) -> Operator | None:
+        """What the compiler is asked for, unless the layer has nothing to multiply."""
+
     def check(self, config: Config, memory: MemoryModel) -> None:
         """Raise any `InputError` that `run` would. Sizes are checked before any data is read."""
 
     def limit(self, config: Config) -> int:
         """The cycles that the array or the bus needs, whichever needs more."""
 
-    def run(self, device: Device, random: np.random.Generator) -> Outcome:
+    def run(self, device: Device, random: np.random.Generator, tune: bool = False) -> Outcome:
         """Compute the result on a device, setting its `last_run`, and again in NumPy."""

@@ -30,7 +30,7 @@ class NpyFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._values: NDArray[np.int8] | None = None
+        self._values: NDArray[Any] | None = None
         with self._reading():
             status = path.stat()
             if not S_ISREG(status.st_mode):
@@ -41,20 +41,21 @@ class NpyFile:
         if dtype.hasobject:
             raise InputError(f"{path} holds pickled Python objects, and must hold integers")
         if dtype.kind not in "iu":
-            raise InputError(f"{path} holds {dtype}, and must hold integers from -128 to 127")
+            raise InputError(f"{path} holds {dtype}, and must hold int8 or uint8 values")
         if present < (needed := math.prod(self.shape) * dtype.itemsize):
             raise InputError(
                 f"{path} is truncated: {dtype.name} of shape {self.shape} takes {needed:,} bytes, "
                 f"and {present:,} follow the header"
             )
 
-    def read(self) -> NDArray[np.int8]:
-        """The values, each of which must fit int8. They are read once."""
+    def read(self) -> NDArray[Any]:
+        """The values, row-major: uint8 as it is, and any other type as int8. They are read once."""
         if self._values is None:
             with self._reading():
                 # Mapped, because a wider type can take eight times the memory that is kept.
                 mapped = npy.open_memmap(self.path, "r")
-            self._values = np.array(as_integers(str(self.path), mapped, np.int8))
+            dtype = np.uint8 if mapped.dtype == np.uint8 else np.int8
+            self._values = np.array(as_integers(str(self.path), mapped, dtype), order="C")
         return self._values
 
     def _read_header(self, file: BinaryIO) -> tuple[tuple[int, ...], np.dtype[Any]]:

@@ -24,6 +24,7 @@ class Cost:
     """The cycles that the array or the bus needs, whichever needs more."""
     bytes_read: int
     bytes_written: int
+    commands: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +41,6 @@ class Figures(Cost):
     """What some layers took on a device, and the verdict on them."""
 
     correct: bool
-    commands: int
     wrapped: int
     """The sums that lie outside int32. The device and the reference both wrap them."""
 
@@ -67,7 +67,6 @@ class Report:
         return Figures(
             **asdict(_total(self.layers, self.config)),
             correct=all(layer.correct for layer in self.layers),
-            commands=sum(layer.commands for layer in self.layers),
             wrapped=sum(layer.wrapped for layer in self.layers),
         )
 
@@ -106,6 +105,7 @@ def _total(layers: Sequence[Cost], config: Config) -> Cost:
         limit=sum(layer.limit for layer in layers),
         bytes_read=sum(layer.bytes_read for layer in layers),
         bytes_written=sum(layer.bytes_written for layer in layers),
+        commands=sum(layer.commands for layer in layers),
     )
 
 

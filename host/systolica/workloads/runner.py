@@ -44,12 +44,14 @@ def run_workload(
     serial: bool = False,
     trace: Trace | None = None,
     *,
+    tune: bool = False,
     jobs: int = 1,
 ) -> Report:
     """Run each layer on a new `Device` with these arguments, and compare it with NumPy.
 
     `jobs` layers run at once, which changes no figure. With a `trace` or a `Link`, all run in
     order on one device instead. The memory's `seed` and a layer's number decide its random data.
+    `tune` is that of `Device.matmul`.
 
     Bad input is refused before a simulator is built. A wrong result raises nothing: it is in the
     report.
@@ -59,7 +61,7 @@ def run_workload(
     check_workload(workload, config, memory)
     open_device = partial(Device, config, backend, memory, serial, trace)
     runs = [
-        _LayerRun(number, layer, workload.describe(number), open_device)
+        _LayerRun(number, layer, workload.describe(number), open_device, tune)
         for number, layer in workload.layers.items()
     ]
     # Builds announce themselves, but a wait for another process's build does not.
@@ -82,6 +84,7 @@ class _LayerRun:
     layer: Layer
     description: str
     open_device: Callable[[], Device]
+    tune: bool
 
     def __str__(self) -> str:
         return self.description
@@ -91,7 +94,8 @@ class _LayerRun:
             return self.on(device)[0]
 
     def on(self, device: Device) -> tuple[LayerReport, Outcome]:
-        outcome = self.layer.run(device, np.random.default_rng([self.number, device.memory.seed]))
+        random = np.random.default_rng([self.number, device.memory.seed])
+        outcome = self.layer.run(device, random, self.tune)
         run, mismatch = device.last_run, Mismatch.find(outcome.result, outcome.expected)
         report = LayerReport(
             number=self.number,

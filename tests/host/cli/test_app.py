@@ -53,7 +53,7 @@ def test_a_malformed_command_line_is_bad_input(cli, arguments):
     ],
 )
 def test_each_kind_of_error_has_its_status(cli, monkeypatch, error, status, message):
-    def matmul(*_):
+    def matmul(*_, **__):
         raise error
 
     monkeypatch.setattr(sy.Device, "matmul", matmul)

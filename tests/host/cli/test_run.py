@@ -53,9 +53,18 @@ def test_the_result_is_saved_under_exactly_the_given_name(cli, int8):
     np.testing.assert_array_equal(np.load("c"), a.astype(np.int32) @ b, strict=True)
 
 
+@pytest.mark.parametrize("types", [("u1", "u1"), ("u1", "i1"), ("i1", "u1")])
+def test_either_operand_may_be_uint8(cli, int8, types):
+    a, b = int8(5, 40).view(types[0]), int8(40, 3).view(types[1])
+    np.save("a.npy", a)
+    np.save("b.npy", b)
+    assert cli("run", "a.npy", "b.npy", "-o", "c.npy", *MODEL).status == 0
+    np.testing.assert_array_equal(np.load("c.npy"), a.astype(np.int32) @ b, strict=True)
+
+
 def test_a_wrong_result_fails_and_is_not_saved(cli, monkeypatch):
-    def matmul(*arguments, right=sy.Device.matmul):
-        c = right(*arguments)
+    def matmul(*arguments, right=sy.Device.matmul, **keywords):
+        c = right(*arguments, **keywords)
         c[2, 1:] += 1
         return c
 
@@ -96,6 +105,9 @@ def cache(monkeypatch, tmp_path):
         ("a.npy a.npy", "a.npy @ a.npy: shapes (2, 3) and (2, 3)"),
         ("a.npy big.npy", "big.npy[0, 0] = 128 does not fit int8"),
         ("1x1x1 -o absent/c.npy", "there is no folder absent"),
+        ("a.npy wide.npy --config icebreaker", "wide.npy holds values above 127"),
+        (f"{10**12}x{10**12}x{10**12}", "bytes of main memory"),
+        ("1x1x1 --tune --trace t.fst", "run --tune first"),
         ("1x1x1 -o .", "it is a folder"),
         ("1x1x1 --set [red]row=4", "'[red]row': did you mean 'rows'?"),
         ("1x1x1 --backend vcs", "'vcs'"),
@@ -107,6 +119,7 @@ def cache(monkeypatch, tmp_path):
 def test_bad_input_is_refused_before_any_install_or_build(cli, cache, arguments, cause):
     np.save("a.npy", np.ones((2, 3), int))
     np.save("big.npy", np.full((3, 2), 128))
+    np.save("wide.npy", np.full((3, 2), 128, np.uint8))
     ended = cli("run", *arguments.split())
     assert (ended.status, ended.out) == (2, "")
     assert cause in ended.err

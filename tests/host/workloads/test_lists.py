@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import systolica as sy
 from systolica.compiler import Conv2d, Gemm
-from systolica.workloads import parse_workload
+from systolica.workloads import estimate_workload, parse_workload
 from systolica.workloads.lists.reader import MAX_LAYERS
 from systolica.workloads.lists.rows import MAX_BYTES
 
@@ -199,3 +199,9 @@ def test_scale_sims_lists_are_read_and_so_are_copies_saved_in_other_ways(shared_
     copies = [text.replace(",", ";"), text.replace(",", "\t"), text.upper(), text.lower()]
     for copy in *copies, backwards.getvalue(), f"A title, with a comma\n\n{text}":
         assert operators(read(copy)) == expected
+
+
+def test_a_list_too_large_for_any_run_is_still_estimated(shared_lists):
+    estimate = estimate_workload(parse_workload(str(shared_lists / "conv/llama3b.csv")))
+    assert estimate.total.macs == SHARED["conv/llama3b.csv"][1]
+    assert estimate.total.cycles == pytest.approx(estimate.total.limit, rel=0.1)

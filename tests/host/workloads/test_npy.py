@@ -27,7 +27,9 @@ def saved(array, save=np.save):
 def test_any_integer_type_and_order_is_read(path, dtype, order):
     values = np.arange(0 if "u" in dtype else -128, 128).reshape(2, 4, -1)
     np.save(path, np.asarray(values, dtype, order))
-    np.testing.assert_array_equal(NpyFile(path).read(), values.astype(np.int8), strict=True)
+    expected = values.astype(np.uint8 if dtype == "u1" else np.int8)
+    np.testing.assert_array_equal(NpyFile(path).read(), expected, strict=True)
+    assert NpyFile(path).read().flags.c_contiguous
 
 
 @pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
@@ -50,7 +52,7 @@ BAD = {
     "is truncated: int16 of shape (4, 4) takes 32 bytes, and 31": GOOD[:-1],
     "has a damaged or truncated header": GOOD[:40],
     "[1, 0] = -129 does not fit int8": saved(np.array([[0], [-129]])),
-    "[0] = 200 does not fit int8": saved(np.array([200], np.uint8)),
+    "[0] = 200 does not fit int8": saved(np.array([200], np.uint16)),
 }
 
 

@@ -2,7 +2,14 @@ import numpy as np
 import pytest
 
 import systolica as sy
-from systolica.workloads import GemmLayer, Workload, parse_workload, run_workload
+from systolica.workloads import (
+    GemmLayer,
+    Workload,
+    estimate_workload,
+    expected_seconds,
+    parse_workload,
+    run_workload,
+)
 
 
 def gemms(*shapes):
@@ -24,9 +31,9 @@ def test_layers_add_up():
 def test_random_operands_cover_int8_and_follow_the_seed(monkeypatch):
     seen = []
 
-    def matmul(device, a, b, real=sy.Device.matmul):
+    def matmul(device, a, b, real=sy.Device.matmul, **keywords):
         seen.append(np.concatenate([a, b]))
-        return real(device, a, b)
+        return real(device, a, b, **keywords)
 
     monkeypatch.setattr(sy.Device, "matmul", matmul)
     for seed in 1, 1, 2:
@@ -54,3 +61,32 @@ def test_every_layer_is_checked_before_a_device_is_opened():
 def test_no_layers_is_bad_input():
     with pytest.raises(sy.InputError, match="at least one layer"):
         run_workload(gemms(), backend="model")
+
+
+def test_a_layers_data_depends_on_its_number_and_not_on_the_others():
+    whole = gemms("4x4x4", "4x4x4")
+    alone = Workload.of(whole.layers[2])
+    first, second, moved = (
+        run_workload(workload, backend="model").result.tolist()
+        for workload in (whole.select("1"), whole.select("2"), alone)
+    )
+    assert moved == first != second
+
+
+def test_the_longest_layer_starts_first_and_a_fault_names_its_layer(monkeypatch):
+    def matmul(*_, **__):
+        raise sy.FaultError("a bus error")
+
+    monkeypatch.setattr(sy.Device, "matmul", matmul)
+    with pytest.raises(sy.FaultError, match=r"^layer 2 \(64x64x64\): a bus error"):
+        run_workload(gemms("1x1x1", "64x64x64", "8x8x8"), backend="model")
+
+
+def test_the_expected_time_follows_the_work_the_backend_and_the_jobs():
+    estimate = estimate_workload(gemms("256x256x256", "256x256x256"))
+    alone = expected_seconds(estimate, "verilator")
+    assert 0.1 < alone < 10
+    assert expected_seconds(estimate, "verilator", jobs=8) == pytest.approx(alone / 2)
+    assert expected_seconds(estimate, "verilator", tune=True) > 2 * alone
+    assert expected_seconds(estimate, "cocotb-icarus") > 100 * alone
+    assert all(expected_seconds(estimate, backend) > 0 for backend in sy.BACKENDS)

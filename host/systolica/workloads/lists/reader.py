@@ -99,8 +99,8 @@ class _Entry:
 
     def _conv(self, name: str, batch: int, *sizes: int) -> Conv2d:
         height, width, filter_height, filter_width, channels, filters, stride = sizes
-        below = self._overhang(Field.FILTER_HEIGHT, height, filter_height, stride)
-        right = self._overhang(Field.FILTER_WIDTH, width, filter_width, stride)
+        down, below = self._steps(Field.FILTER_HEIGHT, height, filter_height, stride)
+        across, right = self._steps(Field.FILTER_WIDTH, width, filter_width, stride)
         groups = channels if _DEPTHWISE.search(name) else 1
         if filters == groups > 1:
             self.warnings.append(
@@ -116,16 +116,19 @@ class _Entry:
             channels,
             groups * filters,
             kernel=(filter_height, filter_width),
-            stride=(stride, stride),
+            stride=(down, across),
             padding=((0, below), (0, right)),
             groups=groups,
         )
 
-    def _overhang(self, field: Field, size: int, window: int, stride: int) -> int:
-        """How far the last window reaches beyond the input."""
+    def _steps(self, field: Field, size: int, window: int, stride: int) -> tuple[int, int]:
+        """The stride along one axis, and how far the last window reaches beyond the input."""
         if window > size:
             raise self._error(field, f"is {window:,}, which exceeds the input's {size:,}")
-        return (window - size) % stride
+        if window < size < stride:
+            # The second window is all padding either way, and this keeps the padding small.
+            stride = size
+        return stride, (window - size) % stride
 
     def _size(self, field: Field) -> int:
         column = self._columns.places[field]

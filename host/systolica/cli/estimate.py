@@ -1,0 +1,88 @@
+"""`systolica estimate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import systolica as sy
+from systolica_sim.files import replacing
+
+from .figures import describe_conditions, describe_cost, describe_workload, print_layers
+from .options import (
+    DEFAULT_LATENCY,
+    ConfigOption,
+    CsvOption,
+    JsonOption,
+    LatencyOption,
+    LayersOption,
+    SerialOption,
+    SetOption,
+    StallOption,
+    WorkloadArgument,
+)
+from .output import describe_config, print_fields, print_json, print_warning
+from .workload import open_workload
+
+__all__ = ["estimate"]
+
+
+def estimate(
+    words: WorkloadArgument,
+    layers: LayersOption = None,
+    csv: CsvOption = None,
+    dot: Annotated[
+        Path | None,
+        typer.Option(
+            "--dot",
+            metavar="FILE",
+            help="Write one layer's commands, their dependencies and the critical path for "
+            "Graphviz.",
+        ),
+    ] = None,
+    config: ConfigOption = "default",
+    settings: SetOption = None,
+    latency: LatencyOption = DEFAULT_LATENCY,
+    stall: StallOption = 0.0,
+    serial: SerialOption = False,
+    json: JsonOption = False,
+) -> None:
+    """Predict a workload's cycles and traffic, without simulating."""
+    from ..workloads import estimate_workload, graph_workload, save_csv
+
+    chosen = sy.load_config(config, settings or ())
+    memory = sy.MemoryModel(latency=latency, stall=stall)
+    workload = open_workload(words, layers, outputs=[csv, dot])
+    if dot and len(workload.layers) > 1:
+        raise sy.InputError("--dot draws one layer: pick it with --layers")
+
+    predicted, files = estimate_workload(workload, chosen, memory, serial), {}
+    for warning in predicted.warnings:
+        print_warning(warning)
+    if dot:
+        graph = graph_workload(workload, chosen, memory, serial)
+        with replacing(dot) as file:
+            file.write(graph.dot().encode())
+        files["Graph"] = (
+            f"{dot} ({len(graph.nodes):,} commands, {len(graph.critical_path):,} on the predicted "
+            "critical path)"
+        )
+    if csv:
+        save_csv(csv, predicted)
+        files["Table"] = str(csv)
+
+    if json:
+        print_json(predicted.as_dict())
+        return
+    total = predicted.total
+    if workload.listed:
+        print_layers(predicted.layers, total, title="Predicted, not measured:")
+    print_fields(
+        {
+            "Workload": describe_workload(workload, total),
+            "Accelerator": describe_config(chosen),
+            "Assuming": ", ".join(describe_conditions(memory, serial)),
+            **{f"Predicted {label.lower()}": text for label, text in describe_cost(total).items()},
+            **files,
+        }
+    )
