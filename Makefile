@@ -32,6 +32,7 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/python benchmarks/simulation.py
+	$(BIN)/python benchmarks/analysis.py
 
 docs: $(READY)
 	$(BIN)/python -m systolica_hw.export.reference docs

@@ -106,8 +106,9 @@ class _Walker:
         if index >= 0 and (blocked := int(self._blocked[index])) > finish:
             engine = Engine(self._blocker[blocked])
             oldest = bisect_left(self._finishes[engine], blocked)
-            if oldest < len(self._members[engine]):
-                return self._members[engine][oldest], blocked
+            for holder in self._members[engine][oldest : oldest + 1]:
+                if self._commands.dispatch[holder] <= blocked:
+                    return holder, blocked
         return command, finish
 
     def _last_finished(self, cycle: int, *engines: Engine) -> tuple[int | None, int]:

@@ -28,7 +28,9 @@ def write_perfetto(analysis: Analysis, path: str | PathLike[str]) -> None:
         # One event at a time, since a long trace has millions.
         for index, event in enumerate(_events(analysis)):
             file.write(b",\n" if index else b'{"traceEvents":[\n')
-            file.write(json.dumps(event, separators=(",", ":")).encode())
+            # Perfetto shows a \u escape as it stands.
+            text = json.dumps(event, separators=(",", ":"), ensure_ascii=False)
+            file.write(text.encode())
         file.write(b"\n]}\n")
 
 

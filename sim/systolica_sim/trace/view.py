@@ -15,6 +15,9 @@ _HEXADECIMAL, _DECIMAL, _BINARY, _COMMENT = "@22", "@24", "@28", "@200"
 _OPEN_GROUP, _END_OPEN_GROUP = "@800200", "@1000200"
 _CLOSED_GROUP, _END_CLOSED_GROUP = "@c00200", "@1401200"
 
+_ZOOM = "*-19.0 -1"
+"""A few pixels for each 10 ns cycle, and no marker."""
+
 _GROUPS = (
     ("Control", rf"clk|rst|irq|{PREFIX}(busy|fault|dispatch|command|soft_reset|clear_\w+)", True),
     *((f"{e.name.title()} engine", rf"{PREFIX}{e.name.lower()}_\w+", True) for e in ENGINES),
@@ -33,7 +36,7 @@ def gtkwave_view(waveform: Path, view: Path, top: str, signals: Mapping[str, str
     # The format has no escapes. With both paths, GTKWave finds the pair again after a move.
     paths = {"dumpfile": waveform, "savefile": view}
     lines = [f'[{key}] "{path}"' for key, path in paths.items() if str(path).isprintable()]
-    lines.append("[signals_width] 320")
+    lines += ["[size] 1400 900", "[signals_width] 320", _ZOOM]
     left = sorted(signals, key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(4), name))
     for title, pattern, is_open in _GROUPS:
         if members := [name for name in left if re.fullmatch(pattern, name)]:

@@ -1,0 +1,112 @@
+"""What a trace costs to record and to analyse, on the default design, each beside its target.
+
+Times are CPU seconds, so a busy machine changes them little.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from rich.console import Console
+from rich.table import Table
+
+import systolica as sy
+
+Shape = tuple[int, int, int]
+Row = tuple[str, str, str, bool]
+
+SHORT: Shape = 256, 256, 256
+REPEATS = 3
+"""A short measurement is the best of this many."""
+
+# A full array's probes seldom change, and a nearly empty one's change in every row and cycle.
+MILLION: dict[str, Shape] = {"full array": (640, 640, 640), "M = 3": (3, 4096, 4096)}
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Of one `systolica analyze --html`."""
+
+    cycles: int
+    seconds: float
+    memory_mb: float
+    page_mb: float
+
+
+def simulate(shape: Shape, trace: Path | None) -> float:
+    """The seconds that a product of random data takes, with the closing of its trace."""
+    m, n, k = shape
+    random = np.random.default_rng(0)
+    a, b = (random.integers(-128, 128, each, np.int8) for each in [(m, k), (k, n)])
+    with sy.Device(trace=trace) as device:
+        start = time.process_time()
+        device.matmul(a, b)
+    return time.process_time() - start
+
+
+def analyse(trace: Path) -> Cost:
+    """Run the command as a user would."""
+    page = trace.with_suffix(".html")
+    command = [sys.executable, "-m", "systolica", "analyze", trace, "--html", page, "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as child:
+        assert child.stdout is not None
+        report = json.load(child.stdout)
+        _, _, usage = os.wait4(child.pid, 0)
+    memory = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    seconds = usage.ru_utime + usage.ru_stime
+    return Cost(report["cycles"], seconds, memory / 1e6, page.stat().st_size / 1e6)
+
+
+def recording(trace: Path) -> Row:
+    """The slowdown from a default trace."""
+    pairs = [(simulate(SHORT, None), simulate(SHORT, trace)) for _ in range(REPEATS)]
+    plain, traced = map(min, zip(*pairs, strict=True))
+    return f"{trace.suffix}, slowdown", f"{traced / plain:.2f}×", "at most 3×", traced <= 3 * plain
+
+
+def analysis(trace: Path, name: str, shape: Shape) -> list[Row]:
+    """The cost of about a million cycles, and how it compares with that of a quarter as many."""
+    m, n, k = shape
+    simulate((m, n // 4, k), trace)
+    quarter = analyse(trace)
+    simulate(shape, trace)
+    whole = analyse(trace)
+    growth = whole.seconds / whole.cycles / (quarter.seconds / quarter.cycles)
+    label = f"{trace.suffix}, {name}, {whole.cycles:,} cycles"
+    return [
+        (f"{label}: CPU", f"{whole.seconds:.1f} s", "under 20 s", whole.seconds < 20),
+        ("  memory", f"{whole.memory_mb:.0f} MB", "under 1,000 MB", whole.memory_mb < 1000),
+        ("  page", f"{whole.page_mb:.1f} MB", "under 15 MB", whole.page_mb < 15),
+        (
+            "  CPU a cycle, against a quarter the length",
+            f"{growth:.2f}×",
+            "under 1.25×",
+            growth < 1.25,
+        ),
+    ]
+
+
+def main() -> int:
+    """Print the table, and return 1 if a target was missed."""
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        for trace in Path(folder, "trace.fst"), Path(folder, "trace.vcd"):
+            rows.append(recording(trace))
+            for name, shape in MILLION.items():
+                rows += analysis(trace, name, shape)
+    table = Table("Figure", "Measured", "Target", "", box=None, pad_edge=False)
+    table.columns[1].justify = "right"
+    for *cells, met in rows:
+        table.add_row(*cells, "[green]met" if met else "[bold red]MISSED")
+    Console().print(table)
+    return 0 if all(met for *_, met in rows) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,127 @@
+"""Programs that are slow for a known reason, which the analysis must name."""
+
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+import systolica as sy
+from systolica_hw.spec.isa import ENGINES, Engine
+
+
+def operands(dev, m, n, k, b_bank=1):
+    return (
+        dev.accumulator((m, n)),
+        dev.scratchpad((m, k), bank=0),
+        dev.scratchpad((k, n), bank=b_bank),
+    )
+
+
+def long_load(dev):
+    c, a, b = operands(dev, 3000, 5, 3)
+    dev.stream.load(a, dev.empty(a.shape, np.int8))
+    dev.stream.load(dev.scratchpad((50_000,)), dev.empty((50_000,), np.int8))
+    dev.stream.load(b, dev.empty(b.shape, np.int8))
+    dev.stream.matmul(c[:4], a[:4], b)
+
+
+def full_queue_of_loads(dev):
+    for _ in range(30):
+        dev.stream.load(dev.scratchpad((4000,), bank=2 + _ % 2), dev.empty((4000,), np.int8))
+    dev.stream.matmul(*operands(dev, 4, 5, 3))
+
+
+def long_store(dev):
+    c, a, b = operands(dev, 4, 5, 3)
+    dev.stream.matmul(c, a, b)
+    dev.stream.store(dev.empty((50_000,), np.int8), dev.scratchpad((50_000,)))
+
+
+def slow_host(dev):
+    c, a, b = operands(dev, 4, 5, 3)
+    dev.stream.matmul(c, a, b)
+    dev.stream.submit().wait()
+    dev._link.wait(3000)
+    dev.stream.matmul(c, a, b)
+
+
+def tiny_commands(dev):
+    c, a, b = operands(dev, 200, 5, 3)
+    for row in range(200):
+        dev.stream.matmul(c[row : row + 1], a[row : row + 1], b)
+
+
+def product(*shape, **placement):
+    return lambda dev: dev.stream.matmul(*operands(dev, *shape, **placement))
+
+
+CASES = {
+    "long load": (long_load, 32, "waiting_for_load", "bus_bits", "load"),
+    "full queue": (full_queue_of_loads, 32, "waiting_for_load", "bus_bits", "load"),
+    "long store": (long_store, 32, "waiting_for_store", "bus_bits", "store"),
+    "far memory": (long_store, 2000, "waiting_for_store", "max_bursts", "store"),
+    "first fetch": (product(4, 5, 3), 2000, "waiting_for_commands", "latency", "fetch"),
+    "tiny commands": (tiny_commands, 200, "waiting_for_commands", "prefetch_depth", "fetch"),
+    "slow host": (slow_host, 32, "waiting_for_host", "ring_commands", "fetch"),
+    "one row": (product(1, 300, 3), 1, "waiting_for_weights", "cols", "matrix"),
+    "narrow": (product(900, 1, 9), 32, "partial_tiles", "cols", "matrix"),
+    "shallow": (product(900, 15, 1), 32, "partial_tiles", "rows", "matrix"),
+    "full array": (product(900, 10, 9), 32, "computing", "rows", "matrix"),
+}
+
+
+@pytest.mark.parametrize(
+    ("program", "latency", "cause", "setting", "path"), CASES.values(), ids=CASES
+)
+def test_the_bottleneck_is_named(record, program, latency, cause, setting, path):
+    analysis = sy.analyze(record(program=program, memory=sy.MemoryModel(latency=latency))[0])
+    bottleneck = analysis.bottleneck
+    assert (bottleneck.cause, bottleneck.setting) == (cause, setting)
+    assert bottleneck.share > 0.5 and setting in bottleneck.sentence
+    assert analysis.critical_path.cycles[path] > analysis.cycles / 2
+
+
+def test_operands_in_one_bank_conflict(record):
+    apart, together = (
+        sy.analyze(record(program=product(20, 50, 30, b_bank=bank))[0]) for bank in (1, 0)
+    )
+    assert apart.breakdown["bank_conflict"] == 0
+    lost = ("bank_conflict", "waiting_for_weights")
+    extra = sum(together.breakdown[key] - apart.breakdown[key] for key in lost)
+    assert extra == together.cycles - apart.cycles > 0
+
+
+def test_the_critical_path_follows_dependencies_and_skips_what_overlaps(record):
+    def program(dev):
+        c, a, b = operands(dev, 300, 5, 3)
+        dev.stream.load(a, dev.empty(a.shape, np.int8))
+        dev.stream.matmul(c, a, b)
+        dev.stream.load(dev.scratchpad((64,), bank=2), dev.empty((64,), np.int8))
+        dev.stream.store(dev.empty(c.shape, np.int32), c)
+
+    analysis = sy.analyze(record(program=program)[0])
+    commands, steps = analysis.commands, analysis.critical_path.steps
+    assert [step.command for step in steps] == [None, 0, 1, 3]
+    assert [step.start for step in steps[2:]] == list(commands.finish[:2] + 1)
+    assert commands.engine.tolist() == [Engine.LOAD, Engine.MATRIX, Engine.LOAD, Engine.STORE]
+    assert commands.text(1).startswith("matmul m=300 k=3 n=5")
+
+
+@pytest.mark.parametrize("stall", [0, 0.6])
+def test_commands_keep_their_order_and_the_path_covers_every_cycle(record, stall):
+    memory = sy.MemoryModel(stall=stall)
+    analysis = sy.analyze(record((90, 70, 50), (3, 200, 9), memory=memory)[0])
+    commands, steps = analysis.commands, analysis.critical_path.steps
+    assert commands.finished.all()
+    assert (commands.dispatch < commands.start).all()
+    assert (commands.start <= commands.oldest).all() and (commands.oldest <= commands.finish).all()
+    for engine in ENGINES:
+        mine = commands.engine == engine
+        assert (commands.oldest[mine][1:] > commands.finish[mine][:-1]).all()
+    assert commands.finish.max() == analysis.cycles - 1
+    assert all(one.start + one.cycles == other.start for one, other in pairwise(steps))
+    assert sum(step.cycles for step in steps) == analysis.cycles
+    for step in steps:
+        if step.command is not None:
+            assert commands.dispatch[step.command] <= step.start
+            assert step.start + step.cycles - 1 <= commands.finish[step.command]

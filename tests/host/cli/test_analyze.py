@@ -1,0 +1,68 @@
+import pytest
+
+SMALL = "--set", "rows=3", "--set", "cols=5"
+
+
+def test_a_traced_run_is_explained(cli, tmp_path):
+    run = cli("run", "13x9x11", *SMALL, "--stall", 0.3, "--trace", "[red]a.fst", "--json").json
+    ended = cli("analyze", "[red]a.fst", "--json", "--html", "a.html", "--perfetto", "a.json")
+    assert (ended.status, ended.json["complete"]) == (0, True) and "warning" not in ended.err
+    for key in "cycles", "macs", "utilization", "bytes_read", "bytes_written":
+        assert ended.json[key] == run[key]
+    assert ended.json.keys() >= {"span", "fill", "drain"}
+    assert sum(ended.json["breakdown"].values()) == run["cycles"]
+    written = {path.name for path in tmp_path.iterdir()}
+    assert written == {"[red]a.fst", "[red]a.gtkw", "a.html", "a.json"}
+
+    out = cli("analyze", "[red]a.fst").out
+    for text in "[red]a.fst", "1,287", "waiting for load", "Energy estimate":
+        assert text in out
+    assert ended.json["bottleneck"]["sentence"] in out
+
+
+def test_a_window_is_reported_as_incomplete(cli):
+    assert cli("run", "13x9x11", *SMALL, "--trace", "a.fst", "--trace-window", ":300").status == 0
+    ended = cli("analyze", "a.fst")
+    assert ended.status == 0 and "incomplete" in ended.out
+    assert "warning: The trace ends while commands are still running" in ended.err
+    assert cli("analyze", "a.fst", "--run", 1).status == 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--trace", "a.txt"], "must end in .fst or .vcd"),
+        (["--trace", "nowhere/a.fst"], "there is no folder nowhere"),
+        (["--trace", "a.fst", "--backend", "model"], "cannot record a trace"),
+        (["--trace", "a.fst", "--trace-window", "9:3"], "a later stop"),
+        (["--trace", "a.fst", "--trace-window", "9"], "write it as 1000:2000"),
+        (["--trace-all"], "need --trace"),
+    ],
+)
+def test_a_bad_trace_is_refused_before_anything_is_built(
+    cli, tmp_path, monkeypatch, arguments, cause
+):
+    monkeypatch.setenv("SYSTOLICA_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("SYSTOLICA_NO_INSTALL", "1")
+    ended = cli("run", "4x4x4", *arguments)
+    assert ended.status == 2 and cause in ended.err
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["missing.fst", "--html", "old.html"], "--trace FILE.fst"),
+        (["a.vcd", "--html", "old.html"], "is not a VCD or FST"),
+        (["a.vcd", "--html", "nowhere/a.html"], "there is no folder"),
+        (["a.vcd", "--perfetto", "./a.vcd"], "already uses that file"),
+        (["a.vcd", "--html", "b", "--perfetto", "b"], "already uses that file"),
+        (["a.vcd", "--energy", "missing.toml"], "cannot read missing.toml"),
+    ],
+)
+def test_bad_input_leaves_files_alone(cli, tmp_path, arguments, cause):
+    for name in "a.vcd", "old.html":
+        (tmp_path / name).write_text("old")
+    ended = cli("analyze", *arguments, "--json")
+    assert (ended.status, ended.out) == (2, "") and cause in ended.err
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old", "old"]
