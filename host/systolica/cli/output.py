@@ -62,7 +62,7 @@ def describe_config(config: "Config") -> str:
 
 def format_bytes(size: int) -> str:
     """A size in the largest binary unit that it fills."""
-    for unit, scale in ("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10):
+    for unit, scale in ("TiB", 1 << 40), ("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10):
         if size >= scale:
             return f"{size / scale:.1f} {unit}"
     return f"{size} B"

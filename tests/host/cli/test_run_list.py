@@ -9,6 +9,7 @@ import systolica.workloads
 
 MODEL = ("--backend", "model", "--jobs", "1")
 RTL = ("--config", "icebreaker")
+TRACED = ("--set", "rows=3", "--set", "cols=5")
 EXAMPLES = sorted((Path(__file__).parents[3] / "examples/layers").iterdir())
 
 GEMMS = "Layer,M,N,K\nsmall,3,5,7\n[b]large,20,24,28\nsmall,3,5,7\n"
@@ -99,7 +100,7 @@ def test_one_layers_result_can_be_saved(cli, gemms):
 
 
 def test_one_trace_holds_every_layer(cli, gemms):
-    report = cli("run", gemms, *RTL, "--jobs", 2, "--trace", "t.fst", "--json").json
+    report = cli("run", gemms, *TRACED, "--jobs", 2, "--trace", "t.fst", "--json").json
     traced = cli("analyze", "t.fst", "--json").json
     assert (traced["cycles"], traced["macs"]) == (report["cycles"], report["macs"])
 
