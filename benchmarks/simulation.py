@@ -3,17 +3,12 @@
 Times are CPU seconds, those of child processes included, so a busy machine changes them little.
 """
 
-import json
-import os
-import subprocess
 import sys
 import tempfile
 import time
-from typing import Any
 
 import numpy as np
-from rich.console import Console
-from rich.table import Table
+from targets import show, systolica
 
 import systolica as sy
 
@@ -21,16 +16,6 @@ SIDE = 256
 SHAPE = f"{SIDE}x{SIDE}x{SIDE}"
 REPEATS = 3
 """A short measurement is the best of this many."""
-
-
-def systolica(*arguments: str) -> tuple[dict[str, Any], float]:
-    """Run a command as a user would, and return its JSON and its CPU seconds."""
-    command = [sys.executable, "-m", "systolica", *arguments, "--json"]
-    before = os.times()
-    output = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
-    after = os.times()
-    user = after.children_user - before.children_user
-    return json.loads(output), user + after.children_system - before.children_system
 
 
 def cycles_a_second() -> float:
@@ -67,12 +52,7 @@ def main() -> int:
         (f"warm run {SHAPE}, CPU", f"{warm:.2f} s", "under 1.6 s", warm < 1.6),
         ("generate 64×64, CPU", f"{generating:.1f} s", "under 60 s", generating < 60),
     ]
-    table = Table("Figure", "Measured", "Target", "", box=None, pad_edge=False)
-    table.columns[1].justify = "right"
-    for *cells, met in rows:
-        table.add_row(*cells, "[green]met" if met else "[bold red]MISSED")
-    Console().print(table)
-    return 0 if all(met for *_, met in rows) else 1
+    return show(rows)
 
 
 if __name__ == "__main__":
