@@ -31,7 +31,7 @@ class Blockings:
     def __init__(self, operator: Operator, nest: Nest, timing: Timing, *, frugal: bool) -> None:
         self._nest, self._timing, self._config = nest, timing, timing.config
         config, sizes = self._config, nest.sizes
-        self._choices = self._rows(), self._columns(frugal), self._depths(frugal)
+        self._choices = self._rows(frugal), self._columns(frugal), self._depths(frugal)
         self._extents: dict[str, Any] = dict.fromkeys(nest.separate, 1)
         for position, choices in enumerate(self._choices):
             shape = [-1 if position == other else 1 for other in range(3)]
@@ -57,24 +57,46 @@ class Blockings:
         self.compute, self.clash, self.products = self._products()
         """The array's cycles, those more with A and B in one bank, and the commands."""
 
+    def floor(self) -> float:
+        """The cycles that the busiest engine needs, whatever the blocking."""
+        total = {name: self.count(self._nest.axes[name]) * self.moving[name] for name in "abc"}
+        engines = self.compute, np.min(total["a"]) + np.min(total["b"]), total["c"]
+        return max(float(np.min(cycles)) for cycles in engines)
+
     def count(self, axes: Iterable[str]) -> Any:
         """The number of blocks along some axes."""
         return math.prod(self._counts[axis] for axis in axes)
+
+    def first(self, axes: Iterable[str]) -> Any:
+        """The first block's size along some axes, as a share of the mean."""
+        return math.prod(self._extents[axis] / self._means[axis] for axis in axes)
+
+    def last(self, axes: Iterable[str]) -> Any:
+        """The last block's size along some axes, as a share of the mean."""
+        sizes = self._nest.sizes
+        return math.prod(((sizes[a] - 1) % self._extents[a] + 1) / self._means[a] for a in axes)
 
     def sizes(self, index: Sequence[int]) -> _Sizes:
         """The block sizes of one blocking."""
         rows, column, depth = (each[at] for each, at in zip(self._choices, index, strict=True))
         return dict.fromkeys(self._nest.separate, 1) | rows | column | depth
 
-    def _rows(self) -> list[_Sizes]:
-        return self._chain(self._nest.rows, 1, self._config.accumulator.rows)
+    def _rows(self, frugal: bool) -> list[_Sizes]:
+        chain = self._chain(self._nest.rows, 1, self._config.accumulator.rows)
+        # Far fewer rows than the array has leave it waiting for weights.
+        least = 0 if frugal else min(math.prod(chain[-1].values()), self._config.rows * 2 / 3)
+        return [each for each in chain if math.prod(each.values()) >= least]
 
     def _columns(self, frugal: bool) -> list[_Sizes]:
         nest, config = self._nest, self._config
         unit = lanes(config) if nest.depthwise else config.cols
         most = unit if nest.depthwise else config.accumulator.rows * unit
-        sizes = _ladder(nest.sizes[nest.column], unit, most) + self._below(unit) * frugal
-        return [{nest.column: min(size, nest.sizes[nest.column])} for size in sizes]
+        whole = nest.sizes[nest.column]
+        # A short last block shortens the last store, without cutting the rows of B again.
+        uneven = [round_up(int(whole / blocks), unit) for blocks in (1.15, 1.4, 2.3, 3.3, 4.4)]
+        sizes = _ladder(whole, unit, most) + self._below(unit) * frugal
+        sizes += [size for size in uneven if 0 < size <= most]
+        return [{nest.column: size} for size in sorted({min(size, whole) for size in sizes})]
 
     def _depths(self, frugal: bool) -> list[_Sizes]:
         nest, config = self._nest, self._config
@@ -93,7 +115,8 @@ class Blockings:
 
     def _chain(self, axes: Sequence[str], unit: int, most: int) -> list[_Sizes]:
         """Growing blocks, which take a part of an axis only with all of the axes inside it."""
-        sizes, block, found = self._nest.sizes, dict.fromkeys(axes, 1), []
+        sizes, block = self._nest.sizes, dict.fromkeys(axes, 1)
+        found: list[_Sizes] = []
         for axis in reversed(axes):
             inner = math.prod(block.values())
             step = unit if inner == 1 else 1

@@ -49,7 +49,9 @@ class Lowering:
     ) -> None:
         self._dev, self._plan, self._nest, self._operands = dev, plan, plan.nest, operands
         nest = plan.nest
-        self._buffers = {name: getattr(operands, name).reshape(nest.shape(name)) for name in "abc"}
+        self._buffers: dict[str, Buffer] = {
+            name: getattr(operands, name).reshape(nest.shape(name)) for name in "abc"
+        }
         if any(any(dim.padding) for dim in nest.tensors["a"]):
             self._buffers["a"] = self._buffers["a"].pad([dim.padding for dim in nest.tensors["a"]])
         self._tables = {
@@ -58,6 +60,7 @@ class Lowering:
         # What is confined to banks goes first, so that the rest cannot take its place.
         order = sorted("abc", key=lambda tensor: not getattr(plan.schedule, tensor).banks)
         self._slots = {tensor: self._allocate(tensor, held) for tensor in order}
+        self._latest: dict[Slot, Tile] = {}
         self.table_slots = 0
         if plan.tables:
             self._width = plan.elements("tables", plan.store_level)
@@ -79,10 +82,11 @@ class Lowering:
         else:
             self._load(action.writes, action.block)
 
-    def address(self, slot: Slot) -> int:
-        """Where a slot of `a`, `b` or `c` starts, in bytes."""
-        tile, index = self._place(slot)
-        return tile.address + index * tile.strides[0]
+    def slot(self, slot: Slot) -> Tile:
+        """All of a slot of `a`, `b` or `c`, flat."""
+        tiles = self._slots[slot[0]]
+        index, number = divmod(slot[1], len(tiles))
+        return tiles[number][index]
 
     def _allocate(self, tensor: str, held: ExitStack) -> list[Tile]:
         """A tile for each range of banks, whose first axis is the slot."""
@@ -107,18 +111,16 @@ class Lowering:
             tiles.append(held.enter_context(tile))
         return tiles
 
-    def _place(self, slot: Slot) -> tuple[Tile, int]:
-        tiles = self._slots[slot[0]]
-        index, number = divmod(slot[1], len(tiles))
-        return tiles[number], index
-
     def _tile(self, slot: Slot, block: Block) -> Tile:
         """A block in its slot. Even a ragged one is dense, so that its axes still merge."""
-        tile, index = self._place(slot)
-        *outer, last = self._plan.tile_shape(slot[0], block)
-        pitch = round_up(last, self._plan.pitch(slot[0]))
-        dense = tile[index, : math.prod(outer) * pitch].reshape((*outer, pitch))
-        return dense if pitch == last else dense[..., :last]
+        shape = self._plan.tile_shape(slot[0], block)
+        tile = self._latest.get(slot)
+        if tile is None or tile.shape != shape:
+            *outer, last = shape
+            pitch = round_up(last, self._plan.pitch(slot[0]))
+            tile = self.slot(slot)[: math.prod(outer) * pitch].reshape((*outer, pitch))
+            self._latest[slot] = tile = tile if pitch == last else tile[..., :last]
+        return tile
 
     def _part(self, tensor: str, block: Block) -> Buffer:
         spans = (dim.touched(block) for dim in self._nest.tensors[tensor])
@@ -152,7 +154,8 @@ class Lowering:
             )
             for axis in nest.axes["c"]
         }
-        c = self._tile(action.writes, stored)[tuple(within.values())]
+        c = self._tile(action.writes, stored)
+        c = c if block is stored else c[tuple(within.values())]
         b = self._tile(b_slot, block)
         if not nest.depthwise:
             b = _arranged(b, self._plan.weight_axes, (*nest.depth, nest.column))

@@ -9,6 +9,8 @@ from .timing import ProductCost, Timing, TransferCost
 
 __all__ = ["Pipeline"]
 
+_READ_LEAD = 8
+
 
 class _Store(NamedTuple):
     ready: float
@@ -69,9 +71,11 @@ class Pipeline:
         ahead = 5 if self._timing.config.transposer else 2
         self._left[Engine.MATRIX].append(self.array_free - min(ahead * cost.last, cycles))
         drain = self._timing.drain
-        if cost.reads:
-            reading = _Reading(start + drain, self.array_free + drain, bank, cost.reads / cycles)
-            self._readings.append(reading)
+        # Times are those of a store's start, which comes some stages before its first read.
+        origin, stretch = start + drain - _READ_LEAD, cycles / cost.cycles
+        for begin, end, share in cost.reads:
+            span = origin + begin * stretch, origin + end * stretch
+            self._readings.append(_Reading(*span, bank, share / stretch))
         finish = self.array_free - cost.slack + drain
         self._finish = max(self._finish, finish)
         return finish
@@ -124,15 +128,16 @@ class Pipeline:
         while self._readings and self._readings[0].stop <= now:
             self._readings.popleft()
         for start, stop, bank, share in self._readings:
+            rate = min((1 - share) / store.cost.duty, 1)
             if start >= now + work:
                 break
             if bank == store.bank:
                 work -= max(start - now, 0)
                 now = max(start, now)
-                if work < (stop - now) * (1 - share):
-                    work /= 1 - share
+                if work < (stop - now) * rate:
+                    work /= rate
                     break
-                now, work = stop, work - (stop - now) * (1 - share)
+                now, work = stop, work - (stop - now) * rate
         self._writes_free = now + work
         finish = self._writes_free - store.cost.slack + self._timing.store
         self._left[Engine.STORE].append(self._writes_free - store.cost.slack)

@@ -20,7 +20,7 @@ from .plan import check_parts, table_names
 from .replay import Prediction, Replay
 from .room import Room
 from .schedule import Schedule, ScheduleError
-from .search import candidates
+from .search import Candidate, candidates
 from .tuned import Tuned
 
 __all__ = ["check", "check_capacity", "default_schedule", "predict", "suited"]
@@ -54,9 +54,7 @@ def default_schedule(
     operator: Operator, config: ConfigLike = None, memory: MemoryModel | None = None
 ) -> Schedule:
     """The schedule that the predictor picks for an empty device. Tuning does not change it."""
-    config = as_config(config)
-    room = Room.of(Sketch(config))
-    return candidates(_as_operator(operator), config, as_memory(memory), room)[0]
+    return _best(_as_operator(operator), as_config(config), as_memory(memory)).schedule
 
 
 def predict(
@@ -73,7 +71,10 @@ def predict(
     if isinstance(operator, Schedule):
         return _replayed(operator, config, memory, bool(serial))
     tuned = Tuned(_as_operator(operator), config, memory, serial).read()
-    return predict(tuned or default_schedule(operator, config, memory), config, memory, serial)
+    if tuned:
+        return _replayed(tuned, config, memory, bool(serial))
+    best = _best(operator, config, memory)
+    return _replayed(best.schedule, config, memory, True) if serial else best.prediction
 
 
 def suited(schedule: object, operator: Operator) -> Schedule:
@@ -83,6 +84,10 @@ def suited(schedule: object, operator: Operator) -> Schedule:
     if nest_of(schedule.operator).sizes != nest_of(operator).sizes:
         raise ScheduleError(f"the schedule is for {schedule.operator}, not {operator}")
     return replace(schedule, operator=operator)
+
+
+def _best(operator: Operator, config: Config, memory: MemoryModel) -> Candidate:
+    return candidates(operator, config, memory, Room.of(Sketch(config)))[0]
 
 
 @functools.lru_cache(maxsize=512)

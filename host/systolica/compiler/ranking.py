@@ -4,7 +4,9 @@ The estimate is the largest of several lower bounds: one for each engine, with t
 nothing can overlap before and after it, and one for each ring of buffers.
 """
 
+import functools
 import itertools
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -20,7 +22,7 @@ from .room import Room
 from .schedule import RUN, Schedule, ScheduleError
 from .timing import Timing
 
-__all__ = ["BEAT_PRICE", "COMMAND_PRICE", "ranked"]
+__all__ = ["BEAT_PRICE", "COMMAND_PRICE", "Estimate", "ranked"]
 
 COMMAND_PRICE = 1.5
 """The cycles that one command fewer is worth, since each costs the host time."""
@@ -29,6 +31,15 @@ BEAT_PRICE = 0.01
 
 _DEPTH = 4
 """The most buffers that are worth having."""
+
+
+class Estimate(NamedTuple):
+    """A schedule, and what the formula says of it."""
+
+    schedule: Schedule
+    price: float
+    floor: float
+    """The cycles that no schedule of the operator can beat."""
 
 
 class _Flow(NamedTuple):
@@ -52,18 +63,17 @@ class _Flow(NamedTuple):
 _FLOWS = [_Flow(*each) for each in itertools.product("ab", (False, True), (False, True))]
 
 
-def ranked(operator: Operator, timing: Timing, room: Room) -> Iterator[Schedule]:
-    """The best schedule for each blocking that fits, the most promising first."""
+def ranked(operator: Operator, timing: Timing, room: Room) -> Iterator[Estimate]:
+    """The best schedule for each blocking that fits, by rising price."""
     base = _fused(Schedule(operator))
     for frugal in (False, True):
-        ranking = _Ranking(
-            base, Blockings(operator, base._nest, timing, frugal=frugal), timing, room
-        )
+        grid = Blockings(operator, base._nest, timing, frugal=frugal)
+        ranking, floor = _Ranking(base, grid, timing, room), grid.floor()
         scores = np.array([ranking.score(flow) for flow in _FLOWS])
         best, flows = scores.min(axis=0), scores.argmin(axis=0)
         for place in np.argsort(best, axis=None, kind="stable")[: np.isfinite(best).sum()]:
             index = tuple(map(int, np.unravel_index(place, best.shape)))
-            yield ranking.schedule(index, _FLOWS[flows[index]])
+            yield Estimate(ranking.schedule(index, _FLOWS[flows[index]]), best[index], floor)
         if np.isfinite(best).any():
             return
 
@@ -85,54 +95,92 @@ class _Ranking:
         self._results = grid.count(nest.separate) * grid.rows * grid.columns
         self._steps = self._results * grid.depths
         self._shape = np.shape(self._steps)
+        self._operands = {flow: self._operand_depths(flow) for flow in _FLOWS}
+
+        # The result's blocks go to as many parts of the accumulator as they fit.
         size = grid.slot_bytes["c"]
-        halves = min((half.size for half in room.halves), default=0) // size
-        self._banked = halves > 0
-        self._sums = np.minimum(np.where(halves, 2 * halves, room.accumulator // size), _DEPTH)
+        self._parts: Any = 1
+        slots = room.accumulator // size
+        for way in room.sums:
+            each = min(span.size for span in way) // size
+            self._parts = np.where(each, len(way), self._parts)
+            slots = np.where(each, each * len(way), slots)
+        self._sums = np.minimum(slots, _DEPTH)
 
     def score(self, flow: _Flow) -> Grid:
         """Each blocking's estimated cycles with its prices, or infinity where it does not fit."""
-        grid, timing, steps, results = self._grid, self._timing, self._steps, self._results
-        depths, apart = self._operand_depths(flow)
+        grid, timing = self._grid, self._timing
+        depths, apart = self._operands[flow]
         loads = {name: self._loads(flow, name) for name in "ab"}
-        commands = loads["a"] + loads["b"] + grid.products + results
+        commands = loads["a"] + loads["b"] + grid.products + self._results
         moved = sum(loads[name] * grid.moving[name] for name in "ab")
-        reading = moved + commands * timing.command_beats
         compute = grid.compute + np.where(apart, 0, grid.clash)
-        store = grid.moving["c"]
-        storing = results * store + np.where(self._banked, 0, compute * 0.9)
-
-        step, result, first = (
-            compute / steps,
-            compute / results,
-            grid.moving["a"] + grid.moving["b"],
-        )
-        busy = np.maximum(compute, storing - store)
-        across = grid.columns if flow.outer == "a" else grid.rows
-        # The first pass of the outer loop, and its first block, load all that they use.
-        first_pass = grid.depths * (grid.moving[flow.outer] + across * grid.moving[flow.inner])
-        handover = timing.load + timing.drain + 2 * self._config.rows
         bounds = [
-            first + compute + store,
-            reading + step + store,
-            np.maximum(first + result, grid.depths * first + step) + storing,
-            grid.depths * first + step + busy * (1 - 1 / results) + store,
-            first_pass + step + busy * (1 - across / results) + store,
-            results * (result + store + timing.store + timing.drain) / np.maximum(self._sums, 1),
+            *self._engine_bounds(flow, compute, moved + commands * timing.command_beats),
+            *self._buffer_bounds(flow, compute),
             commands * (timing.fetch + timing.command_beats) / (self._config.prefetch_depth + 1),
         ]
-        for name in "ab":
-            # A slot is loaded, waits to be used, and only then can be loaded again.
-            slots = self._kept(flow, name) * np.maximum(depths[name], 1)
-            sets = loads[name] / self._kept(flow, name)
-            cycle = grid.moving[name] + handover + step
-            refill = np.where(slots > 1, loads[name] * cycle / slots, 0)
-            stall = np.where(depths[name] < 2, (sets - 1) * self._stall(flow, name, step), 0)
-            bounds += [refill, first + compute + store + stall]
-        total = np.maximum.reduce(np.broadcast_arrays(*bounds))
-        total = total + COMMAND_PRICE * commands + BEAT_PRICE * moved
+        cycles = functools.reduce(np.maximum, bounds) + timing.latency
         fits = (self._sums > 0) & (depths["a"] > 0) & (depths["b"] > 0)
-        return np.where(fits, total, np.inf)
+        return np.where(fits, cycles + COMMAND_PRICE * commands + BEAT_PRICE * moved, np.inf)
+
+    def _engine_bounds(self, flow: _Flow, compute: Any, reading: Any) -> list[Any]:
+        grid, nest, results = self._grid, self._nest, self._results
+        step, result, store = compute / self._steps, compute / results, grid.moving["c"]
+        full = grid.first(nest.axes["c"])
+        last = np.where((grid.rows > 1) & (grid.columns > 1), 1, grid.last(nest.axes["c"]))
+        load = sum(grid.moving[name] * grid.first(nest.axes[name]) for name in "ab")
+        summed = np.maximum(load + compute, reading + step * last * grid.first(nest.depth))
+        first_loads = load * grid.depths / grid.first(nest.depth) + step * full
+
+        storing = results * store + self._conflicts(flow, result)
+        busy = np.maximum(compute, storing - store)
+
+        across = grid.columns if flow.outer == "a" else grid.rows
+        first_pass = grid.depths * (grid.moving[flow.outer] + across * grid.moving[flow.inner])
+        return [
+            summed + store * last,
+            summed * (1 - last / results) + store * (full + last) * (results > 1),
+            np.maximum(load + result * full, first_loads) + storing,
+            # The first block, and the first pass of the outer loop, load all that they use.
+            first_loads + busy * (1 - full / results) + store * last,
+            first_pass + step * last + busy * (1 - across / results) + store * last,
+        ]
+
+    def _conflicts(self, flow: _Flow, result: Any) -> Any:
+        """The cycles in which a store waits, because a product is reading its bank."""
+        grid, nest, store = self._grid, self._nest, self._grid.moving["c"]
+        reads = 1 - 1 / np.ceil(math.prod(nest.sizes[a] for a in nest.depth) / self._config.rows)
+        # With two banks, a product that waits for one store runs on into the second after it.
+        # A short block between two long ones has the same effect.
+        columns = (grid.columns > 1) & ((flow.outer == "a") | (grid.rows == 1))
+        across = np.where(columns, grid.columns, grid.rows)
+        short = np.where(columns, grid.last([nest.column]), grid.last(nest.rows))
+        full = np.where(columns, grid.first([nest.column]), grid.first(nest.rows))
+        delay = self._timing.store + self._timing.drain
+        steady = np.clip(result + delay - store, 0, result) / (1 + reads)
+        uneven = np.maximum(store * full - result * short, result * full + delay - store * short)
+        lagging = store * full > result * short
+        lost = lagging * np.maximum(steady, np.clip(uneven, 0, result * full) / across)
+        lost = np.where(self._parts == 1, result, lost * (self._parts == 2) * (self._sums > 2))
+        return np.maximum(self._results - 2, 0) * lost * reads
+
+    def _buffer_bounds(self, flow: _Flow, compute: Any) -> list[Any]:
+        """A slot is filled, waits, and is emptied before it can be filled again."""
+        grid, timing, results = self._grid, self._timing, self._results
+        step, (depths, _) = compute / self._steps, self._operands[flow]
+        handover = timing.drain + 2 * self._config.rows
+        cycle = compute / results + grid.moving["c"] + timing.store + handover
+        bounds = [(results - 1) * cycle / np.maximum(self._sums, 1)]
+        for name in "ab":
+            moving, kept = grid.moving[name], self._kept(flow, name)
+            loads, cycle = self._loads(flow, name), moving + timing.load + handover
+            bounds.append((loads - 1) * (cycle + step) / (kept * np.maximum(depths[name], 1)))
+            # With no spare set, the array waits whenever one set makes way for the next.
+            stall = np.maximum(cycle - (kept - 1) * step, np.maximum(moving - step, 0) * (kept - 1))
+            stalls = np.where(depths[name] < 2, (loads / kept - 1) * stall, 0)
+            bounds.append(compute + stalls)
+        return bounds
 
     def schedule(self, index: tuple[int, ...], flow: _Flow) -> Schedule:
         """The schedule of one blocking and flow."""
@@ -151,7 +199,7 @@ class _Ranking:
             loops = [loop.name for loop in schedule.loops if loop.axis in around]
             schedule = schedule.keep(name, loops[-1] if loops else RUN)
 
-        depths, _ = self._operand_depths(flow)
+        depths, _ = self._operands[flow]
         needs = {name: here(self._set_bytes(flow, name)) for name in "ab"}
         for name in "ab":
             most = _DEPTH if here(self._kept(flow, name)) == 1 else 2
@@ -162,8 +210,9 @@ class _Ranking:
             if needs["a"] <= a.size and needs["b"] <= b.size:
                 schedule = schedule.place("a", a.banks).place("b", b.banks)
                 break
-        if here(self._banked):
-            schedule = schedule.place("c", *(half.banks for half in room.halves))
+        for way in room.sums:
+            if len(way) == here(self._parts):
+                schedule = schedule.place("c", *(span.banks for span in way))
         return schedule.buffer("c", here(self._sums))
 
     def _changing(self, name: str) -> tuple[str, ...]:
@@ -189,12 +238,6 @@ class _Ranking:
         if name == flow.outer:
             return self._grid.count({*nest.separate, *nest.axes[name]})
         return self._grid.count({*self._changing(name), *nest.axes[name]})
-
-    def _stall(self, flow: _Flow, name: str, step: Any) -> Any:
-        """How long the array waits when a set must make way for the next, having no spare."""
-        moving, kept = self._grid.moving[name], self._kept(flow, name)
-        late = np.maximum(moving - step, 0) * (kept - 1)
-        return np.maximum(moving + self._timing.load + self._timing.drain - (kept - 1) * step, late)
 
     def _set_bytes(self, flow: _Flow, name: str) -> Any:
         size = self._kept(flow, name) * self._grid.slot_bytes[name]

@@ -13,6 +13,7 @@ import numpy as np
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.isa import Engine, Matmul, Transfer
+from systolica_hw.spec.limits import geometry
 from systolica_sim.memory_model import MemoryModel
 
 from ..runtime.rescale import Rescale
@@ -25,6 +26,8 @@ from .schedule import Schedule
 from .timing import Timing
 
 __all__ = ["Prediction", "Replay"]
+
+_LOWERING_EFFORT = 20
 
 
 @dataclass(frozen=True)
@@ -49,11 +52,11 @@ class Replay:
         self._sketch, self._timing = Sketch(config), Timing(config, memory)
         self._pipeline = Pipeline(self._timing, serial=serial)
         self._costs: dict[Hashable, list[Any]] = {}
+        self._banks: dict[Slot, int] = {}
         self._written: dict[Slot, float] = {}
         self._multiplied: dict[Slot, float] = {}
         self._stores: dict[Slot, int] = {}
-        self.effort = 0
-        """The commands that were timed."""
+        self._commands = 0
         self.longest_call = 0
         """The most commands that one action took."""
         with ExitStack() as held:
@@ -63,6 +66,11 @@ class Replay:
         utilization = macs / (config.rows * config.cols * config.cores * cycles)
         traffic = read * config.bus_bytes, written * config.bus_bytes
         self.prediction = Prediction(cycles, macs, utilization, *traffic, commands)
+
+    @property
+    def effort(self) -> int:
+        """The host's work, in units of timing one command."""
+        return self._commands + _LOWERING_EFFORT * len(self._costs)
 
     def _operands(self) -> Operands:
         plan, empty, shape = self._plan, self._sketch.empty, self._plan.nest.shape
@@ -80,7 +88,7 @@ class Replay:
         pipeline, skipped, marks = self._pipeline, np.zeros(4), []
 
         def totals(now: float) -> Any:
-            return np.add(skipped, (now, pipeline.read_beats, pipeline.write_beats, self.effort))
+            return np.add(skipped, (now, pipeline.read_beats, pipeline.write_beats, self._commands))
 
         for item in sampled_actions(self._plan, self._lowering.table_slots):
             if not isinstance(item, Sample):
@@ -93,7 +101,7 @@ class Replay:
 
     def _follow(self, action: Action) -> None:
         pipeline, costs, target = self._pipeline, self._cost(action), action.writes
-        self.effort += len(costs)
+        self._commands += len(costs)
         ready = max([0.0, *(self._written[slot] for slot in action.reads)])
         if target is None:
             for cost in costs:
@@ -115,17 +123,19 @@ class Replay:
 
     def _bank(self, slot: Slot) -> int:
         """The bank that holds the middle of a slot."""
-        config, elements = self._plan.config, self._plan.pools[slot[0]].elements
-        memory, size = (config.accumulator, 4) if slot[0] == "c" else (config.scratchpad, 1)
-        middle = self._lowering.address(slot) + elements * size // 2
-        return middle // memory.row_bytes // memory.bank_rows
+        if slot not in self._banks:
+            config, tile = self._plan.config, self._lowering.slot(slot)
+            middle = tile.address + tile.size * tile.dtype.itemsize // 2
+            memory = geometry(config, tile.space)
+            self._banks[slot] = middle // memory.row_bytes // memory.bank_rows
+        return self._banks[slot]
 
     def _cost(self, action: Action) -> list[Any]:
         """The costs of an action's commands, shared with all actions of its shape."""
         key = self._shape(action)
         if key not in self._costs:
             self._lowering.emit(action)
-            self._costs[key] = costs = []
+            costs: list[Any] = self._costs.setdefault(key, [])
             for command in self._sketch.stream.take():
                 if isinstance(command, Matmul):
                     costs.append(self._timing.product(command))

@@ -1,10 +1,14 @@
 """The on-chip memory that an operator may use, and the ways to share it out by banks."""
 
+import itertools
 from typing import NamedTuple, Self
 
+from systolica_hw.spec.config import SUM_BYTES
 from systolica_hw.spec.isa import Space
 
 from ..runtime.memories import Memories
+from .plan import Plan, round_up
+from .schedule import Staging
 
 __all__ = ["Room", "Span"]
 
@@ -20,25 +24,48 @@ class Room(NamedTuple):
     """What is free: in all, and where a memory is parted so that two engines never share a bank."""
 
     scratchpad: int
-    operands: tuple[tuple[Span, Span], ...]
+    operands: tuple[tuple[Span, ...], ...]
     """Ways to give A some banks and B the others."""
     accumulator: int
-    halves: tuple[Span, ...]
-    """The accumulator's halves, if it has banks."""
+    sums: tuple[tuple[Span, ...], ...]
+    """The accumulator's halves and its quarters, as far as it has the banks."""
 
     @classmethod
     def of(cls, dev: Memories) -> Self:
         """What is free now."""
 
-        def parted(space: Space, banks: int, cut: int) -> tuple[Span, Span]:
-            low, high = range(cut), range(cut, banks)
-            return Span(low, dev.available(space, low)), Span(high, dev.available(space, high))
+        def parted(space: Space, *cuts: int) -> tuple[Span, ...]:
+            parts = itertools.starmap(range, itertools.pairwise((0, *cuts)))
+            return tuple(Span(banks, dev.available(space, banks)) for banks in parts)
 
         operands, sums = len(dev.config.scratchpad.banks), len(dev.config.accumulator.banks)
         cuts = dict.fromkeys(operands * quarters // 4 for quarters in (2, 1, 3))
         return cls(
             scratchpad=dev.available(Space.SCRATCHPAD),
-            operands=tuple(parted(Space.SCRATCHPAD, operands, cut) for cut in cuts if cut),
+            operands=tuple(parted(Space.SCRATCHPAD, cut, operands) for cut in cuts if cut),
             accumulator=dev.available(Space.ACCUMULATOR),
-            halves=parted(Space.ACCUMULATOR, sums, sums // 2) if sums > 1 else (),
+            sums=tuple(
+                parted(Space.ACCUMULATOR, *(sums * (part + 1) // parts for part in range(parts)))
+                for parts in (2, 4)
+                if parts <= sums
+            ),
+        )
+
+    def holds(self, plan: Plan) -> bool:
+        """Whether there is room for a schedule that is placed in one of these ways, or nowhere."""
+        schedule, row_bytes = plan.schedule, plan.config.scratchpad.row_bytes
+        slots = {name: pool.blocks * pool.depth for name, pool in plan.pools.items()}
+        a, b = (round_up(slots[name] * plan.pools[name].elements, row_bytes) for name in "ab")
+        c = -(-slots["c"] // max(len(schedule.c.banks), 1)) * plan.pools["c"].elements * SUM_BYTES
+
+        def fits(size: int, staging: Staging, ways: tuple[tuple[Span, ...], ...]) -> bool:
+            free = {(span.banks.start, span.banks.stop): span.size for way in ways for span in way}
+            return all(size <= free[banks] for banks in staging.banks)
+
+        return (
+            (bool(schedule.a.banks) or a + b <= self.scratchpad)
+            and fits(a, schedule.a, self.operands)
+            and fits(b, schedule.b, self.operands)
+            and fits(c, schedule.c, self.sums)
+            and c <= self.accumulator
         )

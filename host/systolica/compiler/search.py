@@ -1,73 +1,141 @@
 """Choosing a schedule: rank thousands by a formula, replay the best few, and refine the winner."""
 
 import functools
+import itertools
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from systolica_hw.spec.config import Config
 from systolica_sim.memory_model import MemoryModel
 
 from ..errors import CapacityError
+from .loops import Loop
 from .operators import Operator
-from .plan import check_parts
+from .plan import Plan, check_parts, round_up
 from .ranking import BEAT_PRICE, COMMAND_PRICE, ranked
-from .replay import Replay
+from .replay import Prediction, Replay
 from .room import Room
 from .schedule import Schedule
 from .timing import Timing
 
-__all__ = ["candidates"]
+__all__ = ["Candidate", "candidates"]
 
-_MAX_REPLAYS = 8
-_MAX_EFFORT = 1500
-"""The commands to time in each phase of a search, which bounds its duration."""
-_GOOD_ENOUGH = 1.01
-"""Of the cycles that no schedule can beat."""
+_MAX_RANKED = 12
+_MAX_EFFORT = 20_000
+"""Of all replays together, which bounds a search's duration."""
+_WORTH = 0.004
+"""The share of the cycles that the next ranked schedule must promise to save."""
+_NEAR = 1.05
+"""How close to the floor a schedule must be, for refining to be pointless."""
+_FAR = 1.4
+"""From here on, something other than the block sizes holds a schedule back."""
+_MAX_LISTED = 12
+"""The most blocks of a loop whose last one still matters."""
 
 
-class _Trial(NamedTuple):
+class Candidate(NamedTuple):
+    """A schedule that was replayed."""
+
     price: float
     schedule: Schedule
-    replay: Replay
+    prediction: Prediction
+    crowded: bool
+    """One call's commands take much of a queue."""
 
 
 @functools.lru_cache(maxsize=512)
 def candidates(
     operator: Operator, config: Config, memory: MemoryModel, room: Room, thorough: bool = False
-) -> tuple[Schedule, ...]:
-    """The schedules that were replayed, from the best to the worst. `thorough` replays more."""
+) -> tuple[Candidate, ...]:
+    """From the best to the worst. A `thorough` search does not stop when it has a good one."""
     check_parts(operator, config)
-    trials: list[_Trial] = []
-    least = operator.macs / (config.rows * config.cols)
-
-    def attempt(schedules: Iterator[Schedule]) -> None:
-        effort = 0
-        for _, schedule in zip(range(_MAX_REPLAYS), schedules, strict=False):
-            replay = Replay(schedule, config, memory)
-            cost = replay.prediction
-            beats = cost.bytes_read / config.bus_bytes
-            price = cost.cycles + COMMAND_PRICE * cost.commands + BEAT_PRICE * beats
-            trials.append(_Trial(price, schedule, replay))
-            trials.sort(key=lambda trial: trial.price)
-            effort += replay.effort
-            good = len(trials) > 1 and cost.cycles < _GOOD_ENOUGH * least
-            if not thorough and (good or effort > _MAX_EFFORT):
-                return
-
-    attempt(ranked(operator, Timing(config, memory), room))
-    if not trials:
+    search, timing = _Search(config, memory), Timing(config, memory)
+    for estimate in itertools.islice(ranked(operator, timing, room), _MAX_RANKED):
+        settled = search.found and estimate.price > search.best.price * (1 - _WORTH)
+        if not thorough and (settled or search.effort > _MAX_EFFORT / 3):
+            break
+        search.weigh(estimate.schedule)
+    if not search.found:
         raise CapacityError(
             "there is no room on chip for the smallest blocks of a product: free some tiles"
         )
-    attempt(_refinements(trials[0], config))
-    return tuple(trial.schedule for trial in trials)
+
+    if (best := search.best).crowded:
+        search.weigh(best.schedule.stagger(stores=1))
+        search.weigh(best.schedule.stagger(products=1, stores=1))
+
+    near, far = (share * estimate.floor + 3 * timing.latency for share in (_NEAR, _FAR))
+    refined: set[Schedule] = set()
+    while search.effort < _MAX_EFFORT and (thorough or near < search.best.prediction.cycles < far):
+        # The best that has not been refined yet: after a dead end, that is a runner-up.
+        start = next((each for each in search.sorted() if each.schedule not in refined), None)
+        if start is None or start.price > search.best.price * _NEAR:
+            break
+        refined.add(start.schedule)
+        for schedule in _neighbours(start.schedule, config):
+            if room.holds(Plan(schedule, config)) and search.weigh(schedule).price < start.price:
+                break
+    return search.sorted()
 
 
-def _refinements(trial: _Trial, config: Config) -> Iterator[Schedule]:
-    """Changes whose effect the formula cannot see. None needs more room."""
-    schedule = trial.schedule
-    if 2 * trial.replay.longest_call > config.queue_depth:
-        yield schedule.stagger(stores=1)
-        yield schedule.stagger(products=1, stores=1)
-    if schedule.c.depth > 2:
-        yield schedule.buffer("c", 2)
+class _Search:
+    def __init__(self, config: Config, memory: MemoryModel) -> None:
+        self._config, self._memory = config, memory
+        self.found: dict[Schedule, Candidate] = {}
+        self.effort = 0
+
+    @property
+    def best(self) -> Candidate:
+        return self.sorted()[0]
+
+    def sorted(self) -> tuple[Candidate, ...]:
+        return tuple(sorted(self.found.values(), key=lambda candidate: candidate.price))
+
+    def weigh(self, schedule: Schedule) -> Candidate:
+        if schedule in self.found:
+            return self.found[schedule]
+        config = self._config
+        replay = Replay(schedule, config, self._memory)
+        cost, crowded = replay.prediction, 2 * replay.longest_call > config.queue_depth
+        price = cost.cycles + COMMAND_PRICE * cost.commands
+        price += BEAT_PRICE * cost.bytes_read / config.bus_bytes
+        self.found[schedule] = Candidate(price, schedule, cost, crowded)
+        self.effort += replay.effort
+        return self.found[schedule]
+
+
+def _neighbours(schedule: Schedule, config: Config) -> Iterator[Schedule]:
+    """Small changes, whose effect the formula cannot see."""
+    if banks := len(schedule.c.banks):
+        # With one block of sums a bank, a product never holds up a store.
+        yield schedule.buffer("c", banks if schedule.c.depth > banks else 2 * banks)
+    for position, loop in enumerate(schedule.loops):
+        nest = schedule._nest
+        if loop.axis in nest.separate or (nest.depthwise and loop.axis == nest.column):
+            continue
+        unit = config.cols if loop.axis == nest.column else config.rows
+        for sizes in _resized(loop, nest.sizes[loop.axis], unit):
+            loops = list(schedule.loops)
+            loops[position] = replace(loop, sizes=sizes)
+            yield replace(schedule, loops=tuple(loops))
+
+
+def _resized(loop: Loop, extent: int, unit: int) -> Iterator[tuple[int, ...]]:
+    """Other sizes for a loop. Short blocks at its ends shorten what nothing can overlap."""
+    count, (first, *others) = loop.count(extent), loop.sizes
+    if 0 < (head := round_up(first // 3, unit)) < first:
+        yield head, *loop.sizes
+    if count <= _MAX_LISTED:
+        *leading, last = (len(loop.block(range(extent), number)) for number in range(count))
+        if 0 < (tail := round_up(last // 2, unit)) < last:
+            yield *leading, tail
+        for blocks in range(max(count - 1, 2), count + 1):
+            # Falling evenly, to a last block of a third of the first.
+            shares = (3 - 2 * number / (blocks - 1) for number in range(blocks - 1))
+            yield tuple(max(round(extent * x / (2 * blocks * unit)), 1) * unit for x in shares)
+    for change in (unit, -unit):
+        if first + change > 0:
+            yield first + change, *(others or [first])
+        if loop.sizes[-1] + change > 0:
+            yield *loop.sizes[:-1], loop.sizes[-1] + change

@@ -26,6 +26,8 @@ class TransferCost(NamedTuple):
     """How much earlier than that its last beat passes, where bursts in flight limit its rate."""
     window: float
     """The cycles of data that its addresses run ahead by."""
+    duty: float
+    """The share of its cycles in which data moves."""
     beats: int
 
 
@@ -42,8 +44,8 @@ class ProductCost(NamedTuple):
     """How much earlier than `cycles` its last vector enters."""
     clash: float
     """The cycles more, if A and B are in one bank."""
-    reads: int
-    """Of the accumulator."""
+    reads: tuple[tuple[float, float, float], ...]
+    """When it reads the accumulator: from, until, and in what share of those cycles."""
 
 
 class Timing:
@@ -71,6 +73,8 @@ class Timing:
         array = config.rows * config.adder_latency + config.cols + config.multiplier_latency
         self.drain = array + ram + 6 + 2 * config.zero_points + 2 * config.transposer
         """From a vector's entering the array to its sums' being written."""
+        self.latency = self.fetch + self.load + self.drain + self.store
+        """Of the smallest product, from its fetch to its store."""
         self.hazard = reading + config.adder_latency
         """The least cycles between two updates of one accumulator row."""
 
@@ -80,8 +84,9 @@ class Timing:
         windows = math.prod(command.k[1:])
         depths, widths = _tiles(command.k[0], config.rows), _tiles(command.n, config.cols)
         tiles = windows * sum(depths.values())
-        least = max(m, self.hazard if tiles > 1 else 1)
-        cycles = clashing = 0
+        # Only the first tile along K need not wait for the sums of the one before.
+        least = max(m, self.hazard * (tiles - 1) / tiles)
+        cycles = clashing = 0.0
         for k, k_count in depths.items():
             for n, n_count in widths.items():
                 vectors, count = n if command.transpose_b else k, windows * k_count * n_count
@@ -95,7 +100,7 @@ class Timing:
             last=last,
             slack=last - m,
             clash=clashing - cycles,
-            reads=m * (tiles - (not command.accumulate)) * sum(widths.values()),
+            reads=_reads(cycles, m, tiles, sum(widths.values()), command.accumulate),
         )
 
     def transfer(self, command: Transfer) -> TransferCost:
@@ -107,7 +112,7 @@ class Timing:
         fills = (math.prod(command.shape[1:]) - rows) * -(-command.shape[0] // bus)
         fills += rows * sum(-(-edge // bus) for edge in (command.before[0], command.after[0]))
         if not rows:
-            return TransferCost(fills, 0, 0, 0)
+            return TransferCost(fills, 0, 0, 1, 0)
 
         starts = _row_starts(command, sizes, config.burst_bytes)
         ends = starts + (run - 1)
@@ -122,7 +127,8 @@ class Timing:
         alone = rounds * trip + (rest + 1) * moving / bursts
         cycles = max(moving, limited)
         window = moving * min(self.bursts / bursts, 1)
-        return TransferCost(cycles + fills, max(cycles - max(moving, alone), 0), window, beats)
+        slack = max(cycles - max(moving, alone), 0)
+        return TransferCost(cycles + fills, slack, window, moving / cycles, beats)
 
     def _chunks(self, command: Transfer, run: int, last_beats: NDArray[Any]) -> int:
         """The cycles to move runs through a memory of rows, given the bytes in their last beats."""
@@ -137,6 +143,19 @@ class Timing:
         return chunks * last_beats.size + int((last_beats < final).sum())
 
 
+def _reads(
+    cycles: float, m: int, depth: int, width: int, accumulate: bool
+) -> tuple[tuple[float, float, float], ...]:
+    """`ProductCost.reads`, for `depth × width` tiles."""
+    tile = cycles / (depth * width)
+    if accumulate:
+        return ((0, cycles, m / tile),)
+    # Each column's first tile overwrites. Only the last column's place is kept exactly.
+    last = cycles - depth * tile
+    spans = [(0.0, last, m / tile * (depth - 1) / depth), (last + tile, cycles, m / tile)]
+    return tuple(span for span in spans if span[0] < span[1] and depth > 1)
+
+
 def _tiles(size: int, side: int) -> dict[int, int]:
     """How many tiles of each extent cover `size`."""
     full, rest = divmod(size, side)
@@ -147,7 +166,7 @@ def _row_starts(command: Transfer, sizes: list[int], modulus: int) -> NDArray[np
     """Where each row's data starts in main memory, within a burst."""
     strides = (1, *command.strides)
     first = command.address + sum(n * s for n, s in zip(command.before, strides, strict=True))
-    starts = np.array(first % modulus)
+    starts: NDArray[np.int64] = np.array(first % modulus)
     for size, stride in zip(sizes, command.strides, strict=True):
         if size > 1:
             starts = np.add.outer(np.arange(size) * stride, starts)

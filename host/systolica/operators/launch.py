@@ -74,12 +74,12 @@ def _choose(dev: Runtime, operator: Operator, operands: Operands, tune: bool) ->
         with suppress(InputError), ExitStack() as held:
             Lowering(dev, Plan(tuned, dev.config), operands, held)
             return tuned
-    ranked = candidates(operator, dev.config, dev.memory, Room.of(dev), thorough=tune)
-    if not tune:
-        return ranked[0]
-    # The default is among those measured, so tuning never makes a run slower.
     default = candidates(operator, dev.config, dev.memory, Room.of(dev))[0]
-    trials = list(dict.fromkeys([default, *ranked]))[:_TRIALS]
+    if not tune:
+        return default.schedule
+    # The default is among those measured, so tuning never makes a run slower.
+    others = candidates(operator, dev.config, dev.memory, Room.of(dev), thorough=True)
+    trials = list(dict.fromkeys(each.schedule for each in [default, *others]))[:_TRIALS]
     cycles = {}
     with progress.task("Tuning", len(trials)) as task:
         for schedule in trials:

@@ -2,7 +2,7 @@
 
 import numbers
 import operator
-from typing import Any, SupportsIndex
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -58,7 +58,7 @@ def as_integer(name: str, value: object, low: int, high: int) -> int:
 def as_shape(shape: Any) -> tuple[int, ...]:
     """A size, or a sequence of sizes, as a tuple."""
     try:
-        single = isinstance(shape, SupportsIndex) and not np.ndim(shape)  # type: ignore[arg-type]
+        single = hasattr(shape, "__index__") and not np.ndim(shape)
         sizes = tuple(map(operator.index, [shape] if single else shape))
     except TypeError:
         raise InputError(f"{shape!r} is not a shape: it must be a tuple of integers") from None

@@ -1,6 +1,5 @@
 """`a @ b` on a device: from the user's arrays to an operator, and back."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -34,7 +33,7 @@ def check_matmul(
     if shapes.macs:
         gemm = Gemm(shapes.m, shapes.n, shapes.k, shapes.a_batch, shapes.b_batch, **keywords)
     else:
-        gemm = Gemm(1, shapes.n if math.prod(shapes.result) else 1, 1, **keywords)
+        gemm = Gemm(1, shapes.n if all(shapes.result) else 1, 1, **keywords)
     check_capacity(gemm, config, capacity)
     return shapes, gemm
 
@@ -60,7 +59,7 @@ def matmul(
 
     if shapes.macs:
         result = launch(dev, gemm, arguments, schedule, tune, shapes.macs)
-    elif (gemm.bias or gemm.rescale) and math.prod(shapes.result):
+    elif (gemm.bias or gemm.rescale) and all(shapes.result):
         # With K = 0 every row is the epilogue of zero sums, which one row of zeros yields.
         zeros = replace(arguments, a=np.zeros(1, np.int8), b=np.zeros(gemm.n, np.int8))
         row = launch(dev, gemm, replace(zeros, a_zero=0, b_zero=0), None, False, 0)
