@@ -13,7 +13,10 @@ from systolica_hw.spec.probes import PREFIX
 
 
 def cells(text, directory):
-    """The kind and output width of each word-level cell that synthesis keeps."""
+    """The word-level cells that synthesis keeps, by kind, and registers by width as well.
+
+    How far Yosys narrows other cells depends on the order of their names.
+    """
     (directory / "design.v").write_text(text)
     script = (
         "read_verilog design.v; synth -flatten -top systolica -run :fine; "
@@ -23,8 +26,7 @@ def cells(text, directory):
     subprocess.run([yosys, "-q", "-p", script], cwd=directory, check=True)
     top = json.loads((directory / "netlist.json").read_text())["modules"]["systolica"]
     return Counter(
-        (cell["type"], len(cell["connections"].get("Y", cell["connections"].get("Q", []))))
-        for cell in top["cells"].values()
+        (cell["type"], len(cell["connections"].get("Q", []))) for cell in top["cells"].values()
     )
 
 
