@@ -82,9 +82,10 @@ def causes_of_run(
     at_engine = _why_no_vector(activity, queues.blocker[run.place], queues.matrix_queued[run.place])
     on_the_way = np.full(probes.array_delay, Cause.WAITING_FOR_COMMANDS, np.uint8)
     if run.first_edge == 0:
-        # The trace starts in mid-run, so only the first PE tells what was on its way.
+        # The trace starts in mid-run, so only the first PE tells what was on its way, and
+        # nothing tells why a bubble was.
         entering = probes.macs[0].at(np.arange(probes.array_delay)) & 1
-        on_the_way[:] = np.where(entering, Cause.COMPUTING, at_engine[0])
+        on_the_way[:] = np.where(entering, Cause.COMPUTING, Cause.PIPELINE)
     causes = np.concatenate([on_the_way, at_engine])[: run.cycles]
 
     if phases.span:

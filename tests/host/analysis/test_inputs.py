@@ -118,7 +118,9 @@ def test_a_window_holds_exactly_its_cycles(record, backend):
     window = run.trace_cycle + start, run.trace_cycle + start + cycles
     part = sy.analyze(record((9, 10, 9), backend=backend, window=window)[0])
     assert np.array_equal(part.pe_activity(), whole.pe_activity(slice(start, start + cycles)))
-    assert np.array_equal(part.series.cause, whole.series.cause[start : start + cycles])
+    causes, unseen = whole.series.cause[start : start + cycles], part.probes.array_delay
+    assert np.array_equal(part.series.cause[unseen:], causes[unseen:])
+    assert np.array_equal(part.series.cause == sy.Cause.COMPUTING, causes == sy.Cause.COMPUTING)
     assert not part.complete and len(part.warnings) == 2
 
 
