@@ -5,16 +5,16 @@ from os import PathLike
 from pathlib import Path
 
 from systolica_hw.export.names import file_names
-from systolica_hw.spec.config import Config
-from systolica_hw.spec.config_file import load_config
 from systolica_sim import progress
 from systolica_sim.files import check_writable, make_folder, replacing
+
+from .runtime.settings import ConfigLike, as_config
 
 __all__ = ["generate"]
 
 
 def generate(
-    config: Config | str | PathLike[str], directory: str | PathLike[str], *, name: str = "systolica"
+    config: ConfigLike, directory: str | PathLike[str], *, name: str = "systolica"
 ) -> list[Path]:
     """Write the Verilog, the C header and the configuration, and return their paths.
 
@@ -22,7 +22,7 @@ def generate(
     the files. The folder is made if it is missing, and no file in it is replaced until all the
     new ones are complete.
     """
-    config = config if isinstance(config, Config) else load_config(config)
+    config = as_config(config)
     folder = Path(directory)
     outputs = file_names(name)
     make_folder(folder)

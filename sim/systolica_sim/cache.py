@@ -1,7 +1,7 @@
 """The user's cache: directories that are built once, named for everything that went into them.
 
-An entry appears by one rename, so it is whole or absent, whatever interrupts its build. Any part
-of the cache may be deleted while nothing is running.
+An entry appears by one rename, so it is whole or absent, whatever interrupts its build. Any whole
+entry may be deleted while nothing is running.
 """
 
 import hashlib

@@ -24,7 +24,7 @@ def test_a_configuration_may_be_a_preset_or_a_file(tmp_path):
         ({"backend": None}, "backend = None"),
         ({"config": {"rows": 4}}, "config must be a Config, a preset or a path, not dict"),
         ({"memory": 32}, "memory must be a MemoryModel, not int"),
-        ({"memory": sy.MemoryModel(size=4096)}, "16,384 bytes do not fit in main memory"),
+        ({"memory": sy.MemoryModel(size=4096)}, "ring alone takes 16,384 bytes"),
     ],
 )
 def test_a_wrong_argument_is_named(arguments, message):

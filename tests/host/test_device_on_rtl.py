@@ -99,3 +99,11 @@ def test_a_command_for_another_configuration_is_refused_by_runtime_and_hardware(
     link.write_register(Register.DOORBELL, 1)
     assert link.wait(1000)
     assert link.read_register(Register.FAULT) == sy.Fault.NOT_BUILT
+
+
+@pytest.mark.slow
+def test_a_product_that_the_interlock_slows_is_no_time_out():
+    with sy.Device(CONFIG.replace(ram_latency=2, adder_latency=3)) as dev, dev.measure():
+        into_one_row = sy.Matmul(m=(256, 1), k=(256, 1, 1), n=4, accumulate=True, b_address=2048)
+        dev.stream.enqueue(into_one_row)
+    assert dev.last_run.cycles > 5 * 256 * 64

@@ -37,7 +37,7 @@ class ModelLink:
     def __init__(self, config: Config, memory: MemoryModel | None = None) -> None:
         memory = memory or MemoryModel()
         self._config = config
-        self._memory = MainMemory(memory.addresses(config))
+        self._memory = MainMemory(memory.addresses(config), memory.seed)
         self.executor = Executor(config, self._memory, memory.seed)
         self._fetched = 0
         self._registers: dict[int, int] = dict.fromkeys(Register, 0) | {

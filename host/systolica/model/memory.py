@@ -1,6 +1,5 @@
 """The model's main memory, which costs only the pages that are touched."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,13 +13,12 @@ _PAGE_BYTES = 1 << 20
 
 
 class MainMemory:
-    """The bytes at `addresses`, which start as zero."""
+    """The bytes at `addresses`, which start as garbage from `seed`."""
 
-    def __init__(self, addresses: range) -> None:
+    def __init__(self, addresses: range, seed: int = 0) -> None:
         self.addresses = addresses
-        self._pages: defaultdict[int, NDArray[np.uint8]] = defaultdict(
-            lambda: np.zeros(_PAGE_BYTES, np.uint8)
-        )
+        self._garbage = np.frombuffer(np.random.default_rng(seed).bytes(_PAGE_BYTES), np.uint8)
+        self._pages: dict[int, NDArray[np.uint8]] = {}
 
     def holds(self, first: int, last: int) -> bool:
         """Whether every address from `first` to `last` exists."""
@@ -48,6 +46,11 @@ class MainMemory:
         for page, run in self._runs(addresses):
             page[addresses[run] % _PAGE_BYTES] = data[run]
 
+    def _page(self, number: int) -> NDArray[np.uint8]:
+        if number not in self._pages:
+            self._pages[number] = self._garbage.copy()
+        return self._pages[number]
+
     def _pieces(self, address: int, size: int) -> Iterator[NDArray[np.uint8]]:
         if size and not self.holds(address, address + size - 1):
             raise InputError(
@@ -56,7 +59,7 @@ class MainMemory:
             )
         while size:
             number, offset = divmod(address, _PAGE_BYTES)
-            piece = self._pages[number][offset : offset + size]
+            piece = self._page(number)[offset : offset + size]
             yield piece
             address, size = address + piece.size, size - piece.size
 
@@ -66,4 +69,4 @@ class MainMemory:
         stops = [*np.flatnonzero(numbers[1:] != numbers[:-1]) + 1, numbers.size]
         for start, stop in zip([0, *stops], stops, strict=False):
             if start < stop:
-                yield self._pages[int(numbers[start])], slice(start, stop)
+                yield self._page(int(numbers[start])), slice(start, stop)

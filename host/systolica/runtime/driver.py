@@ -83,6 +83,7 @@ class Driver:
         self._ring: deque[_Slot] = deque()
         self._announced = self._quiet_cycles = 0
         self._needs_reset = True
+        self._unreported: DeviceError | None = None
         self._closed = False
         self.check_ready()
         link.write_register(Register.RING_BASE, ring_address % (1 << 32))
@@ -109,6 +110,7 @@ class Driver:
     def submit(self) -> Mark:
         """Announce the appended commands, and return the point at which all have finished."""
         self.check_ready()
+        self._report_dropped()
         issued = self._timeline.issued
         total = sum(issued.values())
         if total > self._announced:
@@ -155,6 +157,7 @@ class Driver:
     def wait_for(self, accesses: Iterable[Region]) -> None:
         """Run until no unfinished command conflicts with the host's accesses."""
         self.check_ready()
+        self._report_dropped()
         counts = {
             slot.command.engine: slot.count
             for access in accesses
@@ -172,6 +175,7 @@ class Driver:
         This does not touch the link: the device is reset when it is next used.
         """
         self._needs_reset = True
+        self._unreported = None
         self._timeline.error = error
         self._timeline = _Timeline()
         self._ring.clear()
@@ -209,8 +213,17 @@ class Driver:
             if slot.count == finished[slot.command.engine] + 1
         }
 
+    def _report_dropped(self) -> None:
+        """Commands that were dropped before their `submit` have no event to tell of it."""
+        if cause := self._unreported:
+            error = DeviceError(f"commands were dropped before they were submitted, after: {cause}")
+            self.cancel(copy.copy(error))
+            raise error
+
     def _fail(self, error: DeviceError) -> NoReturn:
+        unsubmitted = sum(self._timeline.issued.values()) > self._announced
         self.cancel(copy.copy(error))
+        self._unreported = error if unsubmitted else None
         # A reset that cannot complete now is tried again, and reported, at the next use.
         with suppress(DeviceTimeoutError):
             self._reset()

@@ -32,7 +32,9 @@ class Patience:
             return _MARGIN * math.prod(command.shape[1:]) * self._moving(command.shape[0])
         assert isinstance(command, Matmul)
         k_tiles = -(-command.k[0] // config.rows) * math.prod(command.k[1:])
-        tile = math.prod(command.m) + config.rows + config.cols + _PIPELINE_CYCLES
+        # Vectors that all add to one row each wait for the last one's sums to land.
+        vector = 1 if command.c_stride else config.ram_latency + config.adder_latency + 2
+        tile = math.prod(command.m) * vector + config.rows + config.cols + _PIPELINE_CYCLES
         return _MARGIN * k_tiles * -(-command.n // config.cols) * tile
 
     def _moving(self, size: int) -> int:

@@ -38,7 +38,13 @@ class Runtime(Memories):
         self._serial = serial
         self._memory = memory
         self._timed = timed
-        self._ring = self._main.allocate(config.ring_commands * COMMAND_BYTES)
+        ring_bytes = config.ring_commands * COMMAND_BYTES
+        if ring_bytes >= self._main.available():
+            raise InputError(
+                f"main memory is too small: the command ring alone takes {ring_bytes:,} bytes, "
+                f"with ring_commands = {config.ring_commands}"
+            )
+        self._ring = self._main.allocate(ring_bytes)
         addresses = self._ring.addresses
         self._driver = Driver(link, config, addresses.start, memory)
         self._owner = Owner(link, self._driver)

@@ -45,6 +45,8 @@ class Stream(Calls):
         """
         if not isinstance(command, Load | Matmul | Store):
             raise InputError(f"{command!r} is not a Load, a Matmul or a Store")
+        if not keep_waits:
+            command = dataclasses.replace(command, waits=Command().waits)
         # The round trip gives every field its proper type, such as a `Space` for a number.
         self._append([decode(encode(command))], keep_waits=keep_waits)
 

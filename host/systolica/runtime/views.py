@@ -193,6 +193,8 @@ class Buffer(View):
             array = as_integers("values", array, self.dtype)
         elif array.dtype.kind not in "iuf":
             raise InputError(f"values must hold real numbers, not {array.dtype}")
+        elif (np.isfinite(array) & (np.abs(array) > np.finfo(self.dtype).max)).any():
+            raise InputError(f"values must fit {self.dtype}, up to {np.finfo(self.dtype).max}")
         try:
             return np.broadcast_to(array.astype(self.dtype, copy=False), self.shape)
         except ValueError:

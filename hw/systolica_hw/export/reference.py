@@ -22,7 +22,7 @@ takes a preset or a file with these keys at its top level; `--set` then override
 a setting, letter case does not matter. `generate` writes such a file, with
 `format_version = {FORMAT_VERSION}`.
 
-Changing `rows` and `cols` alone always gives a working design. A part that is switched off costs
+From the default, any `rows` and `cols` give a working design. A part that is switched off costs
 no logic, and a command that needs it is refused. Without `unaligned`, the alignment is the
 greatest common divisor of `rows`, `cols`, the bus's bytes and the rescale lanes; the runtime then
 rounds the row pitch of every buffer up to it.

@@ -14,6 +14,7 @@ from pydantic.functional_validators import BeforeValidator
 
 from .errors import ConfigError
 from .geometry import Geometry, ceil_pow2, floor_pow2
+from .isa import COMMAND_BYTES
 
 __all__ = ["KEYS", "SUM_BYTES", "Config", "Key"]
 
@@ -93,7 +94,7 @@ KEYS = {
         0,
         64,
         "Sums rescaled a cycle, up to `cols`, which is the default. Fewer are rounded down to a "
-        "power of two; 0 leaves out bias and rescale.",
+        "power of two, and at most a bus beat is built. 0 leaves out bias and rescale.",
     ),
     "rescale_channels": _span(128, 16384, "Entries in each per-channel table."),
     "counters": _switch("All performance counters. Without it, only cycles and bus traffic."),
@@ -232,8 +233,11 @@ class Config(BaseModel):
         require(
             (self.rescale_lanes or 0) <= self.cols, "rescale_lanes", f"at most cols ({self.cols})"
         )
-        for key in ("dma_padding", "transposer"):
-            require(self.unaligned or not getattr(self, key), key, "false without unaligned")
+        needing = [key for key in ("dma_padding", "transposer") if getattr(self, key)]
+        require(self.unaligned or not needing, "unaligned", f"true with {' and '.join(needing)} on")
+        ring_bytes = self.ring_commands * COMMAND_BYTES
+        least = ring_bytes.bit_length()
+        require(self.addr_bits >= least, "addr_bits", f"at least {least} to reach past the ring")
         # Two tiles of each operand, and no bank shorter than two rows.
         vectors = max(4 * self.rows, 2 * self.scratchpad_banks)
         least = -(-vectors * self.scratchpad.row_bytes // 1024)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
@@ -42,7 +42,7 @@ class Slot:
         value = getattr(command, self.field)
         return value if self.index is None else value[self.index]
 
-    def pack(self, value: int | None) -> int:
+    def pack(self, value: Any) -> int:
         """The bits that stand for a value."""
         bits = self.bits
         if value is None and bits.optional:
@@ -50,8 +50,8 @@ class Slot:
         low = (-(1 << bits.width - 1) if bits.signed else 0) - bits.bias
         high = low + (1 << bits.width) - 1
         low += bits.optional
-        if value is None or not low <= value <= high:
-            raise InputError(f"{self.name} = {value} does not fit: it must be {low} to {high}")
+        if not hasattr(value, "__index__") or not low <= value <= high:
+            raise InputError(f"{self.name} = {value!r} does not fit: it must be {low} to {high}")
         return (int(value) + bits.bias) % (1 << bits.width)
 
     def unpack(self, word: int) -> int | None:
@@ -89,8 +89,9 @@ def encode(command: Command) -> bytes:
     """The command's 64 little-endian bytes."""
     kind = type(command)
     for name, bits in fields(kind).items():
-        if bits.count and len(getattr(command, name)) != bits.count:
-            raise InputError(f"{name} = {getattr(command, name)} must have {bits.count} elements")
+        value = getattr(command, name)
+        if bits.count and not (isinstance(value, Sized) and len(value) == bits.count):
+            raise InputError(f"{name} = {value} must have {bits.count} elements")
     word = int(command.opcode)
     for slot in slots(kind):
         word |= slot.pack(slot.value(command)) << slot.offset

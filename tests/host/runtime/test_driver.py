@@ -138,3 +138,41 @@ def test_an_interrupted_operator_leaves_nothing_behind(dev, int8, program, monke
     assert not program(dev)
     assert (dev.available(), dev.available(sy.Space.SCRATCHPAD)) == free
     assert dev.matmul([[2]], [[3]]) == 6
+
+
+def test_commands_that_a_fault_drops_before_their_submit_are_reported(dev):
+    ones, tile, out = dev.buffer(np.ones(4, np.int8)), dev.scratchpad(4), dev.empty(4, np.int8)
+    dev.stream.enqueue(sy.Load(address=2**31 + 64, chip_address=512))
+    faulty = dev.stream.submit()
+    dev.stream.load(tile, ones)
+    with pytest.raises(sy.FaultError):
+        faulty.wait()
+
+    dev.stream.store(out, tile)
+    with pytest.raises(sy.DeviceError, match=r"dropped before they were submitted.*DECERR"):
+        dev.stream.submit()
+
+    dev.stream.load(tile, ones)
+    dev.stream.store(out, tile)
+    assert out.numpy().tolist() == [1, 1, 1, 1]
+
+
+def test_unwritten_main_memory_is_not_zero(dev):
+    assert dev.empty(64, np.int8).numpy().any()
+
+
+def test_waits_that_are_replaced_need_not_fit():
+    with sy.Device("icebreaker", "model") as device, device.stream.recording() as commands:
+        device.stream.enqueue(sy.Load(waits=(5, None, None, None)))
+    assert commands == [sy.Load()]
+
+
+@pytest.mark.parametrize("fields", [{"address": 1.5}, {"address": "1"}, {"shape": 4}])
+def test_a_field_of_the_wrong_type_is_refused(dev, fields):
+    with pytest.raises(sy.InputError, match=next(iter(fields))):
+        dev.stream.enqueue(sy.Load(**fields))
+
+
+def test_a_float_that_overflows_its_buffer_is_refused(dev):
+    with pytest.raises(sy.InputError, match="must fit float16"):
+        dev.buffer([70_000], np.float16)

@@ -134,7 +134,9 @@ def test_two_named_designs_share_a_project(tmp_path):
     assert find(ICARUS).run("compiling", ["iverilog", "-o", tmp_path / "both", *sources]) == ""
 
 
-@pytest.mark.parametrize("name", ["", "2fast", "a b", "a;b", "../x", "é", "x\n", "wire", "logic"])
+@pytest.mark.parametrize(
+    "name", ["", "2fast", "a b", "a;b", "../x", "é", "x\n", "wire", "logic", "irq"]
+)
 def test_a_name_that_is_no_identifier_is_refused(name):
     with pytest.raises(InputError, match="cannot name a design"):
         generate_verilog(ICEBREAKER, name)
