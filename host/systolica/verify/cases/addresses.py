@@ -1,11 +1,12 @@
 """Every bit of every address and stride, which programs in small windows cannot reach."""
 
 import dataclasses
+import itertools
 from typing import Any
 
 from systolica_hw.spec.config import SUM_BYTES
 from systolica_hw.spec.isa import Load, Matmul, Space, Store
-from systolica_hw.spec.limits import geometry, spaces
+from systolica_hw.spec.limits import spaces
 
 from ..bench import Bench
 from ..case import case
@@ -16,19 +17,22 @@ __all__ = ["accumulator", "main_memory", "scratchpad", "tables"]
 
 @case()
 def main_memory(bench: Bench) -> None:
-    """Rows that lie far apart, forwards and backwards, along each dimension."""
-    config, width = bench.config, bench.config.accumulator.row_bytes
-    for dim in [*range(1, config.dma_dims)] * 3:
-        for kind, space in (Load, Space.SCRATCHPAD), (Store, Space.ACCUMULATOR):
-            address, stride = _far_rows(bench, count=3)
-            shape = (SUM_BYTES, *_along(dim, 3, 1))
-            box: dict[str, Any] = {
-                "strides": _along(dim, stride),
-                "chip_strides": _along(dim, width),
-            }
-            if 3 * width > geometry(config, space).size:
-                del box["chip_strides"]
-            bench.exercise(transfer(config, kind, space, 0, address, *shape, **box))
+    """Boxes whose rows lie far apart, forwards and backwards, along every dimension at once."""
+    config, outer = bench.config, bench.config.dma_dims - 1
+    pitch, shape = max(config.alignment, SUM_BYTES), (SUM_BYTES, *[2] * outer)
+    places = range(0, 8 * (pitch << outer), pitch << outer)
+    packed = [pitch << dim for dim in range(outer)]
+    commands = []
+    for kind, place in itertools.product((Load, Store), places):
+        address, strides = _far_box(bench)
+        box: dict[str, Any] = {"strides": strides, "chip_strides": packed if kind is Load else ()}
+        space, chip = (Space.SCRATCHPAD, place) if kind is Load else (Space.ACCUMULATOR, 0)
+        commands.append(transfer(config, kind, space, chip, address, *shape, **box))
+    bench.fill(Space.ACCUMULATOR, 0, SUM_BYTES)
+    bench.fill(Space.SCRATCHPAD, 0, places.stop)
+    # Run one at a time they pile up, and so pass through every place in their queue.
+    bench.enqueue(*commands, serial=True)
+    bench.reveal(Space.SCRATCHPAD, 0, places.stop)
     bench.check()
 
 
@@ -134,18 +138,20 @@ def _two_rows(bench: Bench, space: Space, chip_stride: int, size: int) -> None:
             bench.enqueue(transfer(config, Store, space, 0, bench.target(2 * pitch), *shape, **box))
 
 
-def _far_rows(bench: Bench, count: int) -> tuple[int, int]:
-    """Claim rows outside the arena and the ring, and return the first's address and the stride."""
+def _far_box(bench: Bench) -> tuple[int, list[int]]:
+    """Claim two rows along each outer dimension, and return the first's address and the strides."""
     config, layout, beat = bench.config, bench.layout, bench.config.bus_bytes
-    taken = range(layout.arena.start - 2 * beat, layout.ring.stop + beat)
+    ring = range(layout.ring.start - 2 * beat, layout.ring.stop + beat)
+    usable = layout.memory[beat : -2 * beat : config.alignment]
     longest = min(len(layout.memory) // 2, 1 << 32)
     # A stride has 32 bits, so it steps backwards only where addresses wrap there or sooner.
-    strides = range(-longest + beat if config.addr_bits <= 32 else 0, longest, config.alignment)
-    usable = layout.memory[beat : -2 * beat : config.alignment]
+    steps = range(-longest + beat if config.addr_bits <= 32 else 0, longest, config.alignment)
     while True:
-        address, stride = bench.rng.choice(usable), bench.rng.choice(strides)
-        rows = [address + index * stride for index in range(count)]
-        if all(row in usable and row not in taken for row in rows):
+        rows = [bench.rng.choice(usable)]
+        strides = [bench.rng.choice(steps) for _ in range(1, config.dma_dims)]
+        for stride in strides:
+            rows += [row + stride for row in rows]
+        if all(row in usable and row not in ring for row in rows):
             for row in rows:
                 bench.claim(range(row - 1, row + SUM_BYTES + 1))
-            return address, stride
+            return rows[0], strides
