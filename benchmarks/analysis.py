@@ -13,13 +13,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from rich.console import Console
-from rich.table import Table
+from targets import Row, show
 
 import systolica as sy
 
 Shape = tuple[int, int, int]
-Row = tuple[str, str, str, bool]
 
 SHORT: Shape = 256, 256, 256
 REPEATS = 3
@@ -100,12 +98,7 @@ def main() -> int:
             rows.append(recording(trace))
             for name, shape in MILLION.items():
                 rows += analysis(trace, name, shape)
-    table = Table("Figure", "Measured", "Target", "", box=None, pad_edge=False)
-    table.columns[1].justify = "right"
-    for *cells, met in rows:
-        table.add_row(*cells, "[green]met" if met else "[bold red]MISSED")
-    Console().print(table)
-    return 0 if all(met for *_, met in rows) else 1
+    return show(rows)
 
 
 if __name__ == "__main__":
