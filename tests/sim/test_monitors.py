@@ -120,6 +120,8 @@ def test_valid_is_low_in_reset(channel):
         ({"addr": 0x1FFC, "len": 1}, "at 0x1ffc crosses 4 KiB"),
         ({"lock": 1}, "is exclusive"),
         ({"cache": 4}, "reserved cache type"),
+        ({"cache": 2}, "cache is 2, not 3"),
+        ({"prot": 1}, "prot is 1, not 0"),
         ({"id": 2}, "exceeds the 0 in flight that ID 2"),
     ],
 )
@@ -159,6 +161,8 @@ def test_burst_rules(address, fields, message):
         ([lite("w"), lite("b")], "s_axil_bvalid is high without"),
         ([lite("aw") | lite("w"), lite("b"), lite("b")], "s_axil_bvalid is high without"),
         ([lite("ar"), lite("r", resp=1)], "s_axil_rresp is EXOKAY"),
+        ([lite("ar"), lite("r", resp=2)], "s_axil_rresp is 2, not 0"),
+        ([lite("aw") | lite("w"), lite("b", resp=3)], "s_axil_bresp is 3, not 0"),
         ([{"m_axi_rvalid": "X"}], "m_axi_rvalid is X"),
         ([ar(ready="Z")], "m_axi_arready is Z"),
         ([ar(), r(id="X0")], "m_axi_rid is X0 while valid"),

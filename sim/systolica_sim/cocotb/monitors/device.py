@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.isa import COMMAND_BYTES
 
+from ...memory_model import Response
 from .axi import Axi4Monitor, AxiLiteMonitor
 from .channel import ProtocolError
 
@@ -12,6 +13,8 @@ __all__ = ["DATA_ID", "FETCH_ID", "DeviceMonitor", "KnownMonitor"]
 
 DATA_ID = 0
 FETCH_ID = 1
+
+_NORMAL_BUFFERABLE = 0b0011
 
 _BURST = ("valid", "id", "addr", "len", "size", "burst", "lock", "cache", "prot")
 _MEMORY_OUTPUTS = (
@@ -35,7 +38,7 @@ class KnownMonitor:
 
 
 class DeviceMonitor:
-    """Checks both buses against AXI and the configuration's limits, and every output for X.
+    """Checks both buses against AXI and the device's own promises, and every output for X.
 
     `four_state=False` saves the search for X in a simulator that has none, such as Verilator.
     """
@@ -59,6 +62,14 @@ class DeviceMonitor:
             max_writes={DATA_ID: config.max_bursts},
         )
         self.registers = AxiLiteMonitor(dut, register_prefix)
+        self._constants = [
+            *(
+                (channel, "cache", _NORMAL_BUFFERABLE)
+                for channel in (self.memory.ar, self.memory.aw)
+            ),
+            *((channel, "prot", 0) for channel in (self.memory.ar, self.memory.aw)),
+            *((channel, "resp", Response.OKAY) for channel in (self.registers.r, self.registers.b)),
+        ]
         outputs = [
             irq,
             *(f"{memory_prefix}_{name}" for name in _MEMORY_OUTPUTS),
@@ -71,3 +82,6 @@ class DeviceMonitor:
         self._known.sample(was_reset)
         self.memory.sample(was_reset)
         self.registers.sample(was_reset)
+        for channel, field, promised in self._constants:
+            if channel.fired and channel[field] != promised:
+                raise ProtocolError(f"{channel.name}{field} is {channel[field]}, not {promised}")
