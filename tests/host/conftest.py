@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from hypothesis import strategies as st
 
 import systolica as sy
 
@@ -21,3 +22,77 @@ def int8():
 def program():
     """Returns the commands that a device has been given and has not finished."""
     return lambda device: [slot.command for slot in device._driver._ring]
+
+
+@st.composite
+def small_configs(draw):
+    """Any array, with memories at or near the smallest that it allows."""
+    sides = st.sampled_from([1, 2, 3, 4, 5, 8, 12, 16, 32, 63, 64])
+    keys = {
+        "rows": draw(sides),
+        "cols": draw(sides),
+        "bus_bits": draw(st.sampled_from([32, 128, 512])),
+        "scratchpad_banks": draw(st.sampled_from([1, 2, 4, 16])),
+        "accumulator_banks": draw(st.sampled_from([1, 2, 8])),
+        "ring_commands": draw(st.sampled_from([4, 64])),
+        "dma_dims": draw(st.integers(2, 4)),
+        "unaligned": draw(st.booleans()),
+        "windows": draw(st.booleans()),
+        "rescale_lanes": draw(st.sampled_from([None, 1])),
+        "rescale_channels": 128,
+    }
+    keys |= {
+        key: keys["unaligned"] and draw(st.booleans()) for key in ("dma_padding", "transposer")
+    }
+    roomy, spare = sy.Config(**keys), draw(st.sampled_from([0, 0, 2]))
+    vectors = max(4 * roomy.rows, 2 * roomy.scratchpad_banks)
+    sums = 2 * roomy.accumulator_banks * roomy.accumulator.row_bytes
+    return roomy.replace(
+        scratchpad_kib=-(-vectors * roomy.scratchpad.row_bytes // 1024) + spare,
+        accumulator_kib=-(-sums // 1024) + spare,
+    )
+
+
+@pytest.fixture(scope="session")
+def configs():
+    """A Hypothesis strategy for configurations."""
+    return small_configs()
+
+
+@pytest.fixture(scope="session")
+def convolve():
+    """Returns the exact sums of a `Conv2d`, for operands whose zero points have been subtracted."""
+
+    def sums(conv, x, w):
+        x = np.pad(x.astype(np.int64), [(0, 0), *conv.padding, (0, 0)])
+        x = x.reshape(*x.shape[:3], conv.groups, -1)
+        w = w.astype(np.int64).reshape(conv.groups, -1, *w.shape[1:])
+        (high, wide), (down, across), total = conv.output, conv.stride, 0
+        for r, s in np.ndindex(conv.kernel):
+            seen = x[:, r * conv.dilation[0] :: down, s * conv.dilation[1] :: across]
+            total += np.einsum("byxgc,gnc->byxgn", seen[:, :high, :wide], w[:, :, r, s])
+        return total.reshape(conv.batch, high, wide, conv.filters).astype(np.int32)
+
+    return sums
+
+
+@st.composite
+def small_convolutions(draw):
+    def pair(low, high):
+        return draw(st.tuples(st.integers(low, high), st.integers(low, high)))
+
+    groups, depth, filters = draw(
+        st.sampled_from([(1, 1, 4), (1, 3, 7), (1, 18, 2), (2, 3, 2), (3, 1, 2), (7, 1, 1)])
+    )
+    kernel, dilation = pair(1, 3), pair(1, 2)
+    padding = (pair(0, 2), pair(0, 2)) if draw(st.booleans()) else ((0, 0), (0, 0))
+    axes = zip(kernel, dilation, padding, pair(0, 4), strict=True)
+    image = [max((k - 1) * d + 1 - sum(pad), 1) + more for k, d, pad, more in axes]
+    sizes = draw(st.integers(1, 2)), *image, groups * depth, groups * filters
+    return sy.Conv2d(*sizes, kernel, pair(1, 3), padding, dilation, groups)
+
+
+@pytest.fixture(scope="session")
+def convolutions():
+    """A Hypothesis strategy for convolutions."""
+    return small_convolutions()

@@ -17,9 +17,6 @@ __all__ = ["Action", "Sample", "Slot", "actions", "sampled_actions"]
 Slot = tuple[str, int]
 """A tensor's name, and the number of one of its slots."""
 
-_SAMPLE_STEPS = 12
-"""Enough steps to fill the queues, and a multiple of every usual buffering depth."""
-
 
 class Action(NamedTuple):
     """One call of the stream API, or one for each table."""
@@ -42,14 +39,14 @@ class Sample(NamedTuple):
 
 def actions(plan: Plan, table_slots: int) -> Iterator[Action]:
     """Every action, in program order. Memory does not grow with their number."""
-    for item in _ordered(plan, _Walk(plan, table_slots, sampled=False)):
+    for item in _ordered(plan, _Walk(plan, table_slots, sample=0)):
         assert isinstance(item, Action)
         yield item
 
 
-def sampled_actions(plan: Plan, table_slots: int) -> Iterator[Action | Sample]:
-    """The actions of each loop's first and last iterations, and a sample of those between."""
-    return _ordered(plan, _Walk(plan, table_slots, sampled=True))
+def sampled_actions(plan: Plan, table_slots: int, sample: int) -> Iterator[Action | Sample]:
+    """Of each long loop, `sample` steps to settle, as many to stand for the rest, and its end."""
+    return _ordered(plan, _Walk(plan, table_slots, sample=sample))
 
 
 class _Slots:
@@ -81,8 +78,8 @@ class _Slots:
 class _Walk:
     """Runs the loops, and yields the actions of one step at a time."""
 
-    def __init__(self, plan: Plan, table_slots: int, *, sampled: bool) -> None:
-        self._plan, self._sampled = plan, sampled
+    def __init__(self, plan: Plan, table_slots: int, *, sample: int) -> None:
+        self._plan, self._sample = plan, sample
         self._loops, self._nest = plan.schedule.loops, plan.nest
         # The tables have one set for the whole run, whose oldest block makes way when it is full.
         pools = plan.pools | {"tables": Pool(0, max(table_slots, 1), 1, 0)}
@@ -90,7 +87,7 @@ class _Walk:
         self._cut = {loop.axis for loop in self._loops}
         self._summed = self._cut.intersection(self._nest.depth)
         axes, levels = tuple(self._nest.sizes), len(self._loops)
-        self._inner_steps = [plan.count(axes, at + 1, levels) for at in range(levels * sampled)]
+        self._inner_steps = [plan.count(axes, at + 1, levels) for at in range(levels) if sample]
 
     def __iter__(self) -> Iterator[list[Action] | Sample]:
         return self._run(0, self._nest.whole, self._nest.whole)
@@ -114,9 +111,9 @@ class _Walk:
                 yield from self._run(level + 1, inner, stored)
 
     def _iterations(self, level: int, count: int) -> Iterable[int | Sample]:
-        if not self._sampled:
+        if not self._sample:
             return range(count)
-        period = -(-_SAMPLE_STEPS // self._inner_steps[level])
+        period = -(-self._sample // self._inner_steps[level])
         start = max(period, len(self._loops[level].sizes) - 1)
         # The last block may be ragged, and the one before it leads up to that.
         stop, resume = start + period, count - min(period, 2)

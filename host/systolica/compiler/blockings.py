@@ -178,7 +178,7 @@ class Blockings:
         tiles, walks = np.array([self._depth_tiles(each) for each in self._choices[2]]).T
         size, block = nest.sizes[nest.column], self._extents[nest.column]
         widths = size // block * np.ceil(block / config.cols) + np.ceil(size % block / config.cols)
-        weights = math.prod(nest.sizes[axis] for axis in nest.depth) / tiles
+        weights = nest.terms / tiles
         if nest.depthwise:
             weights = size / widths
         elif config.transposer and nest.tensors["b"][-1].axis != nest.column:
@@ -207,7 +207,7 @@ class Blockings:
     def _depth_tiles(self, block: _Sizes) -> tuple[float, float]:
         """The tiles of weights along the whole depth, and the commands that walk them."""
         nest, config = self._nest, self._config
-        depth = math.prod(nest.sizes[axis] for axis in block)
+        depth = nest.terms
         blocks = math.prod(-(-nest.sizes[axis] // size) for axis, size in block.items())
         if nest.depthwise:
             return depth, blocks if config.windows else depth

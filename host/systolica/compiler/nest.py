@@ -58,6 +58,11 @@ class Nest:
         """Whether each column reads its own channel of `a`."""
         return self.column in self.axes["a"]
 
+    @property
+    def terms(self) -> int:
+        """The number of terms in each sum."""
+        return math.prod(self.sizes[axis] for axis in self.depth)
+
     @cached_property
     def axes(self) -> Mapping[str, tuple[str, ...]]:
         """The axes that index each tensor."""

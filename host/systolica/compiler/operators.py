@@ -49,7 +49,8 @@ class _Operator:
 class Gemm(_Operator):
     """M×K times K×N, for each index to which `a_batch` and `b_batch` broadcast.
 
-    The operands are row-major. With `transpose_b`, B lies in memory as N×K.
+    The operands are row-major. With `transpose_b`, B lies in memory as N×K. Inner batch axes that
+    share one B become part of `m`.
     """
 
     m: int
@@ -67,6 +68,9 @@ class Gemm(_Operator):
             raise InputError(f"batches {a} and {b} are not allowed: they must broadcast, and not 0")
         # Axes that are 1 in both say nothing, and would make equal operators differ.
         kept = [axis for axis, sizes in enumerate(zip(a, b, strict=True)) if sizes != (1, 1)]
+        # The innermost axes that share one B are only more rows of A.
+        while kept and b[kept[-1]] == 1:
+            self._set("m", self.m * a[kept.pop()])
         self._set("a_batch", tuple(a[axis] for axis in kept))
         self._set("b_batch", tuple(b[axis] for axis in kept))
 

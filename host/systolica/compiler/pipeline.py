@@ -9,8 +9,6 @@ from .timing import ProductCost, Timing, TransferCost
 
 __all__ = ["Pipeline"]
 
-_READ_LEAD = 8
-
 
 class _Store(NamedTuple):
     ready: float
@@ -71,8 +69,7 @@ class Pipeline:
         ahead = 5 if self._timing.config.transposer else 2
         self._left[Engine.MATRIX].append(self.array_free - min(ahead * cost.last, cycles))
         drain = self._timing.drain
-        # Times are those of a store's start, which comes some stages before its first read.
-        origin, stretch = start + drain - _READ_LEAD, cycles / cost.cycles
+        origin, stretch = start + drain, cycles / cost.cycles
         for begin, end, share in cost.reads:
             span = origin + begin * stretch, origin + end * stretch
             self._readings.append(_Reading(*span, bank, share / stretch))

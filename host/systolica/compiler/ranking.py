@@ -6,7 +6,6 @@ nothing can overlap before and after it, and one for each ring of buffers.
 
 import functools
 import itertools
-import math
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -24,7 +23,7 @@ from .timing import Timing
 
 __all__ = ["BEAT_PRICE", "COMMAND_PRICE", "Estimate", "ranked"]
 
-COMMAND_PRICE = 1.5
+COMMAND_PRICE = 0.75
 """The cycles that one command fewer is worth, since each costs the host time."""
 BEAT_PRICE = 0.01
 """The cycles that one beat fewer is worth, since others may want the bus."""
@@ -150,7 +149,7 @@ class _Ranking:
     def _conflicts(self, flow: _Flow, result: Any) -> Any:
         """The cycles in which a store waits, because a product is reading its bank."""
         grid, nest, store = self._grid, self._nest, self._grid.moving["c"]
-        reads = 1 - 1 / np.ceil(math.prod(nest.sizes[a] for a in nest.depth) / self._config.rows)
+        reads = 1 - 1 / np.ceil(nest.terms / self._config.rows)
         # With two banks, a product that waits for one store runs on into the second after it.
         # A short block between two long ones has the same effect.
         columns = (grid.columns > 1) & ((flow.outer == "a") | (grid.rows == 1))

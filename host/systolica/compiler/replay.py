@@ -28,6 +28,10 @@ from .timing import Timing
 __all__ = ["Prediction", "Replay"]
 
 _LOWERING_EFFORT = 20
+_SAMPLE_STEPS = 12
+"""Enough to fill the queues, and a multiple of every usual buffering depth."""
+_DRIFT_STEPS = 144
+"""Stores that are about as slow as the products fall behind them only over this many."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +94,8 @@ class Replay:
         def totals(now: float) -> Any:
             return np.add(skipped, (now, pipeline.read_beats, pipeline.write_beats, self._commands))
 
-        for item in sampled_actions(self._plan, self._lowering.table_slots):
+        sample = _DRIFT_STEPS if self._timing.balanced(self._plan.nest.terms) else _SAMPLE_STEPS
+        for item in sampled_actions(self._plan, self._lowering.table_slots, sample):
             if not isinstance(item, Sample):
                 self._follow(item)
             elif item.repeats is None:

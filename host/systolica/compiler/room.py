@@ -60,7 +60,7 @@ class Room(NamedTuple):
 
         def fits(size: int, staging: Staging, ways: tuple[tuple[Span, ...], ...]) -> bool:
             free = {(span.banks.start, span.banks.stop): span.size for way in ways for span in way}
-            return all(size <= free[banks] for banks in staging.banks)
+            return all(size * staging.banks.count(each) <= free[each] for each in staging.banks)
 
         return (
             (bool(schedule.a.banks) or a + b <= self.scratchpad)

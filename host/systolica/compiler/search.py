@@ -2,22 +2,20 @@
 
 import functools
 import itertools
-from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 from systolica_hw.spec.config import Config
 from systolica_sim.memory_model import MemoryModel
 
 from ..errors import CapacityError
-from .loops import Loop
 from .operators import Operator
-from .plan import Plan, check_parts, round_up
+from .plan import Plan, check_parts
 from .ranking import BEAT_PRICE, COMMAND_PRICE, ranked
 from .replay import Prediction, Replay
 from .room import Room
 from .schedule import Schedule
 from .timing import Timing
+from .variants import neighbours, paired
 
 __all__ = ["Candidate", "candidates"]
 
@@ -30,8 +28,6 @@ _NEAR = 1.05
 """How close to the floor a schedule must be, for refining to be pointless."""
 _FAR = 1.4
 """From here on, something other than the block sizes holds a schedule back."""
-_MAX_LISTED = 12
-"""The most blocks of a loop whose last one still matters."""
 
 
 class Candidate(NamedTuple):
@@ -66,6 +62,11 @@ def candidates(
         search.weigh(best.schedule.stagger(products=1, stores=1))
 
     near, far = (share * estimate.floor + 3 * timing.latency for share in (_NEAR, _FAR))
+    if thorough or search.best.prediction.cycles > near:
+        for schedule in paired(search.best.schedule, timing):
+            if room.holds(Plan(schedule, config)):
+                search.weigh(schedule)
+
     refined: set[Schedule] = set()
     while search.effort < _MAX_EFFORT and (thorough or near < search.best.prediction.cycles < far):
         # The best that has not been refined yet: after a dead end, that is a runner-up.
@@ -73,7 +74,7 @@ def candidates(
         if start is None or start.price > search.best.price * _NEAR:
             break
         refined.add(start.schedule)
-        for schedule in _neighbours(start.schedule, config):
+        for schedule in neighbours(start.schedule, config):
             if room.holds(Plan(schedule, config)) and search.weigh(schedule).price < start.price:
                 break
     return search.sorted()
@@ -103,39 +104,3 @@ class _Search:
         self.found[schedule] = Candidate(price, schedule, cost, crowded)
         self.effort += replay.effort
         return self.found[schedule]
-
-
-def _neighbours(schedule: Schedule, config: Config) -> Iterator[Schedule]:
-    """Small changes, whose effect the formula cannot see."""
-    if banks := len(schedule.c.banks):
-        # With one block of sums a bank, a product never holds up a store.
-        yield schedule.buffer("c", banks if schedule.c.depth > banks else 2 * banks)
-    for position, loop in enumerate(schedule.loops):
-        nest = schedule._nest
-        if loop.axis in nest.separate or (nest.depthwise and loop.axis == nest.column):
-            continue
-        unit = config.cols if loop.axis == nest.column else config.rows
-        for sizes in _resized(loop, nest.sizes[loop.axis], unit):
-            loops = list(schedule.loops)
-            loops[position] = replace(loop, sizes=sizes)
-            yield replace(schedule, loops=tuple(loops))
-
-
-def _resized(loop: Loop, extent: int, unit: int) -> Iterator[tuple[int, ...]]:
-    """Other sizes for a loop. Short blocks at its ends shorten what nothing can overlap."""
-    count, (first, *others) = loop.count(extent), loop.sizes
-    if 0 < (head := round_up(first // 3, unit)) < first:
-        yield head, *loop.sizes
-    if count <= _MAX_LISTED:
-        *leading, last = (len(loop.block(range(extent), number)) for number in range(count))
-        if 0 < (tail := round_up(last // 2, unit)) < last:
-            yield *leading, tail
-        for blocks in range(max(count - 1, 2), count + 1):
-            # Falling evenly, to a last block of a third of the first.
-            shares = (3 - 2 * number / (blocks - 1) for number in range(blocks - 1))
-            yield tuple(max(round(extent * x / (2 * blocks * unit)), 1) * unit for x in shares)
-    for change in (unit, -unit):
-        if first + change > 0:
-            yield first + change, *(others or [first])
-        if loop.sizes[-1] + change > 0:
-            yield *loop.sizes[:-1], loop.sizes[-1] + change

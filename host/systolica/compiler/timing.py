@@ -78,6 +78,12 @@ class Timing:
         self.hazard = reading + config.adder_latency
         """The least cycles between two updates of one accumulator row."""
 
+    def balanced(self, terms: int) -> bool:
+        """Whether storing sums of so many terms can lag the array, and meet it in a bank."""
+        config = self.config
+        beats = config.accumulator.row_bytes / config.bus_bytes * self.beat
+        return 1 < -(-terms // config.rows) <= 1.5 * beats
+
     def product(self, command: Matmul) -> ProductCost:
         """The cost of a matrix command."""
         config, m = self.config, math.prod(command.m)

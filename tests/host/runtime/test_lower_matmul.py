@@ -6,7 +6,7 @@ import systolica as sy
 
 
 def on_chip(dev, array):
-    tile = dev.scratchpad(array.shape)
+    tile = dev.scratchpad(array.shape, array.dtype)
     dev.stream.load(tile, dev.buffer(array))
     return tile
 
@@ -64,3 +64,39 @@ def test_a_size_beyond_its_field_is_split(int8, program, m, n, k):
     result, products = finish(dev, program, c)
     np.testing.assert_array_equal(result, a.astype(np.int32) @ b)
     assert products == 2
+
+
+@pytest.mark.parametrize(("key", "commands"), [(np.s_[:], 1), (np.s_[:, ::2], 3)])
+def test_b_may_lie_by_columns(dev, int8, program, key, commands):
+    a, b, c = int8(4, 5, 6)[key], int8(20, 5, 6), dev.accumulator((4, 20))
+    dev.stream.matmul(c, on_chip(dev, a), on_chip(dev, b)[key].transpose(1, 2, 0))
+    result, products = finish(dev, program, c)
+    np.testing.assert_array_equal(result, np.einsum("mij,nij->mn", a.astype(np.int32), b[key]))
+    assert products == commands
+
+
+def test_zero_points_come_from_the_command_or_a_table(dev, int8, program):
+    a, b, zeros = int8(4, 6).view(np.uint8), int8(6, 20), int8(36).astype(np.int32)
+    c, table = dev.accumulator((4, 20)), dev.channels(36).b_zero
+    dev.stream.load(table, dev.buffer(zeros))
+    tiles = c, on_chip(dev, a), on_chip(dev, b)
+    dev.stream.matmul(*tiles, a_zero=200, b_zero=table[16:])
+    dev.stream.matmul(*tiles, accumulate=True, b_zero=-5)
+    a, b = a.astype(np.int32), b.astype(np.int32)
+    expected = (a - 200) @ (b - zeros[16:]) + a @ (b + 5)
+    np.testing.assert_array_equal(finish(dev, program, c)[0], expected)
+    with pytest.raises(sy.InputError, match="20 consecutive entries from a multiple of cols"):
+        dev.stream.matmul(*tiles, b_zero=table[1:21])
+    with pytest.raises(sy.InputError, match="a_zero = -1 is not allowed"):
+        dev.stream.matmul(*tiles, a_zero=-1)
+
+
+def test_diagonal_weights_keep_channels_apart(dev, int8, program):
+    a, b, c = int8(4, 3, 5), int8(3, 5, 5), dev.accumulator((4, 5))
+    with dev.measure():
+        dev.stream.matmul(c, on_chip(dev, a), on_chip(dev, b), diagonal=True)
+    assert dev.last_run.macs == dev.last_run.counters["macs"] == a.size
+    expected = np.einsum("mtc,tcc->mc", a.astype(np.int32), b)
+    np.testing.assert_array_equal(finish(dev, program, c)[0], expected)
+    with pytest.raises(sy.InputError, match="must be equal and at most 16, not 5 and 4"):
+        dev.stream.matmul(c[:, :4], on_chip(dev, a), on_chip(dev, b)[..., :4], diagonal=True)

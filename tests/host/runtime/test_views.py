@@ -109,3 +109,15 @@ def test_freeing_ends_every_view(dev):
     buffer.free()
     with pytest.raises(sy.InputError, match="has been freed"):
         row.numpy()
+
+
+def test_a_view_is_reshaped_only_without_a_copy(dev, int8):
+    values = int8(4, 6, 10)
+    buffer = dev.buffer(values)
+    np.testing.assert_array_equal(
+        buffer[..., :5].reshape((24, 5)).numpy(), values[..., :5].reshape(24, 5)
+    )
+    with pytest.raises(sy.InputError, match=r"cannot take the shape \(4, 30\) without a copy"):
+        buffer[..., :5].reshape((4, 30))
+    with pytest.raises(sy.InputError, match="a padded view cannot be reshaped"):
+        buffer.pad(1).reshape(576)

@@ -1,11 +1,8 @@
 """NumPy's rules for the shapes of `a @ b`, reduced to a batch of plain matrix products."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
-
-import numpy as np
 
 from systolica_hw.spec.errors import InputError
 
@@ -28,7 +25,7 @@ class Shapes:
 
     @classmethod
     def of(cls, a: Shape, b: Shape) -> Self:
-        """Check two operands' shapes. Inner batch axes that share one B become part of M."""
+        """Check two operands' shapes."""
         problem = f"shapes {a} and {b} cannot be multiplied"
         if not a or not b:
             raise InputError(f"{problem}: an operand needs at least one axis")
@@ -42,20 +39,7 @@ class Shapes:
             raise InputError(f"{problem}: the batch axes do not broadcast")
         batch = _broadcast(tuple(a_batch), tuple(b_batch))
         result = (*batch, *[m] * (len(a) > 1), *[n] * (len(b) > 1))
-        while b_batch and b_batch[-1] == 1:
-            m *= a_batch.pop()
-            b_batch.pop()
         return cls(m, n, k, tuple(a_batch), tuple(b_batch), result)
-
-    @property
-    def a(self) -> Shape:
-        """A as a stack of matrices."""
-        return math.prod(self.a_batch), self.m, self.k
-
-    @property
-    def b(self) -> Shape:
-        """B as a stack of matrices."""
-        return math.prod(self.b_batch), self.k, self.n
 
     @property
     def c(self) -> Shape:
@@ -66,12 +50,6 @@ class Shapes:
     def macs(self) -> int:
         """The multiply-accumulates in all."""
         return math.prod(self.c) * self.k
-
-    def pairs(self) -> Iterator[tuple[int, int]]:
-        """For each matrix of the result, the numbers of the matrices of A and B that give it."""
-        a, b = (np.arange(math.prod(s)).reshape(s) for s in (self.a_batch, self.b_batch))
-        for in_a, in_b in np.broadcast(a, b):
-            yield int(in_a), int(in_b)
 
 
 def _broadcast(a: Shape, b: Shape) -> Shape:

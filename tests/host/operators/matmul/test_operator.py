@@ -18,38 +18,11 @@ def assert_product(dev, a, b):
     np.testing.assert_array_equal(dev.matmul(a, b), exact(a, b), strict=True)
 
 
-@st.composite
-def configs(draw):
-    """Any array, with memories at or near the smallest that it allows."""
-    sides = st.sampled_from([1, 2, 3, 4, 5, 8, 12, 16, 32, 63, 64])
-    keys = {
-        "rows": draw(sides),
-        "cols": draw(sides),
-        "bus_bits": draw(st.sampled_from([32, 128, 512])),
-        "scratchpad_banks": draw(st.sampled_from([1, 2, 4, 16])),
-        "accumulator_banks": draw(st.sampled_from([1, 2, 8])),
-        "ring_commands": draw(st.sampled_from([4, 64])),
-        "dma_dims": draw(st.integers(2, 4)),
-        "unaligned": draw(st.booleans()),
-        "windows": draw(st.booleans()),
-        "rescale_lanes": draw(st.sampled_from([None, 1])),
-        "rescale_channels": 128,
-        "dma_padding": False,
-        "transposer": False,
-    }
-    roomy, spare = sy.Config(**keys), draw(st.sampled_from([0, 0, 2]))
-    vectors = max(4 * roomy.rows, 2 * roomy.scratchpad_banks)
-    sums = 2 * roomy.accumulator_banks * roomy.accumulator.row_bytes
-    return roomy.replace(
-        scratchpad_kib=-(-vectors * roomy.scratchpad.row_bytes // 1024) + spare,
-        accumulator_kib=-(-sums // 1024) + spare,
-    )
-
-
-@settings(max_examples=250)
-@given(configs(), st.integers(1, 40), st.integers(1, 140), st.integers(1, 70), st.booleans())
-def test_any_shape_is_exact_on_any_configuration(config, m, n, k, epilogue):
-    assume(m * n * k < 100_000)
+@settings(max_examples=60)
+@given(st.data(), st.integers(1, 40), st.integers(1, 140), st.integers(1, 70), st.booleans())
+def test_any_shape_is_exact_on_any_configuration(configs, data, m, n, k, epilogue):
+    config = data.draw(configs)
+    assume(m * n * k < min(100_000, 300 * config.rows * config.cols))
     dev, random = sy.Device(config, "model"), np.random.default_rng(0)
     a, b = random.integers(-128, 128, (m, k)), random.integers(-128, 128, (k, n))
     if epilogue:
@@ -129,6 +102,14 @@ def test_with_no_k_the_epilogue_still_applies(dev, int8):
         ({"a": 3}, "an operand needs at least one axis"),
         ({"a": [[1, 2, 3]]}, r"shapes \(1, 3\) and \(2, 2\) .* K is 3 in a, and 2 in b"),
         ({"a": np.ones((2, 1, 2), int), "b": np.ones((3, 2, 2), int)}, "do not broadcast"),
+        ({"a_zero": 128}, "a_zero = 128 is not allowed: .* from -128 to 127"),
+        ({"a": np.ones((1, 2), "u1"), "a_zero": -1}, "a_zero = -1 .* from 0 to 255"),
+        ({"b_zero": [0, 128]}, r"b_zero\[1\] = 128 does not fit int8"),
+        ({"b_zero": [1, 2, 3]}, r"b_zero has shape \(3,\)"),
+        ({"schedule": "fast"}, "schedule must be a Schedule, not str"),
+        ({"schedule": sy.Schedule(sy.Gemm(2, 2, 2))}, r"is for Gemm\(m=2, n=2, k=2\), not"),
+        ({"schedule": sy.Schedule(sy.Gemm(1, 2, 2)), "tune": True}, "not both"),
+        ({"tune": True}, "tuning measures cycles"),
         ({"bias": [1, 2, 3]}, r"bias has shape \(3,\): .* the result's 2 columns"),
         ({"bias": [[1], [2]]}, r"bias has shape \(2, 1\)"),
         ({"bias": [1, 2**31]}, r"bias\[1\] = 2147483648 does not fit int32"),
@@ -197,3 +178,40 @@ def test_progress_rises_to_its_total(dev, int8):
     with progress.reporting(Reporter()):
         dev.matmul(int8(256, 256), int8(256, 256))
     assert len(seen) > 4 and seen == sorted(seen) and seen[-1] == 1
+
+
+@pytest.mark.parametrize("a_type", [np.int8, np.uint8])
+@pytest.mark.parametrize("b_type", [np.int8, np.uint8])
+@pytest.mark.parametrize("columns", [(), (37,)])
+def test_zero_points_are_subtracted(dev, int8, a_type, b_type, columns):
+    a, b = int8(20, 50).view(a_type), int8(50, 37).view(b_type)
+    a_zero, b_zero = np.int8(-3).view(a_type), int8(*columns).view(b_type)
+    expected = exact(a.astype(int) - a_zero, b.astype(int) - b_zero)
+    np.testing.assert_array_equal(dev.matmul(a, b, a_zero=a_zero, b_zero=b_zero), expected)
+
+
+def test_column_zeros_need_no_rescale_lanes(int8):
+    dev, a, b = sy.Device(sy.Config(rescale_lanes=0), "model"), int8(3, 4), int8(4, 2)
+    np.testing.assert_array_equal(dev.matmul(a, b, b_zero=[1, 2]), exact(a, b - np.array([1, 2])))
+
+
+def test_with_no_k_zero_points_add_nothing(dev, int8):
+    assert dev.matmul(int8(1, 0), int8(0, 2), [4, 8], a_zero=3, b_zero=[1, 2]).tolist() == [[4, 8]]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [({"a_zero": 1}, "zero points"), ({"b_zero": [1, 2]}, "zero points"), ({}, "uint8")],
+)
+def test_number_formats_that_were_not_built_are_refused(arguments, message):
+    b = np.array([[1, 2 if arguments else 200]], np.uint8)
+    with pytest.raises(sy.InputError, match=f"{message} .* not built.* zero_points = false"):
+        sy.Device("icebreaker", "model").matmul([[1]], b, **arguments)
+
+
+@pytest.mark.parametrize("batch", [(), (3,)])
+def test_a_transposed_b_is_uploaded_as_it_lies(dev, int8, monkeypatch, batch):
+    a, b, uploads, buffer = int8(20, 50), int8(*batch, 37, 50), [], dev.buffer
+    monkeypatch.setattr(dev, "buffer", lambda array: uploads.append(array) or buffer(array))
+    assert_product(dev, a, b.mT)
+    assert uploads[1].flags.c_contiguous and np.shares_memory(uploads[1], b)

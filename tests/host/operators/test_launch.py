@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+
+import systolica as sy
+from systolica.compiler import tuned
+from systolica.operators import launch
+
+GEMM = sy.Gemm(40, 70, 50)
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setattr(tuned, "cache_root", lambda: tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def runs(monkeypatch):
+    """The schedule and the cycles of everything that is run."""
+    seen, run = [], launch._run
+
+    def noted(dev, schedule, *arguments):
+        run(dev, schedule, *arguments)
+        seen.append((schedule, dev.last_run.cycles))
+
+    monkeypatch.setattr(launch, "_run", noted)
+    return seen
+
+
+def test_tuning_keeps_the_fastest_for_later_runs(cache, runs, int8):
+    a, b = int8(40, 50), int8(50, 70)
+    with sy.Device() as dev:
+        np.testing.assert_array_equal(dev.matmul(a, b, tune=True), a.astype(np.int32) @ b)
+    *trials, winner = runs
+    assert len(dict(trials)) > 3 and trials[0][0] == sy.default_schedule(GEMM)
+    assert winner[0] == min(trials, key=lambda trial: trial[1])[0]
+    (entry,) = cache.rglob("*.json")
+    assert sy.Schedule.load(entry) == winner[0]
+
+
+def test_a_cached_schedule_is_used_where_it_was_measured_and_fits(cache, runs, int8):
+    a, b, naive = int8(40, 50), int8(50, 70), sy.Schedule(GEMM)
+    tuned.Tuned(GEMM, sy.Config(), sy.MemoryModel(), False).write(naive)
+    assert sy.predict(GEMM) == sy.predict(naive)
+
+    dev, slow = sy.Device(backend="model"), sy.MemoryModel(latency=99)
+    dev.matmul(a, b)
+    sy.Device(backend="model", memory=slow).matmul(a, b)
+    with dev.accumulator((900, 16)):
+        dev.matmul(a, b)
+    assert [schedule == naive for schedule, _ in runs] == [True, False, False]
+
+
+def test_a_damaged_entry_is_ignored(cache):
+    tuned.Tuned(GEMM, sy.Config(), sy.MemoryModel(), False).write(sy.Schedule(GEMM))
+    (entry,) = cache.rglob("*.json")
+    entry.write_text(entry.read_text()[:99])
+    assert sy.predict(GEMM) == sy.predict(sy.default_schedule(GEMM))
+
+
+def test_a_schedule_that_does_not_fit_leaves_nothing_allocated(dev, int8):
+    free = [dev.available(space) for space in (None, sy.Space.SCRATCHPAD, sy.Space.ACCUMULATOR)]
+    with pytest.raises(sy.CapacityError, match="holds too much of c"):
+        dev.matmul(int8(256, 8), int8(8, 256), schedule=sy.Schedule(sy.Gemm(256, 256, 8)))
+    assert free == [dev.available(s) for s in (None, sy.Space.SCRATCHPAD, sy.Space.ACCUMULATOR)]
