@@ -4,6 +4,7 @@ One simulator holds every mutation behind a select input. Each mutant runs the d
 up to its first failure.
 """
 
+import json
 import re
 import shutil
 import sys
@@ -12,7 +13,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -37,6 +38,7 @@ flatten -noscopeinfo; opt -full -nodffe -nosdff; wreduce; memory -nomap -nordff 
 opt -full -nodffe -nosdff
 write_rtlil flat.il
 mutate -list {count} -seed {seed} -o drawn.ys o:* w:probe_* %d %ci*
+write_json flat.json
 """
 
 # In a module of its own, the logic is not exposed to cocotb, which would slow Verilator down.
@@ -54,8 +56,19 @@ class Mutation:
     """The value of the select input."""
     command: str
 
+    @property
+    def options(self) -> dict[str, str]:
+        """Those of its Yosys command."""
+        return dict(re.findall(r"-(\w+) (\S+)", self.command))
+
+    def is_vacuous(self, cells: dict[str, Any]) -> bool:
+        """Whether it holds a bit at the constant which that bit is tied to."""
+        options = self.options
+        ports = cells[options["cell"].removeprefix("\\")]["connections"]
+        return options["mode"] == f"const{ports[options['port']][int(options['portbit'])]}"
+
     def __str__(self) -> str:
-        options = dict(re.findall(r"-(\w+) (\S+)", self.command))
+        options = self.options
         mode = options["mode"] + (f" by {options['ctrlbit']}" if "ctrlbit" in options else "")
         cell = re.sub(r"\$flatten|accelerator\.|\\|\$design\.v:\d+|\$\d+$", "", options["cell"])
         wire = f" = {options['wire'].rpartition('.')[2]}" if "wire" in options else ""
@@ -88,6 +101,17 @@ def build_mutants(config: Config, count: int, seed: int) -> tuple[Path, list[Mut
     return entry / "mutants.v", [Mutation(*each) for each in enumerate(lines, start=1)]
 
 
+def known_harmless(verilog: Path, mutations: list[Mutation]) -> dict[int, str]:
+    """The reasons why some mutations cannot change behaviour, by their numbers."""
+    cells = json.loads(verilog.with_name("flat.json").read_text())["modules"][TOP]["cells"]
+    reasons = {m.number: "The bit is tied to that value." for m in mutations if m.is_vacuous(cells)}
+    draw = digest(*(verilog.with_name(name).read_bytes() for name in ("design.v", "chosen.ys")))
+    if draw == SETTINGS["judged"]:
+        return reasons | {int(number): reason for number, reason in SETTINGS["harmless"].items()}
+    print(f"This is draw {draw}, whose survivors mutate.toml does not judge: they count as missed")
+    return reasons
+
+
 def ordered_runs(config: Config) -> tuple[Run, ...]:
     """The default regression, led by the few random programs at which most mutants fail."""
     runs = plan(config)
@@ -102,8 +126,9 @@ def main(
     jobs: Annotated[int | None, typer.Option(min=1, help="Simulators at once.")] = None,
 ) -> None:
     """Print each mutant's fate, and fail unless 90% of those that matter are caught."""
-    config, harmless = Config(**SETTINGS["config"]), SETTINGS["harmless"]
+    config = Config(**SETTINGS["config"])
     verilog, mutations = build_mutants(config, count, seed)
+    harmless = known_harmless(verilog, mutations)
     print(f"The mutations, with their lines of design.v, are in {verilog.with_name('chosen.ys')}")
     job = Job(config, "verilator", ordered_runs(config), verilog, {SELECT: 0}, stop_at_failure=True)
     if (baseline := job()[-1]).failure:
@@ -116,8 +141,8 @@ def main(
         mutation, last = mutations[mutant.inputs[SELECT] - 1], outcomes[-1]
         if last.failure:
             fate, remark = "caught", f"{last.run.case}: {last.failure.splitlines()[0][:60]}"
-        elif str(mutation) in harmless:
-            fate, remark = "harmless", harmless[str(mutation)]
+        elif mutation.number in harmless:
+            fate, remark = "harmless", harmless[mutation.number]
         else:
             fate, remark = "missed", "it passed every test"
         fates[fate] += 1

@@ -221,6 +221,8 @@ class Bench:
         expect("the number of write beats", watched[Counter.WRITE_BEATS], writes)
 
         watched[Counter.MACS] = modelled[Counter.MACS]
+        if (probed := self.observer.period.macs) is not None:
+            expect("the number of MACs that the probes show", probed, modelled[Counter.MACS])
         counts = {each: watched[each] % (1 << config.counter_bits) for each in counters(config)}
         self.expect_registers(
             {counter: count % (1 << 32) for counter, count in counts.items()}

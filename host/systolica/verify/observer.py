@@ -51,6 +51,8 @@ class Period:
     activities: Tally[tuple[int, ...]] = field(default_factory=Tally)
     read_beats: int = 0
     write_beats: int = 0
+    macs: int | None = None
+    """Set to 0 to count the PEs' probes, which takes a read for each row in each cycle."""
     first_doorbell: int | None = None
     last_response: int = 0
     first_busy: int | None = None
@@ -78,6 +80,7 @@ class Observer:
         self.period = Period()
         self._seen = Seen()
         self._activities = [getattr(dut, f"{PREFIX}{e.name.lower()}_activity") for e in ENGINES]
+        self._macs = [getattr(dut, f"{PREFIX}mac_{row}") for row in range(config.rows)]
         self._busy, self._soft_reset, self._fault = (
             getattr(dut, PREFIX + name) for name in ("busy", "soft_reset", "fault")
         )
@@ -111,6 +114,8 @@ class Observer:
     def _sample_probes(self) -> bool:
         period = self.period
         period.activities[tuple([_value(probe) for probe in self._activities])] += 1
+        if period.macs is not None:
+            period.macs += sum(_value(probe).bit_count() for probe in self._macs)
         if busy := bool(_value(self._busy)):
             period.last_busy = self._cycle
             period.first_busy = period.first_busy or self._cycle

@@ -93,7 +93,7 @@ def extremes(bench: Bench) -> None:
 
 @case()
 def operand_modes(bench: Bench) -> None:
-    """Every way to read the operands, on ragged tiles, with the commands back to back."""
+    """Every way to read the operands, on ragged tiles, back to back. The MAC probes agree."""
     config, rng, step = bench.config, bench.rng, bench.config.alignment
     built = {
         "transpose_b": config.transposer,
@@ -101,6 +101,7 @@ def operand_modes(bench: Bench) -> None:
         "b_zero_table": config.zero_points,
         "a_unsigned": config.zero_points,
     }
+    bench.observer.period.macs = 0
     k, n = config.rows + 1, config.cols + 1
     # Rows of B overlap, so that the smallest scratchpad holds it.
     size = max(k, n) * step + k + n
