@@ -15,7 +15,7 @@ from systolica_hw.spec.config import SUM_BYTES
 
 from .nest import Dim, Nest
 from .operators import Operator
-from .plan import lanes, round_up
+from .plan import lanes, round_up, table_names
 from .timing import Timing
 
 __all__ = ["Blockings", "Grid"]
@@ -48,6 +48,8 @@ class Blockings:
             "b": self._elements("b", config.alignment),
             "c": self._elements("c", config.cols) * SUM_BYTES,
         }
+        self.channels = self._elements("tables", config.cols) * bool(table_names(operator))
+        """The entries of each table that a block needs."""
         self.moving = {
             "a": self._transfer("a", 1),
             "b": self._transfer("b", 1),

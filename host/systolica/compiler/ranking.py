@@ -121,6 +121,7 @@ class _Ranking:
         ]
         cycles = functools.reduce(np.maximum, bounds) + timing.latency
         fits = (self._sums > 0) & (depths["a"] > 0) & (depths["b"] > 0)
+        fits = fits & (grid.channels <= self._room.channels)
         return np.where(fits, cycles + COMMAND_PRICE * commands + BEAT_PRICE * moved, np.inf)
 
     def _engine_bounds(self, flow: _Flow, compute: Any, reading: Any) -> list[Any]:

@@ -29,6 +29,8 @@ class Room(NamedTuple):
     accumulator: int
     sums: tuple[tuple[Span, ...], ...]
     """The accumulator's halves and its quarters, as far as it has the banks."""
+    channels: int
+    """Entries of each table."""
 
     @classmethod
     def of(cls, dev: Memories) -> Self:
@@ -49,6 +51,7 @@ class Room(NamedTuple):
                 for parts in (2, 4)
                 if parts <= sums
             ),
+            channels=dev.available(Space.BIAS) // SUM_BYTES,
         )
 
     def holds(self, plan: Plan) -> bool:
@@ -68,4 +71,5 @@ class Room(NamedTuple):
             and fits(b, schedule.b, self.operands)
             and fits(c, schedule.c, self.sums)
             and c <= self.accumulator
+            and (not plan.tables or plan.elements("tables", plan.store_level) <= self.channels)
         )

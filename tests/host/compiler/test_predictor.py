@@ -98,6 +98,15 @@ def test_a_product_of_one_tile_is_one_matrix_command():
     assert sy.predict(sy.Gemm(16, 16, 16)).commands == 4
 
 
+def test_blocks_are_no_wider_than_the_tables():
+    config = sy.Config(rescale_channels=128)
+    widths = [
+        max(loop.sizes[0] for loop in sy.default_schedule(gemm, config).loops if loop.axis == "n")
+        for gemm in (sy.Gemm(4, 3000, 300, bias=True), sy.Gemm(4, 3000, 300))
+    ]
+    assert widths[0] <= 128 < widths[1]
+
+
 def test_check_refuses_from_shapes_alone():
     compiler.check(sy.Gemm(300, 300, 300), "icebreaker")
     with pytest.raises(sy.CapacityError, match="needs 1,500,096 bytes"):
