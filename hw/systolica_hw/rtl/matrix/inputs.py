@@ -54,8 +54,7 @@ class InputFeeder(Block):
         tile: Any = Signal(tile_layout(config), reset_less=True)
         line = Signal.like(tile.a_address, reset_less=True)
         pointer = Signal.like(tile.a_address, reset_less=True)
-        reading = Signal()
-        swap = Signal()
+        reading, swap = Signal(), Signal()
 
         # A vector that must wait is read anyway, to keep the interlock out of arbitration.
         issued = wire(m, fired(request) & ~self.hazard, "issued")

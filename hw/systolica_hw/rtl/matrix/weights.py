@@ -100,8 +100,7 @@ class _TileReader(Block):
         config, request = self._config, self.read.request
         tile: Any = Signal(tile_layout(config), reset_less=True)
         pointer = Signal.like(tile.b_address, reset_less=True)
-        reading = Signal()
-        loaded = Signal()
+        reading, loaded = Signal(), Signal()
 
         address = aligned(pointer, config.alignment)
         vectors, span = tile.k_span, tile.n_span
