@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from systolica_hw.spec.config import KEYS
-from systolica_hw.spec.isa import Engine
+from systolica_hw.spec.encoding import fields
+from systolica_hw.spec.isa import Engine, Matmul
 from systolica_hw.spec.registers import Activity
 
 from .causes import Cause
@@ -34,7 +35,10 @@ class Bottleneck:
     share: float
     """Of the cycles."""
     setting: str | None
-    """A configuration key, `"latency"` for main memory's, or `None` if no setting would help."""
+    """A configuration key, `"latency"` for main memory's, or `None`.
+
+    It is `None` if no setting would help, or if the trace is incomplete.
+    """
     sentence: str
 
 
@@ -64,11 +68,14 @@ def find_bottleneck(analysis: "Analysis") -> Bottleneck:
         cause, share, advice = Cause.COMPUTING.key, analysis.utilization, _for_full_array(analysis)
         finding = f"The array is the bottleneck, at {share:.1%} utilization"
     elif ragged > losses[worst]:
-        cause, share, advice = "partial_tiles", ragged / cycles, _for_partial_tiles(analysis)
+        cause, share = "partial_tiles", ragged / cycles
+        advice = _for_partial_tiles(analysis, ragged)
         finding = f"The bottleneck is tiles that leave PEs unused, worth {share:.0%} of the cycles"
     else:
         cause, share, advice = worst.key, losses[worst] / cycles, _for_stall(analysis, worst)
         finding = f"The largest loss is {worst.label}, at {share:.0%} of the cycles"
+    if not analysis.complete:
+        advice = _Advice(None, "the trace is incomplete, so this may not hold for the whole")
     sentence = f"{finding}: {advice.words}."
     return Bottleneck(cause=cause, share=share, setting=advice.setting, sentence=sentence)
 
@@ -97,12 +104,46 @@ def _for_full_array(analysis: "Analysis") -> _Advice:
     )
 
 
-def _for_partial_tiles(analysis: "Analysis") -> _Advice:
+def _for_partial_tiles(analysis: "Analysis", lost_cycles: float) -> _Advice:
+    config = analysis.config
+    off_diagonal = 1 - min(config.rows, config.cols) / (config.rows * config.cols)
+    if 2 * _diagonal_vectors(analysis) * off_diagonal > lost_cycles:
+        return _Advice(None, "depthwise products use only the diagonal of each tile")
     # Every vector uses the first row and the first column, so each shows the other's use.
     along_k, along_n = analysis.pe_macs[:, 0].mean(), analysis.pe_macs[0].mean()
     if along_k < along_n:
         return _try(analysis, "rows", "K does not fill the rows", more=False)
     return _try(analysis, "cols", "N does not fill the columns", more=False)
+
+
+def _diagonal_vectors(analysis: "Analysis") -> int:
+    """The vectors issued while a product with `diagonal` was the matrix engine's oldest."""
+    commands, bit = analysis.commands, fields(Matmul)["diagonal"].offset
+    working = analysis.series.activity[Engine.MATRIX] == Activity.WORKING
+    return sum(
+        int(np.count_nonzero(working[commands.oldest[index] : commands.finish[index] + 1]))
+        for index in np.flatnonzero(commands.engine == Engine.MATRIX)
+        if commands.words[index] >> bit & 1
+    )
+
+
+def _first_fetch_cycles(analysis: "Analysis") -> int:
+    """The cycles of waiting for commands that come before their run's first dispatch."""
+    total = 0
+    for run in analysis.timeline.runs:
+        dispatch = analysis.probes.dispatch[run.edges]
+        before = analysis.series.cause[run.place][: dispatch.argmax() if dispatch.any() else None]
+        total += int(np.count_nonzero(before == Cause.WAITING_FOR_COMMANDS))
+    return total
+
+
+def _for_hazard(analysis: "Analysis") -> _Advice:
+    """An update takes a read and an addition, so the longer of the two has more to give."""
+    config, reason = analysis.config, "few rows of sums take turns"
+    if config.ram_latency == config.adder_latency == 1:
+        return _Advice(None, f"{reason}, and ram_latency and adder_latency are at their limit of 1")
+    key = "ram_latency" if config.ram_latency > config.adder_latency else "adder_latency"
+    return _try(analysis, key, reason, more=False)
 
 
 def _for_stall(analysis: "Analysis", cause: Cause) -> _Advice:
@@ -112,8 +153,7 @@ def _for_stall(analysis: "Analysis", cause: Cause) -> _Advice:
         case Cause.WAITING_FOR_STORE:
             return _for_transfers(analysis, cause, Engine.STORE)
         case Cause.WAITING_FOR_COMMANDS:
-            first_fetches = analysis.series.cause[: analysis.runs[0].lead] == cause
-            if 2 * len(analysis.runs) * first_fetches.sum() > analysis.breakdown[cause.key]:
+            if 2 * _first_fetch_cycles(analysis) > analysis.breakdown[cause.key]:
                 return _Advice("latency", "a run's first fetch takes main memory's latency")
             return _try(analysis, "prefetch_depth", "commands run faster than they are fetched")
         case Cause.WAITING_FOR_WEIGHTS:
@@ -125,7 +165,7 @@ def _for_stall(analysis: "Analysis", cause: Cause) -> _Advice:
         case Cause.BANK_CONFLICT:
             return _try(analysis, "scratchpad_banks", "operands share a bank")
         case Cause.ACCUMULATOR_HAZARD:
-            return _try(analysis, "adder_latency", "few rows of sums take turns", more=False)
+            return _for_hazard(analysis)
         case Cause.FILL | Cause.DRAIN:
             return _try(analysis, "rows", "the work is too short for this array", more=False)
         case Cause.HALTED:

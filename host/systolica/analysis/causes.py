@@ -91,7 +91,7 @@ def causes_of_run(
     if phases.span:
         first, stop = phases.lead, phases.lead + phases.span
         crossing = _crossing_cycles(probes.config)
-        if run.ending != "cut":
+        if run.ending not in ("cut", "unknown"):
             entries = np.flatnonzero(causes[:stop] == Cause.COMPUTING)
             causes[entries.max(initial=first) : stop] = Cause.COMPUTING
             causes[stop - min(phases.drain, crossing) : stop] = Cause.DRAIN

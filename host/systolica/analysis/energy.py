@@ -1,6 +1,6 @@
 """An estimate of energy: measured counts, times a table of costs."""
 
-import math
+import reprlib
 import tomllib
 from dataclasses import asdict, dataclass, fields
 from os import PathLike
@@ -14,6 +14,8 @@ __all__ = ["Energy", "EnergyTable"]
 
 _OPERATIONS_PER_MAC = 2
 _WORD_BYTES = 8
+_MAX_PJ = 1e12
+"""A joule: far above any real cost, and low enough that no total overflows."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,8 +30,11 @@ class EnergyTable:
     def __post_init__(self) -> None:
         for key, cost in asdict(self).items():
             is_number = isinstance(cost, int | float) and not isinstance(cost, bool)
-            if not (is_number and 0 <= cost < math.inf):
-                raise InputError(f"{key} = {cost!r} is not allowed: it must be a number, 0 or more")
+            if not (is_number and 0 <= cost <= _MAX_PJ):
+                raise InputError(
+                    f"{key} = {reprlib.repr(cost)} is not allowed: "
+                    f"it must be a number from 0 to {_MAX_PJ:g}"
+                )
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:

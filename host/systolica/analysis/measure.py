@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
+from numbers import Integral
 from os import PathLike
+from types import UnionType
 
 import numpy as np
+from numpy.typing import NDArray
 
+from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
-from systolica_sim.waveform import Probes, read_probes
+from systolica_sim.waveform import read_probes
 
 from .array import Phases, active_pes, macs_by_pe
 from .causes import causes_of_run
@@ -36,8 +40,10 @@ def analyze(
     TOML file. A trace that cannot be used raises `TraceError`; one that is only incomplete has
     `complete` false, and `warnings` that say why.
     """
-    if not isinstance(trace, str | PathLike):
-        raise InputError(f"trace must be a path, not {type(trace).__name__}")
+    _check_type("trace", trace, str | PathLike, "a path")
+    _check_type("scope", scope, str | None, "a dotted path")
+    _check_type("run", run, Integral | None, "an integer")
+    _check_type("energy", energy, EnergyTable | str | PathLike | None, "an EnergyTable or a path")
     if not isinstance(energy, EnergyTable):
         energy = EnergyTable() if energy is None else EnergyTable.load(energy)
     probes = read_probes(trace, scope)
@@ -56,6 +62,7 @@ def analyze(
         write_bursts=timeline.of(probes.write_bursts),
     )
 
+    resets = np.flatnonzero(probes.reset)
     macs, cycles = int(active.sum()), timeline.cycles
     read = Channel.of(int(series.read_beat.sum()), cycles, config)
     write = Channel.of(int(series.write_beat.sum()), cycles, config)
@@ -67,7 +74,7 @@ def analyze(
         clock_period_ns=probes.period_seconds and round(probes.period_seconds * 1e9, 9),
         complete=not probes.shortfalls,
         warnings=(*probes.shortfalls, *_mishaps(timeline)),
-        runs=tuple(_summary(probes, series, *each) for each in phases.items()),
+        runs=tuple(_summary(config, series, resets, *each) for each in phases.items()),
         cycles=cycles,
         macs=macs,
         span=sum(each.span for each in phases.values()),
@@ -93,12 +100,19 @@ def analyze(
     )
 
 
-def _summary(probes: Probes, series: Series, run: Stretch, phases: Phases) -> RunSummary:
-    config, macs = probes.config, int(series.active[run.place].sum())
+def _check_type(name: str, value: object, allowed: type | UnionType, words: str) -> None:
+    if isinstance(value, bool) or not isinstance(value, allowed):
+        raise InputError(f"{name} must be {words}, not {type(value).__name__}")
+
+
+def _summary(
+    config: Config, series: Series, resets: NDArray[np.intp], run: Stretch, phases: Phases
+) -> RunSummary:
+    macs = int(series.active[run.place].sum())
     return RunSummary(
         number=run.number,
         start=run.start,
-        trace_cycle=run.first_edge - int(np.count_nonzero(probes.reset[: run.first_edge])),
+        trace_cycle=run.first_edge - int(np.searchsorted(resets, run.first_edge)),
         cycles=run.cycles,
         macs=macs,
         utilization=macs / (config.rows * config.cols * config.cores * run.cycles),

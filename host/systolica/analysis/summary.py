@@ -2,7 +2,19 @@
 
 from .result import Analysis
 
-__all__ = ["energy_text", "overlap_text", "path_text"]
+__all__ = ["energy_text", "overlap_text", "path_text", "phases_note"]
+
+
+def phases_note(analysis: Analysis) -> str:
+    """Why the breakdown's fill and drain are not the span's, or nothing if they are."""
+    fill, drain = analysis.breakdown["fill"], analysis.breakdown["drain"]
+    if (fill, drain) == (analysis.fill, analysis.drain):
+        return ""
+    return (
+        f"The span's fill ({analysis.fill:,}) and drain ({analysis.drain:,}) are all its cycles "
+        f"before and after peak activity. As causes ({fill:,} and {drain:,}) they count only "
+        "a run's first and last wavefront."
+    )
 
 
 def overlap_text(analysis: Analysis) -> str:

@@ -14,8 +14,11 @@ from systolica_sim.waveform import Probes, TraceError
 
 __all__ = ["Ending", "Stretch", "Timeline"]
 
-Ending = Literal["finished", "fault", "reset", "cut"]
-"""How a run ended: in order, by a fault, by a reset that dropped commands, or with the trace."""
+Ending = Literal["finished", "fault", "reset", "cut", "unknown"]
+"""How a run ended: in order, by a fault, by a reset that dropped commands, or with the trace.
+
+It is `"unknown"` if X or Z hides a part of the run, or whether it ended at all.
+"""
 
 _Element = TypeVar("_Element", bound=np.generic)
 
@@ -91,6 +94,8 @@ def _extents(probes: Probes) -> list[slice]:
 def _ending(probes: Probes, edges: slice) -> Ending:
     if edges.stop == probes.cycles:
         return "cut"
+    if probes.unknown[edges.start : edges.stop + 1].any():
+        return "unknown"
     dropped = (probes.soft_reset[edges] & probes.busy[edges]).any() or probes.reset[edges.stop]
     return "reset" if dropped else "finished"
 

@@ -91,7 +91,7 @@ def _check_outputs(outputs: list[Path], inputs: list[Path | None]) -> None:
 
 
 def _print_report(analysis: "Analysis", written: dict[str, Path | None]) -> None:
-    from ..analysis.summary import energy_text, overlap_text, path_text
+    from ..analysis.summary import energy_text, overlap_text, path_text, phases_note
 
     a, out, roofline = analysis, console(), analysis.roofline
     name = Text(f"{a.path}, scope {a.scope}")
@@ -108,9 +108,12 @@ def _print_report(analysis: "Analysis", written: dict[str, Path | None]) -> None
             f"{a.span_utilization:.1%} over the span",
         }
     )
-    for table in _breakdown_table(a), _engine_table(a):
-        out.print()
-        out.print(table)
+    out.print()
+    out.print(_breakdown_table(a))
+    if note := phases_note(a):
+        out.print(Text(note, "dim"))
+    out.print()
+    out.print(_engine_table(a))
     out.print()
     print_fields(
         {

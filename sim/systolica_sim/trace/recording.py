@@ -1,19 +1,15 @@
 """From a simulator's raw output to the user's files."""
 
-import shutil
 import uuid
 from pathlib import Path
 
 from ..files import check_writable, replacing
+from .marks import copy_marked
 from .request import Trace
 from .signals import ports_and_probes
 from .view import gtkwave_view
 
-__all__ = ["VCD_CLOSING", "VCD_OPENING", "Recording", "check_trace"]
-
-VCD_OPENING = b"$comment Recorded by Systolica. The last line of a whole file says so. $end\n"
-VCD_CLOSING = b"$comment The recording is whole. $end\n"
-"""A VCD has no end of its own, so without these a file cut at a line's end would look whole."""
+__all__ = ["Recording", "check_trace"]
 
 
 def check_trace(trace: Trace) -> None:
@@ -29,7 +25,7 @@ class Recording:
     """
 
     def __init__(self, trace: Trace, verilog: Path, top: str) -> None:
-        self._seals = (VCD_OPENING, VCD_CLOSING) if trace.format == "vcd" else (b"", b"")
+        self._trace = trace
         # The working directory may have changed by the time that the simulation ends.
         self._path, self._view_path = trace.path.absolute(), trace.view_path.absolute()
         self._view = gtkwave_view(self._path, self._view_path, top, ports_and_probes(verilog, top))
@@ -37,12 +33,10 @@ class Recording:
 
     def publish(self, source: Path | None = None) -> None:
         """Move the file that the simulator has closed, by default `raw`, and write its view."""
-        source, (opening, closing) = source or self.raw, self._seals
+        source = source or self.raw
         try:
             with replacing(self._path) as file, source.open("rb") as raw:
-                file.write(opening)
-                shutil.copyfileobj(raw, file)
-                file.write(closing)
+                copy_marked(raw, file, self._trace)
         finally:
             source.unlink(missing_ok=True)
         with replacing(self._view_path) as file:

@@ -10,6 +10,9 @@ from .compiler import Program
 
 __all__ = ["traced"]
 
+_MAX_WIDTH = "--trace-max-width", "4096"
+"""Wider signals are silently left out, and older releases' default of 256 would lose a probe."""
+
 
 def traced(program: Program, trace: Trace, verilog: Path, top: str) -> Program:
     """The variant of a program that records a trace's format and signals.
@@ -21,11 +24,12 @@ def traced(program: Program, trace: Trace, verilog: Path, top: str) -> Program:
         control.append('tracing_off -scope "*"')
         control += [f'tracing_on -scope "{top}.{name}"' for name in ports_and_probes(verilog, top)]
     is_fst = trace.format == "fst"
+    flags = "--trace-fst" if is_fst else "--trace", *_MAX_WIDTH
     return replace(
         program,
         control="\n".join(control),
         runtime=(*program.runtime, f"verilated_{trace.format}_c.cpp"),
-        verilator_flags=(*program.verilator_flags, "--trace-fst" if is_fst else "--trace"),
+        verilator_flags=(*program.verilator_flags, *flags),
         compile_flags=(*program.compile_flags, "-DVM_TRACE=1", f"-DVM_TRACE_FST={is_fst:d}"),
         link_flags=(*program.link_flags, *(_compression_flags() if is_fst else ())),
     )

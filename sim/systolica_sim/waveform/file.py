@@ -14,17 +14,16 @@ import pywellen  # type: ignore[import-untyped]
 from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.probes import PREFIX
 
-from ..trace.recording import VCD_CLOSING, VCD_OPENING
+from ..trace import marks
 
-__all__ = ["Instance", "TraceError", "open_instance"]
+__all__ = ["Instance", "Source", "TraceError", "open_instance", "open_source"]
 
 _HOW_TO_RECORD = (
     "Record one with `systolica run WORKLOAD --trace FILE.fst`; or, in your own testbench, dump "
-    "every signal of the accelerator's top module, as `$dumpvars(1, INSTANCE)` does."
+    "every signal of the accelerator's top module, as `$dumpvars(1, INSTANCE)` does. "
+    "Verilator also needs `--trace-max-width 512` or more."
 )
 _TAIL_BYTES = 1 << 16
-_FST_HEADER = bytes(7) + (329).to_bytes(2)
-"""The type and length of the block with which an FST file starts."""
 
 
 class TraceError(InputError):
@@ -34,6 +33,28 @@ class TraceError(InputError):
     def unusable(cls, path: Path, cause: str) -> "TraceError":
         """The error for a trace that has to be recorded again."""
         return cls(f"{path} {cause}. {_HOW_TO_RECORD}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    """A file, and what its two ends tell before it is decoded."""
+
+    path: Path
+    readable: Path
+    """The file, or a copy of it that pywellen can read."""
+    recognized: bool
+    """It starts as a VCD or an FST does."""
+    truncated: bool
+    """It has lost its end."""
+    window_cycles: int | None
+    """After how many cycles out of reset its recording was to stop, if it says so."""
+
+    def undecodable(self, detail: str) -> TraceError:
+        """The error for a file on which pywellen failed with this message."""
+        if not self.recognized:
+            return TraceError.unusable(self.path, "is not a VCD or FST waveform")
+        detail = " ".join(detail.split())[:200]
+        return TraceError.unusable(self.path, f"is damaged or was cut short ({detail})")
 
 
 @dataclass(frozen=True)
@@ -46,46 +67,53 @@ class Instance:
     """pywellen's, by name."""
     tick_seconds: float | None
     """The unit of time, if the file gives one."""
-    truncated: bool
-    """The file has lost its end."""
 
 
 @contextmanager
-def open_instance(path: Path, scope: str | None) -> Iterator[Instance]:
+def open_source(path: Path) -> Iterator[Source]:
+    """Look at a file without decoding it. Any copy lasts as long as the context."""
+    head, tail = _ends(path)
+    is_vcd, sealed = head.lstrip().startswith(b"$"), marks.is_sealed(tail)
+    last_line = tail.rpartition(b"\n")[2]
+    torn = is_vcd and not sealed and bool(last_line.strip())
+    with ExitStack() as stack:
+        readable = path
+        if torn or not str(path).isprintable():
+            # pywellen would take half a number for a whole one, and opens only names in UTF-8.
+            readable = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "copy"
+            shutil.copyfile(path, readable)
+        if torn:
+            os.truncate(readable, readable.stat().st_size - len(last_line))
+        yield Source(
+            path=path,
+            readable=readable,
+            recognized=is_vcd or marks.is_fst(head),
+            truncated=torn or (marks.is_opened(head) and not sealed),
+            window_cycles=marks.window_cycles(head),
+        )
+
+
+@contextmanager
+def open_instance(source: Source, scope: str | None) -> Iterator[Instance]:
     """Open the only accelerator in a waveform, or the one whose dotted path ends with `scope`.
 
     pywellen reads lazily, so its failures become `TraceError` for as long as the context is open.
+    On a damaged file it may also print, or abort the process.
     """
-    head, tail = _ends(path)
-    is_vcd = head.lstrip().startswith(b"$")
-    torn = is_vcd and not tail.endswith(b"\n")
-    unsealed = head.startswith(VCD_OPENING) and not tail.endswith(VCD_CLOSING)
-    with ExitStack() as stack:
-        source = path
-        if torn or not str(path).isprintable():
-            # pywellen would take half a number for a whole one, and opens only names in UTF-8.
-            source = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "copy"
-            shutil.copyfile(path, source)
-        if torn:
-            os.truncate(source, source.stat().st_size - len(tail.rpartition(b"\n")[2]))
-        try:
-            waveform = pywellen.Waveform(str(source), multi_threaded=False)
-            chosen = _choose(path, waveform, scope)
-            yield Instance(
-                path,
-                scope=chosen.full_name,
-                variables={variable.name: variable for variable in chosen.vars()},
-                tick_seconds=_tick_seconds(waveform.timescale),
-                truncated=torn or unsealed,
-            )
-        except BaseException as error:
-            # A panic in Rust is no `Exception`, and its class cannot be imported.
-            if type(error).__name__ not in ("RuntimeError", "PanicException"):
-                raise
-            if not (is_vcd or head.startswith(_FST_HEADER)):
-                raise TraceError.unusable(path, "is not a VCD or FST waveform") from None
-            cause = f"is damaged or was cut short ({' '.join(str(error).split())[:200]})"
-            raise TraceError.unusable(path, cause) from None
+    try:
+        waveform = pywellen.Waveform(str(source.readable), multi_threaded=False)
+        chosen = _choose(source.path, waveform, scope)
+        yield Instance(
+            source.path,
+            scope=chosen.full_name,
+            variables={variable.name: variable for variable in chosen.vars()},
+            tick_seconds=_tick_seconds(waveform.timescale),
+        )
+    except BaseException as error:
+        # A panic in Rust is no `Exception`, and its class cannot be imported.
+        if type(error).__name__ not in ("RuntimeError", "PanicException"):
+            raise
+        raise source.undecodable(str(error)) from None
 
 
 def _ends(path: Path) -> tuple[bytes, bytes]:
@@ -93,7 +121,7 @@ def _ends(path: Path) -> tuple[bytes, bytes]:
         if not path.is_file():
             raise TraceError.unusable(path, "is not a file" if path.exists() else "does not exist")
         with path.open("rb") as file:
-            head = file.read(len(VCD_OPENING))
+            head = file.read(marks.HEAD_BYTES)
             file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
             tail = file.read()
     except OSError as error:

@@ -1,7 +1,8 @@
 """An accelerator's probes and bus handshakes, as arrays with an element for each clock cycle."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,8 +17,10 @@ from systolica_hw.spec.probes import PREFIX, PROBE_VERSION, config_from_probes
 from systolica_hw.spec.registers import Activity
 
 from .. import progress
-from .file import Instance, TraceError, open_instance
+from .file import Instance, Source, TraceError, open_instance, open_source
+from .isolation import ChildDiedError, isolated
 from .sampler import Sampler
+from .shortfalls import TIME_RUNS_BACKWARDS, find_shortfalls, unknown_signals
 from .steps import Steps
 
 __all__ = ["EngineProbes", "Probes", "read_probes"]
@@ -48,6 +51,8 @@ class Probes:
     period_seconds: float | None
     shortfalls: tuple[str, ...]
     """Sentences on what the trace lacks. There are none if it is whole."""
+    unknown: Flags
+    """A signal that matters in the cycle is X or Z, and was read as 0."""
 
     array_delay: int
     """Cycles from the matrix engine's `activity` being `WORKING` to the first PE's MAC."""
@@ -67,7 +72,7 @@ class Probes:
     read_beat: Flags
     write_beat: Flags
     read_bursts: NDArray[np.int32]
-    """In flight, counted from the start of the trace."""
+    """In flight. Of those from before the trace, only as many count as it proves."""
     write_bursts: NDArray[np.int32]
 
 
@@ -76,60 +81,90 @@ def read_probes(path: str | PathLike[str], scope: str | None = None) -> Probes:
 
     `scope` is the end of an accelerator's dotted path, and is needed only if there are several.
     """
-    with progress.task("Reading the trace") as task, open_instance(Path(path), scope) as instance:
-        sampler = Sampler(instance)
-        config = _config(instance, sampler)
-        task.update(total=config.rows + 1)
-        macs = []
-        for row in range(config.rows):
-            macs.append(sampler.steps(f"{PREFIX}mac_{row}"))
-            task.advance()
-
-        reset = sampler.flags("rst")
-        busy = sampler.flags(f"{PREFIX}busy") & ~reset
-        dispatch = sampler.flags(f"{PREFIX}dispatch") & ~reset
-        read_beat = _handshakes(sampler, "r")
-        last_read_beat = read_beat & sampler.flags("m_axi_rlast")
-        return Probes(
-            path=instance.path,
-            scope=instance.scope,
-            config=config,
-            cycles=sampler.cycles,
-            period_seconds=sampler.period_seconds,
-            array_delay=_constant(sampler, "array_delay") + 1,
-            reset=reset,
-            busy=busy,
-            clear_counters=sampler.flags(f"{PREFIX}clear_counters"),
-            soft_reset=sampler.flags(f"{PREFIX}soft_reset"),
-            fault=sampler.numbers(f"{PREFIX}fault"),
-            dispatch=dispatch,
-            commands=sampler.words(f"{PREFIX}command", np.flatnonzero(dispatch)),
-            engines={engine: _engine(instance, sampler, engine) for engine in ENGINES},
-            macs=tuple(macs),
-            sram_bytes=_sram_bytes(sampler, config),
-            read_beat=read_beat,
-            write_beat=_handshakes(sampler, "w"),
-            read_bursts=_in_flight(_handshakes(sampler, "ar"), last_read_beat),
-            write_bursts=_in_flight(_handshakes(sampler, "aw"), _handshakes(sampler, "b")),
-            # This comes last, as it reports on the signals that have been read.
-            shortfalls=tuple(_shortfalls(instance, sampler, reset, busy)),
-        )
+    with progress.task("Reading the trace") as task, open_source(Path(path)) as source:
+        try:
+            probes, printed = isolated(partial(_decode, source, scope), task)
+        except ChildDiedError as death:
+            if not str(death):
+                cause = "its decoder was killed, perhaps for lack of memory"
+                raise TraceError(f"cannot read {path}: {cause}") from None
+            raise source.undecodable(str(death)) from None
+    # pywellen has no other way to tell that it skipped a part.
+    if "time decreased" in printed:
+        return replace(probes, shortfalls=(TIME_RUNS_BACKWARDS, *probes.shortfalls))
+    return probes
 
 
-def _constant(sampler: Sampler, name: str) -> int:
-    return sampler.words(PREFIX + name, [sampler.cycles - 1])[0]
+def _decode(source: Source, scope: str | None, task: progress.Task) -> Probes:
+    with open_instance(source, scope) as instance:
+        probes = _sample(instance, sampler := Sampler(instance), task)
+        unknown = unknown_signals(sampler, probes.reset, probes.busy, probes.dispatch)
+        for cycles in unknown.values():
+            probes.unknown[cycles] = True
+        shortfalls = find_shortfalls(source, sampler, probes.reset, probes.busy, unknown)
+        return replace(probes, shortfalls=tuple(shortfalls))
+
+
+def _sample(instance: Instance, sampler: Sampler, task: progress.Task) -> Probes:
+    """The signals, with nothing yet said of what they lack."""
+    config = _config(instance, sampler)
+    task.update(total=config.rows + 1)
+    macs = []
+    for row in range(config.rows):
+        macs.append(sampler.steps(f"{PREFIX}mac_{row}"))
+        task.advance()
+
+    reset = sampler.flags("rst")
+    busy = sampler.flags(f"{PREFIX}busy") & ~reset
+    dispatch = sampler.flags(f"{PREFIX}dispatch") & ~reset
+    read_beat = _handshakes(sampler, "r")
+    last_read_beat = read_beat & sampler.flags("m_axi_rlast")
+    return Probes(
+        path=instance.path,
+        scope=instance.scope,
+        config=config,
+        cycles=sampler.cycles,
+        period_seconds=sampler.period_seconds,
+        array_delay=_constant(instance, sampler, "array_delay") + 1,
+        reset=reset,
+        busy=busy,
+        clear_counters=sampler.flags(f"{PREFIX}clear_counters"),
+        soft_reset=sampler.flags(f"{PREFIX}soft_reset"),
+        fault=sampler.numbers(f"{PREFIX}fault"),
+        dispatch=dispatch,
+        commands=[
+            word or 0 for word in sampler.words(f"{PREFIX}command", np.flatnonzero(dispatch))
+        ],
+        engines={engine: _engine(instance, sampler, engine) for engine in ENGINES},
+        macs=tuple(macs),
+        sram_bytes=_sram_bytes(sampler, config),
+        read_beat=read_beat,
+        write_beat=_handshakes(sampler, "w"),
+        read_bursts=_in_flight(_handshakes(sampler, "ar"), last_read_beat),
+        write_bursts=_in_flight(_handshakes(sampler, "aw"), _handshakes(sampler, "b")),
+        shortfalls=(),
+        unknown=np.zeros(sampler.cycles, np.bool_),
+    )
+
+
+def _constant(instance: Instance, sampler: Sampler, name: str) -> int:
+    (value,) = sampler.words(PREFIX + name, [sampler.cycles - 1])
+    if value is None:
+        raise TraceError.unusable(instance.path, f"has X or Z on the constant {PREFIX}{name}")
+    return value
 
 
 def _config(instance: Instance, sampler: Sampler) -> Config:
-    if (version := _constant(sampler, "version")) != PROBE_VERSION:
+    if (version := _constant(instance, sampler, "version")) != PROBE_VERSION:
         cause = f"has version {version} of the probes, where version {PROBE_VERSION} is needed"
         raise TraceError.unusable(instance.path, cause)
     present = [name for name in instance.variables if name.startswith(f"{PREFIX}config_")]
     # Other keys may be missing from an older design, but no figure means anything without these.
     names = {"config_rows", "config_cols", "config_bus_bits"}
     names.update(name.removeprefix(PREFIX) for name in present)
+    values = {name: _constant(instance, sampler, name) for name in sorted(names)}
     try:
-        return config_from_probes({name: _constant(sampler, name) for name in sorted(names)})
+        return config_from_probes(values)
     except ConfigError as error:
         raise TraceError.unusable(instance.path, f"describes no accelerator ({error})") from None
 
@@ -152,7 +187,10 @@ def _handshakes(sampler: Sampler, channel: str) -> Flags:
 
 
 def _in_flight(started: Flags, ended: Flags) -> NDArray[np.int32]:
-    return np.cumsum(started.astype(np.int8) - ended, dtype=np.int32)
+    count = np.cumsum(started.astype(np.int8) - ended, dtype=np.int32)
+    # A burst that ends without having started was in flight when the trace began.
+    count -= count.min(initial=0)
+    return count
 
 
 def _sram_bytes(sampler: Sampler, config: Config) -> NDArray[np.uint16]:
@@ -169,21 +207,3 @@ def _sram_bytes(sampler: Sampler, config: Config) -> NDArray[np.uint16]:
     for name, size in bytes_for_each.items():
         total += sampler.numbers(PREFIX + name).astype(np.uint16) * np.uint16(size)
     return total
-
-
-def _shortfalls(instance: Instance, sampler: Sampler, reset: Flags, busy: Flags) -> Iterator[str]:
-    finished = (sampler.words(f"{PREFIX}{e.name.lower()}_command", [0])[0] for e in ENGINES)
-    if busy[0]:
-        yield "The trace starts in the middle of a run, whose commands cannot be identified."
-    elif not reset[0] and any(finished):
-        yield "The trace starts after some commands have run."
-    if sampler.interrupted:
-        yield "The dump was turned off for a while, and only what came before is analysed."
-    elif instance.truncated:
-        yield "The file was cut short."
-    if busy[-1]:
-        yield "The trace ends while commands are still running."
-    # AXI leaves a payload undefined between beats, so `rlast` may well be X.
-    unknown = [name for name, steps in sampler.unknown.items() if (steps.dense() & busy).any()]
-    if unknown := [name for name in unknown if name != "m_axi_rlast"]:
-        yield f"While commands ran, X or Z was read as 0 on {', '.join(unknown)}."

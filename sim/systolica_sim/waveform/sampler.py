@@ -19,20 +19,20 @@ _CHUNK = 1 << 12
 class Sampler:
     """Reads signals as a flip-flop would: just before each rising edge of `clk`.
 
-    So neither the timescale nor the clock's period matters. X and Z read as zero. If the dump was
-    turned off and on again, only the first stretch is read, and `interrupted` is set.
+    So neither the timescale nor the clock's period matters. X and Z read as zero. If the clock
+    turns X or Z, as `$dumpoff` makes it, only what came before is read, and `interrupted` is set.
     """
 
     def __init__(self, instance: Instance) -> None:
         self._instance = instance
-        times, levels, known = _changes(self._variable("clk").signal)
+        times, levels, known = _changes(self._narrow("clk").signal)
         rising = np.flatnonzero((levels[1:] == 1) & (levels[:-1] == 0) & known[:-1]) + 1
         if not rising.size:
             raise TraceError.unusable(instance.path, "holds no rising edge of clk")
         unknown_so_far = np.cumsum(~known, dtype=np.uint32)[rising]
         self._edges = times[rising[unknown_so_far == unknown_so_far[0]]]
         self.cycles = len(self._edges)
-        self.interrupted = self.cycles < len(rising)
+        self.interrupted = not known[rising[0] :].all()
         self.unknown: dict[str, Steps] = {}
         """For each signal read so far that was ever X or Z, whether it is in each cycle."""
 
@@ -44,7 +44,7 @@ class Sampler:
 
     def steps(self, name: str) -> Steps:
         """A signal of up to 64 bits, in the narrowest unsigned type that holds it."""
-        variable = self._variable(name)
+        variable = self._narrow(name)
         times, values, known = _changes(variable.signal)
         # A change shows from the next edge on, unless another comes first. Before any, it is X.
         starts = np.concatenate([[0], np.searchsorted(self._edges, times, "right")])
@@ -64,11 +64,17 @@ class Sampler:
         flags: NDArray[np.bool_] = np.all([self.numbers(name) for name in names], axis=0)
         return flags
 
-    def words(self, name: str, cycles: Iterable[int]) -> list[int]:
-        """A signal of any width, in some cycles."""
+    def words(self, name: str, cycles: Iterable[int]) -> list[int | None]:
+        """A signal of any width, in some cycles. A value with X or Z is `None`."""
         signal = self._variable(name).signal
         values = (signal.value_at(max(int(self._edges[cycle]) - 1, 0)) for cycle in cycles)
-        return [value if isinstance(value, int) else 0 for value in values]
+        return [value if isinstance(value, int) else None for value in values]
+
+    def _narrow(self, name: str) -> Any:
+        variable = self._variable(name)
+        if not 1 <= (variable.bitwidth or 0) <= 64:
+            raise TraceError.unusable(self._instance.path, f"has a {name} of the wrong width")
+        return variable
 
     def _variable(self, name: str) -> Any:
         instance = self._instance

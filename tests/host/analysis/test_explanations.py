@@ -1,11 +1,13 @@
 """Programs that are slow for a known reason, which the analysis must name."""
 
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 import pytest
 
 import systolica as sy
+from systolica.analysis import bottleneck as advice
 from systolica_hw.spec.isa import ENGINES, Engine
 
 
@@ -79,6 +81,35 @@ def test_the_bottleneck_is_named(record, program, latency, cause, setting, path)
     assert (bottleneck.cause, bottleneck.setting) == (cause, setting)
     assert bottleneck.share > 0.5 and setting in bottleneck.sentence
     assert analysis.critical_path.cycles[path] > analysis.cycles / 2
+
+
+def test_a_late_first_product_is_not_blamed_on_the_first_fetch(record):
+    def program(dev):
+        for _ in range(40):
+            dev.stream.load(dev.scratchpad((16,), bank=2), dev.empty((16,), np.int8))
+        product(4, 5, 3)(dev)
+
+    analysis = sy.analyze(record(program=program, memory=sy.MemoryModel(latency=200))[0])
+    assert analysis.bottleneck.setting == "prefetch_depth"
+
+
+def test_a_depthwise_convolution_is_not_blamed_on_its_shape(record):
+    def program(dev):
+        dev.conv2d(np.ones((1, 12, 12, 15), np.int8), np.ones((15, 3, 3, 1), np.int8), groups=15)
+
+    bottleneck = sy.analyze(record(program=program)[0]).bottleneck
+    assert (bottleneck.cause, bottleneck.setting) == ("partial_tiles", None)
+    assert "diagonal" in bottleneck.sentence
+
+
+@pytest.mark.parametrize(
+    ("ram", "adder", "setting"), [(1, 1, None), (3, 1, "ram_latency"), (2, 4, "adder_latency")]
+)
+def test_a_hazard_is_put_down_to_the_longer_latency(fst, ram, adder, setting):
+    analysis = sy.analyze(fst)
+    config = analysis.config.replace(ram_latency=ram, adder_latency=adder)
+    given = advice._for_stall(replace(analysis, config=config), sy.Cause.ACCUMULATOR_HAZARD)
+    assert given.setting == setting
 
 
 def test_operands_in_one_bank_conflict(record):

@@ -1,6 +1,8 @@
 """Traces that are foreign, damaged or partial."""
 
+import os
 import re
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,7 @@ import systolica as sy
 from systolica_hw.spec.encoding import encode
 from systolica_sim.toolchain import ICARUS, find
 from systolica_sim.verilog import cached_verilog
+from systolica_sim.waveform import probes
 
 COUNTER = b"""$timescale 1ns $end
 $scope module counter $end
@@ -21,6 +24,17 @@ $enddefinitions $end
 #5
 1!
 """
+
+
+def code_of(data, name):
+    return re.search(rb"(\S+) %b " % name.encode(), data)[1]
+
+
+def blurred(data, name, since=0):
+    """A VCD in which every change of a signal from some time on is to X."""
+    code, at = code_of(data, name), data.index(b"#%d\n" % since)
+    change = rb"(?m)^([01]|b[01]+ )" + re.escape(code) + b"$"
+    return data[:at] + re.sub(change, lambda _: b"bx " + code, data[at:])
 
 
 def edited(path, folder, edit):
@@ -57,10 +71,20 @@ def test_a_folder_and_a_non_path_are_refused(tmp_path):
         sy.analyze(3)
 
 
-@pytest.mark.parametrize("signal", ["clk", "m_axi_rvalid", "probe_mac_2", "probe_config_rows"])
-def test_a_missing_signal_is_named(vcd, tmp_path, signal):
-    path = edited(vcd, tmp_path, lambda data: data.replace(f" {signal} ".encode(), b" other "))
-    with pytest.raises(sy.TraceError, match=f"lacks the signal systolica.{signal}"):
+@pytest.mark.parametrize(
+    ("key", "value"), [("run", "0"), ("run", 1.0), ("run", True), ("energy", {}), ("scope", 1)]
+)
+def test_an_argument_of_the_wrong_type_is_named(vcd, key, value):
+    with pytest.raises(sy.InputError, match=f"{key} must be .*, not {type(value).__name__}"):
+        sy.analyze(vcd, **{key: value})
+
+
+@pytest.mark.parametrize("name", ["clk", "m_axi_rvalid", "probe_command", "probe_config_rows"])
+def test_a_missing_signal_is_named(vcd, tmp_path, name):
+    path = edited(vcd, tmp_path, lambda data: data.replace(f" {name} ".encode(), b" other "))
+    with pytest.raises(
+        sy.TraceError, match=f"lacks the signal systolica.{name}.*--trace-max-width"
+    ):
         sy.analyze(path)
 
 
@@ -94,6 +118,46 @@ def test_a_vcd_cut_anywhere_is_never_whole(vcd, tmp_path, capfd):
             assert sum(part.breakdown.values()) == part.cycles
     assert analysed > 30
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("end", [b"", b"\n\n", b"\r\n  "])
+def test_white_space_at_the_end_is_no_cut(vcd, tmp_path, end):
+    assert sy.analyze(edited(vcd, tmp_path, lambda data: data.rstrip() + end)).complete
+
+
+def test_time_that_runs_backwards_is_a_warning(vcd, tmp_path, capfd):
+    stamp = b"#%d\n" % (10_000 * sy.analyze(vcd).runs[1].trace_cycle)
+    part = sy.analyze(edited(vcd, tmp_path, lambda data: data.replace(stamp, b"#5\n")))
+    assert not part.complete and "Time runs backwards" in part.warnings[0]
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_corrupt_fst_is_refused_in_silence(fst, tmp_path, capfd):
+    data = fst.read_bytes()
+    # The top bytes of the lengths that end the first block of changes.
+    end = 331 + int.from_bytes(data[331:339])
+    for at in end - 24, end - 23, end - 16, end - 8:
+        with pytest.raises(sy.TraceError, match="is damaged"):
+            sy.analyze(edited(fst, tmp_path, lambda d, at=at: d[:at] + b"\x7f" + d[at + 1 :]))
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_decoder_that_is_killed_is_an_error(fst, monkeypatch):
+    monkeypatch.setattr(probes, "_decode", lambda *_: os.kill(os.getpid(), signal.SIGKILL))
+    with pytest.raises(sy.TraceError, match="its decoder was killed"):
+        sy.analyze(fst)
+
+
+def test_a_dump_that_stays_off_is_not_whole(vcd, tmp_path):
+    first, second = sy.analyze(vcd).runs
+
+    def turn_off(data):
+        kept = data[data.index(b"$date") : data.index(b"#%d\n" % (10_000 * second.trace_cycle))]
+        return kept + b"#99999999\n$dumpoff\nx%b\n$end\n" % code_of(data, "clk")
+
+    part = sy.analyze(edited(vcd, tmp_path, turn_off))
+    assert (part.macs, part.complete) == (first.macs, False)
+    assert "The dump was turned off" in part.warnings[0]
 
 
 def test_a_cut_is_noticed_without_our_marks(vcd, tmp_path):
@@ -131,6 +195,46 @@ def test_a_window_that_misses_an_earlier_run_is_not_whole(record):
     assert part.commands.finished.all() and len(part.commands)
 
 
+@pytest.mark.parametrize(
+    ("backend", "name"),
+    [
+        ("verilator", "a.fst"),
+        ("cocotb-icarus", "a.vcd"),
+        pytest.param("cocotb-icarus", "a.fst", marks=pytest.mark.slow),
+    ],
+)
+def test_a_window_that_misses_a_later_run_is_not_whole(record, backend, name):
+    shapes, how = [(1, 1, 1), (1, 1, 2)], {"backend": backend, "name": name}
+    whole = sy.analyze(record(*shapes, window=(0, 10**6), **how)[0])
+    assert whole.complete
+    part = sy.analyze(record(*shapes, window=(9, whole.runs[1].trace_cycle - 2), **how)[0])
+    assert (part.macs, part.complete, part.runs[0].ending) == (1, False, "finished")
+    assert len(part.warnings) == 1 and "The window closed" in part.warnings[0]
+
+
+def test_a_window_counts_bursts_from_before_it_and_gives_no_advice(record):
+    whole = sy.analyze(record((16, 5, 30))[0])
+    start = int(whole.series.read_bursts.argmax()) + 1
+    window = whole.runs[0].trace_cycle + start, None
+    part = sy.analyze(record((16, 5, 30), window=window)[0])
+    assert np.array_equal(part.series.read_bursts, whole.series.read_bursts[start:])
+    assert part.bottleneck.setting is None and "incomplete" in part.bottleneck.sentence
+
+
+@pytest.mark.parametrize("name", ["probe_busy", "probe_command", "probe_mac_0", "m_axi_rlast"])
+def test_a_run_with_unknown_values_is_not_finished(vcd, tmp_path, name):
+    since = 10_000 * (sy.analyze(vcd).runs[1].trace_cycle + 20)
+    part = sy.analyze(edited(vcd, tmp_path, lambda data: blurred(data, name, since)))
+    assert not part.complete and part.warnings == (f"X or Z was read as 0 on {name}.",)
+    assert [run.ending for run in part.runs] == ["finished", "unknown"]
+
+
+@pytest.mark.parametrize("name", ["probe_array_delay", "probe_config_transposer", "probe_version"])
+def test_an_unknown_constant_is_refused(vcd, tmp_path, name):
+    with pytest.raises(sy.TraceError, match=f"X or Z on the constant {name}"):
+        sy.analyze(edited(vcd, tmp_path, lambda data: blurred(data, name)))
+
+
 def test_unknown_values_are_reported(vcd, tmp_path):
     def blur(data):
         code = re.escape(re.search(rb"(\S+) probe_mac_1 ", data)[1])
@@ -165,6 +269,8 @@ def test_a_users_own_testbench(tmp_path):
     [
         ("dram = 3", "unknown key 'dram'"),
         ("dram_64_bits_pj = -1", "must be a number"),
+        ("dram_64_bits_pj = 1e308", "must be a number"),
+        pytest.param(f"dram_64_bits_pj = {10**400}", "must be a number", id="400 digits"),
         ("dram_64_bits_pj = nan", "must be a number"),
         ("dram_64_bits_pj = 'a lot'", "must be a number"),
         ("dram_64_bits_pj =", "is not TOML"),

@@ -20,6 +20,20 @@ def test_a_traced_run_is_explained(cli, tmp_path):
     assert ended.json["bottleneck"]["sentence"] in out
 
 
+@pytest.mark.slow
+def test_one_tile_on_the_default_array_spans_46_cycles(cli):
+    assert cli("run", "16x16x16", "--trace", "a.fst").status == 0
+    report = cli("analyze", "a.fst", "--json").json
+    assert (report["macs"], report["span"], report["complete"]) == (4096, 46, True)
+
+
+def test_two_figures_of_one_name_are_told_apart(cli, tmp_path):
+    assert cli("run", "1x40x30", *SMALL, "--trace", "a.fst").status == 0
+    out = cli("analyze", "a.fst", "--html", "a.html").out
+    for text in " ".join(out.split()), (tmp_path / "a.html").read_text():
+        assert "they count only a run" in text
+
+
 def test_a_window_is_reported_as_incomplete(cli):
     assert cli("run", "13x9x11", *SMALL, "--trace", "a.fst", "--trace-window", ":300").status == 0
     ended = cli("analyze", "a.fst")

@@ -10,7 +10,7 @@ from plotly.offline import get_plotlyjs
 from systolica_sim.files import replacing
 
 from ..result import Analysis
-from ..summary import energy_text, overlap_text, path_text
+from ..summary import energy_text, overlap_text, path_text, phases_note
 from .payload import payload
 
 __all__ = ["write_page"]
@@ -30,6 +30,7 @@ def write_page(analysis: Analysis, path: str | PathLike[str]) -> None:
         energy=energy_text(analysis),
         overlap=overlap_text(analysis),
         critical_path=path_text(analysis),
+        phases_note=phases_note(analysis),
         style=(folder / "page.css").read_text("utf-8"),
         plotly=get_plotlyjs(),
         script="\n".join((folder / name).read_text("utf-8") for name in _SCRIPTS),

@@ -1,0 +1,72 @@
+"""What keeps a trace from being the whole truth about its simulation."""
+
+from collections.abc import Collection, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from systolica_hw.spec.isa import ENGINES
+from systolica_hw.spec.probes import PREFIX
+
+from .file import Source
+from .sampler import Sampler
+from .steps import Steps
+
+__all__ = ["TIME_RUNS_BACKWARDS", "find_shortfalls", "unknown_signals"]
+
+Flags = NDArray[np.bool_]
+
+TIME_RUNS_BACKWARDS = "Time runs backwards in the file, and the changes there were skipped."
+
+_DELIMITERS = "rst", f"{PREFIX}busy", f"{PREFIX}clear_counters", f"{PREFIX}dispatch"
+"""These say where runs and commands are, so they matter even while none seems to be running."""
+
+
+def unknown_signals(
+    sampler: Sampler, reset: Flags, busy: Flags, dispatch: Flags
+) -> dict[str, Flags]:
+    """Of the signals read so far, those that are X or Z when they matter, with those cycles."""
+    awake = ~reset
+    if reset.any():
+        # A design is undefined until its first reset, unless the trace started later than that.
+        awake[: np.argmax(reset | busy)] = False
+    found = {}
+    for name, steps in list(sampler.unknown.items()):
+        if (cycles := _mattering(sampler, name, steps, awake, busy)).any():
+            found[name] = cycles
+    edges = np.flatnonzero(dispatch)
+    if any(blurred := [word is None for word in sampler.words(f"{PREFIX}command", edges)]):
+        found[f"{PREFIX}command"] = np.isin(np.arange(sampler.cycles), edges[blurred])
+    return found
+
+
+def _mattering(sampler: Sampler, name: str, unknown: Steps, awake: Flags, busy: Flags) -> Flags:
+    cycles: Flags = unknown.dense() & (awake if name in _DELIMITERS else busy)
+    if name == "m_axi_rlast":
+        # AXI leaves a payload undefined between beats.
+        cycles &= sampler.flags("m_axi_rvalid", "m_axi_rready")
+    return cycles
+
+
+def find_shortfalls(
+    source: Source, sampler: Sampler, reset: Flags, busy: Flags, unknown: Collection[str]
+) -> Iterator[str]:
+    """A sentence for each thing that the trace lacks. `unknown` is from `unknown_signals`."""
+    finished = (sampler.words(f"{PREFIX}{e.name.lower()}_command", [0])[0] for e in ENGINES)
+    if busy[0]:
+        yield "The trace starts in the middle of a run, whose commands cannot be identified."
+    elif not reset[0] and any(finished):
+        yield "The trace starts after some commands have run."
+
+    window = source.window_cycles
+    if window is not None and np.count_nonzero(~reset) >= window:
+        if not busy[-1]:
+            yield "The window closed before the simulation ended, so any later command is missing."
+    elif sampler.interrupted:
+        yield "The dump was turned off, or clk turned X or Z, so only what came before is analysed."
+    if source.truncated:
+        yield "The file was cut short."
+    if busy[-1]:
+        yield "The trace ends while commands are still running."
+    if unknown:
+        yield f"X or Z was read as 0 on {', '.join(unknown)}."
