@@ -17,8 +17,8 @@ from typing import Annotated, Any
 
 import typer
 
+from systolica.executor import cores, execute
 from systolica.verify.cases import RANDOM
-from systolica.verify.executor import cores, execute
 from systolica.verify.jobs import Job, Run
 from systolica.verify.regression import plan
 from systolica_hw.spec.config import Config
@@ -126,6 +126,8 @@ def main(
     jobs: Annotated[int | None, typer.Option(min=1, help="Simulators at once.")] = None,
 ) -> None:
     """Print each mutant's fate, and fail unless 90% of those that matter are caught."""
+    if any(not 1 <= number <= count for number in only or ()):
+        raise typer.BadParameter(f"mutants are numbered from 1 to {count}", param_hint="--only")
     config = Config(**SETTINGS["config"])
     verilog, mutations = build_mutants(config, count, seed)
     harmless = known_harmless(verilog, mutations)

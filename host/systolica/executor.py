@@ -13,6 +13,7 @@ import traceback
 from collections.abc import Callable, Generator, Iterable
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection, Pipe, wait
+from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 from systolica_sim.process import python_environment
@@ -23,11 +24,7 @@ __all__ = ["cores", "execute"]
 
 Job = TypeVar("Job", bound=Callable[[], Any])
 
-# Ctrl-C reaches every process of the terminal, and is for the parent alone to act on.
-_WORKER = (
-    "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); "
-    f"from {__name__} import _serve; _serve()"
-)
+_WORKER = f"from {__name__} import _serve; _serve()"
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
@@ -41,7 +38,7 @@ def execute(jobs: Iterable[Job], workers: int) -> Generator[tuple[Job, Any], Non
 
     One worker is this process. With more, jobs and results are pickled. A job's exception is
     raised here, and a worker that dies raises `WorkerError`, which names the job by its `str`.
-    No worker outlives the generator or this process.
+    No worker, nor any process that it starts, outlives the generator or this process.
     """
     if workers == 1:
         yield from ((job, job()) for job in jobs)
@@ -49,8 +46,9 @@ def execute(jobs: Iterable[Job], workers: int) -> Generator[tuple[Job, Any], Non
     waiting = iter(jobs)
     busy: dict[_Worker, Job] = {}
     with ExitStack() as started:
+        scratch = started.enter_context(TemporaryDirectory(prefix="systolica-"))
         for _, job in zip(range(workers), waiting, strict=False):
-            worker = _Worker()
+            worker = _Worker(scratch)
             started.callback(worker.stop)
             busy[worker] = job
         for worker, job in busy.items():
@@ -67,16 +65,20 @@ def execute(jobs: Iterable[Job], workers: int) -> Generator[tuple[Job, Any], Non
 
 
 class _Worker:
-    """A process that runs one job at a time."""
+    """A process that runs one job at a time, with its temporary files in `scratch`.
 
-    def __init__(self) -> None:
+    It leads a process group, which Ctrl-C does not reach and which is killed as a whole.
+    """
+
+    def __init__(self, scratch: str) -> None:
         self.connection, theirs = Pipe()
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-c", _WORKER, str(theirs.fileno())],
                 stdin=subprocess.PIPE,
                 pass_fds=[theirs.fileno()],
-                env=python_environment() | _ONE_THREAD,
+                env=python_environment() | _ONE_THREAD | {"TMPDIR": scratch},
+                process_group=0,
             )
 
     def send(self, job: object) -> None:
@@ -94,8 +96,8 @@ class _Worker:
         return result
 
     def stop(self) -> None:
-        with self._process, self.connection:
-            self._process.kill()
+        with self._process, self.connection, suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)
 
     def _fate(self) -> str:
         status = self._process.wait()
@@ -122,4 +124,4 @@ def _serve() -> None:
 def _end_with_parent() -> None:
     # Nothing is ever written to this pipe, which closes however the parent ends.
     os.read(sys.stdin.fileno(), 1)
-    os._exit(1)
+    os.killpg(os.getpid(), signal.SIGKILL)

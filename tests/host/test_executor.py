@@ -45,9 +45,9 @@ def test_a_worker_that_dies_is_reported_with_its_job(job, fate):
 
 
 PARENT = """
-import functools, signal, sys
+import functools, subprocess, sys
 from systolica.executor import execute
-wait = functools.partial(exec, "import os, signal; os.write(1, b'busy\\\\n'); signal.pause()")
+wait = functools.partial(subprocess.run, "echo busy; exec sleep 600", shell=True)
 try:
     list(execute([wait, wait], 2))
 except KeyboardInterrupt:
@@ -58,7 +58,7 @@ except KeyboardInterrupt:
 @pytest.mark.parametrize(
     ("send", "number", "status"), [(os.killpg, signal.SIGINT, 130), (os.kill, signal.SIGKILL, -9)]
 )
-def test_workers_end_quietly_with_their_parent(send, number, status):
+def test_workers_and_what_they_started_end_quietly_with_their_parent(send, number, status):
     parent = subprocess.Popen(
         [sys.executable, "-c", PARENT],
         stdout=subprocess.PIPE,
@@ -68,6 +68,6 @@ def test_workers_end_quietly_with_their_parent(send, number, status):
     )
     assert [parent.stdout.readline() for _ in range(2)] == [b"busy\n"] * 2
     send(parent.pid, number)
-    # The workers share these pipes, which therefore end only when all have gone.
+    # The workers' own children share these pipes, which therefore end only when all have gone.
     assert parent.communicate(timeout=60) == (b"", b"")
     assert parent.returncode == status

@@ -6,15 +6,15 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from systolica_hw.spec.config import Config
-from systolica_hw.spec.errors import InputError
+from systolica_hw.spec.errors import Error, InputError
 from systolica_sim import progress
 from systolica_sim.cocotb.runner import SIMULATORS
 from systolica_sim.trace import Trace
 from systolica_sim.verilog import cached_verilog
 
+from ..executor import cores, execute
 from .arena import check_room
 from .cases import CASES, RANDOM
-from .executor import cores, execute
 from .jobs import Job, Outcome, Run
 from .report import Report
 
@@ -94,10 +94,13 @@ def _matches(name: str, pattern: str) -> bool:
 
 
 def _traced(job: Job, failed: Outcome, folder: Path) -> Outcome:
-    folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"{failed.run.case}-{failed.run.seed}.fst"
-    with progress.task(f"Tracing {failed.run.case}"):
-        (again,) = replace(job, runs=(failed.run,), trace=Trace(path, signals="all"))()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with progress.task(f"Tracing {failed.run.case}"):
+            (again,) = replace(job, runs=(failed.run,), trace=Trace(path, signals="all"))()
+    except (Error, OSError) as error:
+        return replace(failed, failure=f"{failed.failure}\nIt could not be traced: {error}")
     if again.failure:
         # Its times are those of the waveform.
         return replace(again, waveform=path if path.exists() else None)

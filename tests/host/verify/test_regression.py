@@ -111,6 +111,14 @@ def test_failure_tells_how_to_see_it_again(broken, systolica, monkeypatch, tmp_p
     assert (status, failure["message"]) == (1, failed.find("failure").get("message"))
 
 
+def test_failure_is_reported_although_it_cannot_be_traced(broken, tmp_path):
+    design, taken = broken("m_axi_wdata = ", "m_axi_wdata = ~32'h100 & "), tmp_path / "a file"
+    taken.touch()
+    options = {"seeds": range(7, 8), "only": ["random"], "waveforms": taken, "verilog": design}
+    (failed,) = verify(ICEBREAKER, "icarus", **options).failures
+    assert re.search(r"differ from the model's(.|\n)*could not be traced", failed.failure)
+
+
 def test_simulator_that_dies_fails_the_runs_that_it_left(broken):
     design = broken("endmodule", "always @(posedge m_axi_wvalid) $finish; endmodule")
     runs = Run("registers.counts", 0), Run("registers.interrupts", 0)
