@@ -114,7 +114,7 @@ class _Walk:
         if not self._sample:
             return range(count)
         period = -(-self._sample // self._inner_steps[level])
-        start = max(period, len(self._loops[level].sizes) - 1)
+        start = len(self._loops[level].sizes) - 1 + period
         # The last block may be ragged, and the one before it leads up to that.
         stop, resume = start + period, count - min(period, 2)
         if resume <= stop:

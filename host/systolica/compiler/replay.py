@@ -95,6 +95,9 @@ class Replay:
             return np.add(skipped, (now, pipeline.read_beats, pipeline.write_beats, self._commands))
 
         sample = _DRIFT_STEPS if self._timing.balanced(self._plan.nest.terms) else _SAMPLE_STEPS
+        if self._plan.steps <= _DRIFT_STEPS:
+            # A short run never settles, and costs little to replay whole.
+            sample = self._plan.steps
         for item in sampled_actions(self._plan, self._lowering.table_slots, sample):
             if not isinstance(item, Sample):
                 self._follow(item)

@@ -80,7 +80,7 @@ def _resized(loop: Loop, extent: int, unit: int) -> Iterator[tuple[int, ...]]:
         *leading, last = (len(loop.block(range(extent), number)) for number in range(count))
         if 0 < (tail := round_up(last // 2, unit)) < last:
             yield *leading, tail
-        for blocks in range(max(count - 1, 2), count + 1):
+        for blocks in range(count + 1, max(count - 2, 1), -1):
             # Falling evenly, to a last block of a third of the first.
             shares = (3 - 2 * number / (blocks - 1) for number in range(blocks - 1))
             yield tuple(max(round(extent * x / (2 * blocks * unit)), 1) * unit for x in shares)

@@ -29,7 +29,7 @@ def assert_predicted(run, prediction, tolerance=0.03):
 
 @pytest.mark.parametrize(
     "shape",
-    [(1, 1, 1), (1, 700, 260), (600, 1, 300), (400, 130, 1), (17, 378, 586), (763, 52, 48)],
+    [(1, 1, 1), (1, 700, 260), (600, 1, 300), (400, 130, 1), (11, 553, 193), (95, 814, 63)],
     ids=str,
 )
 def test_a_default_schedule_is_near_its_limit_as_predicted(shape):
@@ -70,7 +70,7 @@ def test_a_shared_bank_and_a_single_buffer_are_predicted():
         assert_predicted(run(dev, schedule.operator, schedule), sy.predict(schedule))
 
 
-@pytest.mark.parametrize("shape", [(700, 900, 1100), (100_000, 49, 37), (4, 9, 30_000)], ids=str)
+@pytest.mark.parametrize("shape", [(700, 900, 1100), (100_000, 49, 37), (4, 9, 900_000)], ids=str)
 def test_sampling_long_loops_changes_little(monkeypatch, shape):
     arguments = sy.default_schedule(sy.Gemm(*shape)), sy.Config(), sy.MemoryModel()
     sampled = replay.Replay(*arguments)
