@@ -54,7 +54,7 @@ MEANINGS = {
     Cause.WAITING_FOR_WEIGHTS: "The next tile's weights are still entering the array.",
     Cause.WAITING_FOR_COMMANDS: "The next product has not been fetched.",
     Cause.WAITING_FOR_HOST: "Every command has finished, and the host has yet to send the next.",
-    Cause.BANK_CONFLICT: "Another client holds the scratchpad bank that has the weights.",
+    Cause.BANK_CONFLICT: "Weights are late, because reading A kept them from their bank.",
     Cause.ACCUMULATOR_HAZARD: "The next vector's accumulator row is still being updated.",
     Cause.PIPELINE: "A product enters or leaves the pipeline, or waits for the last to leave.",
     Cause.HALTED: "A fault has stopped the device.",
@@ -62,7 +62,6 @@ MEANINGS = {
 
 _BY_ACTIVITY = {
     Activity.WORKING: Cause.COMPUTING,
-    Activity.BANK: Cause.BANK_CONFLICT,
     Activity.WEIGHTS: Cause.WAITING_FOR_WEIGHTS,
     Activity.HAZARD: Cause.ACCUMULATOR_HAZARD,
     Activity.WAIT_LOAD: Cause.WAITING_FOR_LOAD,
@@ -80,6 +79,7 @@ def causes_of_run(
     """
     activity = {engine: seen.activity[run.edges] for engine, seen in probes.engines.items()}
     at_engine = _why_no_vector(activity, queues.blocker[run.place], queues.matrix_queued[run.place])
+    at_engine[_lost_to_bank(at_engine, probes.weights_read[run.edges])] = Cause.BANK_CONFLICT
     on_the_way = np.full(probes.array_delay, Cause.WAITING_FOR_COMMANDS, np.uint8)
     if run.first_edge == 0:
         # The trace starts in mid-run, so only the first PE tells what was on its way, and
@@ -123,6 +123,22 @@ def _why_no_vector(
         remains = (activity[engine] != Activity.IDLE) & (activity[engine] < Activity.WAIT_LOAD)
         causes[starved & np.where(more_to_come, blocker == engine, remains)] = cause
     return causes
+
+
+def _lost_to_bank(causes: NDArray[np.uint8], reading: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The waits for weights that a shared bank caused, given the cycles in which B is read.
+
+    A always wins its bank, so the engine works on through a conflict and pays afterwards. That
+    shows as B being read from the very cycle in which A stops, and not before. As much of the wait
+    counts as A kept B out.
+    """
+    cycle = np.arange(len(causes), dtype=np.int32)
+    kept_out, waiting = (causes == Cause.COMPUTING) & ~reading, causes == Cause.WAITING_FOR_WEIGHTS
+    kept_out_for = cycle - np.maximum.accumulate(np.where(kept_out, -1, cycle))
+    before = np.maximum.accumulate(np.where(waiting, 0, cycle))
+    resumed = reading[np.minimum(before + 1, cycle)]
+    lost: NDArray[np.bool_] = waiting & resumed & (cycle - before <= kept_out_for[before])
+    return lost
 
 
 def _crossing_cycles(config: Config) -> int:

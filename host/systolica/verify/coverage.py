@@ -152,7 +152,7 @@ def _bus(config: Config) -> _Bins:
 def _engines(config: Config) -> _Bins:
     possible = {
         Engine.LOAD: ["BUS", "WAIT_MATRIX", "WAIT_STORE"],
-        Engine.MATRIX: ["WEIGHTS", "BANK", "HAZARD", "WAIT_LOAD", "WAIT_STORE"],
+        Engine.MATRIX: ["WEIGHTS", "HAZARD", "WAIT_LOAD", "WAIT_STORE"],
         Engine.STORE: ["BUS", "BANK", "WAIT_LOAD", "WAIT_MATRIX"],
     }
     if config.accumulator_loads:

@@ -69,6 +69,8 @@ class Probes:
     """For each row of the array, a mask of the columns that do a useful MAC."""
     sram_bytes: NDArray[np.uint16]
     """Read from and written to the on-chip memories."""
+    weights_read: Flags
+    """The matrix engine reads a vector of B."""
     read_beat: Flags
     write_beat: Flags
     read_bursts: NDArray[np.int32]
@@ -138,6 +140,7 @@ def _sample(instance: Instance, sampler: Sampler, task: progress.Task) -> Probes
         engines={engine: _engine(instance, sampler, engine) for engine in ENGINES},
         macs=tuple(macs),
         sram_bytes=_sram_bytes(sampler, config),
+        weights_read=sampler.flags(f"{PREFIX}scratchpad_read_b"),
         read_beat=read_beat,
         write_beat=_handshakes(sampler, "w"),
         read_bursts=_in_flight(_handshakes(sampler, "ar"), last_read_beat),

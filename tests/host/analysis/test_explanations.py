@@ -117,9 +117,7 @@ def test_operands_in_one_bank_conflict(record):
         sy.analyze(record(program=product(20, 50, 30, b_bank=bank))[0]) for bank in (1, 0)
     )
     assert apart.breakdown["bank_conflict"] == 0
-    lost = ("bank_conflict", "waiting_for_weights")
-    extra = sum(together.breakdown[key] - apart.breakdown[key] for key in lost)
-    assert extra == together.cycles - apart.cycles > 0
+    assert together.breakdown["bank_conflict"] == together.cycles - apart.cycles > 0
 
 
 def test_the_critical_path_follows_dependencies_and_skips_what_overlaps(record):
