@@ -22,10 +22,14 @@ def open_workload(
     from ..workloads import parse_workload
 
     workload = parse_workload(*words).select(*choices or ())
+    taken = {Path(word).resolve(): "an input" for word in words if Path(word).exists()}
+    if workload.listed:
+        taken[Path(workload.name).resolve()] = "the layer list"
     for output in filter(None, outputs):
         check_writable(output)
-        if workload.listed and output.exists() and output.samefile(workload.name):
-            raise InputError(f"cannot write {output}: it is the layer list")
+        if role := taken.get(output.resolve()):
+            raise InputError(f"cannot write {output}: it is {role}")
+        taken[output.resolve()] = "another output too"
     for warning in workload.warnings:
         print_warning(warning)
     return workload

@@ -93,6 +93,11 @@ class Lowering:
         dev, pool = self._dev, self._plan.pools[tensor]
         count = pool.blocks * pool.depth
         spans = [range(*span) for span in getattr(self._plan.schedule, tensor).banks]
+        built = len((dev.config.accumulator if tensor == "c" else dev.config.scratchpad).banks)
+        if (highest := max((span[-1] for span in spans), default=0)) >= built:
+            raise ScheduleError(
+                f"{tensor} cannot be placed: bank = {highest} must be from 0 to {built - 1}"
+            )
         tiles = []
         for number, banks in enumerate(spans[:count] or [None]):
             shape = len(range(number, count, len(spans) or 1)), pool.elements

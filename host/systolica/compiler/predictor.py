@@ -1,6 +1,7 @@
 """What can be said of an operator from its shapes alone."""
 
 import functools
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -23,7 +24,17 @@ from .schedule import Schedule, ScheduleError
 from .search import Candidate, candidates
 from .tuned import Tuned
 
-__all__ = ["check", "check_capacity", "default_schedule", "predict", "suited"]
+__all__ = [
+    "MAX_PREDICTED_BYTES",
+    "check",
+    "check_capacity",
+    "default_schedule",
+    "predict",
+    "suited",
+]
+
+MAX_PREDICTED_BYTES = 1 << 50
+"""Beyond any memory, yet well within the 64-bit strides of the predictor's views."""
 
 
 def check(operator: Operator, config: ConfigLike = None, memory: MemoryModel | None = None) -> None:
@@ -65,14 +76,16 @@ def predict(
 ) -> Prediction:
     """The cost of a schedule, or of an operator as a device would run it, without simulating.
 
-    The operands need not fit main memory.
+    The operands need not fit main memory, but only 1 PiB.
     """
     config, memory = as_config(config), as_memory(memory)
     if isinstance(operator, Schedule):
         return _replayed(operator, config, memory, bool(serial))
     tuned = Tuned(_as_operator(operator), config, memory, serial).read()
     if tuned:
-        return _replayed(tuned, config, memory, bool(serial))
+        # As on a device, a cached schedule that does not suit it is passed over.
+        with suppress(InputError):
+            return _replayed(tuned, config, memory, bool(serial))
     best = _best(operator, config, memory)
     return _replayed(best.schedule, config, memory, True) if serial else best.prediction
 
@@ -87,6 +100,7 @@ def suited(schedule: object, operator: Operator) -> Schedule:
 
 
 def _best(operator: Operator, config: Config, memory: MemoryModel) -> Candidate:
+    check_capacity(operator, config, MAX_PREDICTED_BYTES)
     return candidates(operator, config, memory, Room.of(Sketch(config)))[0]
 
 

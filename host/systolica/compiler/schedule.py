@@ -88,6 +88,8 @@ class Schedule:
 
         They must follow each other in memory, as `y` and `x` do in a 1×1 convolution.
         """
+        for axis in outer, inner:
+            self._size(axis)
         if split := [loop.name for loop in self.loops if loop.axis in (outer, inner)]:
             raise ScheduleError(f"{outer} and {inner} cannot be fused: {split[0]} is already split")
         return replace(self, fused=(*self.fused, (outer, inner)))

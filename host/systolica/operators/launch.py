@@ -23,6 +23,7 @@ from ..compiler.search import candidates
 from ..compiler.tuned import Tuned
 from ..runtime.event import Event
 from ..runtime.runtime import Runtime
+from ..runtime.sketch import Sketch
 from ..runtime.views import Buffer
 from .arguments import Arguments
 
@@ -87,7 +88,9 @@ def _choose(dev: Runtime, operator: Operator, operands: Operands, tune: bool) ->
             cycles[schedule] = dev.last_run.cycles or 0
             task.advance()
     best = min(trials, key=cycles.__getitem__)
-    entry.write(best)
+    # The best for what the user's own tiles leave free is no choice for later runs.
+    if Room.of(dev) == Room.of(Sketch(dev.config)):
+        entry.write(best)
     return best
 
 

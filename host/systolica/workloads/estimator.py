@@ -11,7 +11,7 @@ from systolica_sim.memory_model import MemoryModel
 
 from ..compiler import Operator, Prediction, predict
 from ..compiler.graph import CommandGraph
-from ..compiler.predictor import check_capacity
+from ..compiler.predictor import MAX_PREDICTED_BYTES, check_capacity
 from ..device import Device
 from ..errors import CapacityError
 from .report import Estimate, LayerCost
@@ -21,8 +21,6 @@ __all__ = ["MAX_GRAPH_COMMANDS", "estimate_workload", "graph_workload"]
 
 MAX_GRAPH_COMMANDS = 20_000
 
-_MAX_PREDICTED_BYTES = 1 << 50
-"""Beyond any memory, yet well within the 64-bit strides of the predictor's views."""
 
 _NOTHING = Prediction(cycles=0, macs=0, utilization=0.0, bytes_read=0, bytes_written=0, commands=0)
 
@@ -105,7 +103,7 @@ def graph_workload(
 def _predictable(operator: Operator | None, config: Config) -> bool:
     try:
         if operator:
-            check_capacity(operator, config, _MAX_PREDICTED_BYTES)
+            check_capacity(operator, config, MAX_PREDICTED_BYTES)
     except CapacityError:
         return False
     return True

@@ -78,3 +78,11 @@ def test_bad_input_is_refused(cli, layers, monkeypatch, arguments, cause):
     ended = cli("estimate", *arguments.split())
     assert (ended.status, ended.out, Path("g.dot").exists()) == (2, "", False)
     assert cause in ended.err
+
+
+@pytest.mark.parametrize("outputs", ["--csv A.npy", "--csv z --dot ./z"])
+def test_an_output_replaces_neither_an_input_nor_another_output(cli, outputs):
+    np.save("A.npy", np.eye(3, dtype=np.int8))
+    assert cli("estimate", "A.npy", "A.npy", *outputs.split()).status == 2
+    assert np.load("A.npy").trace() == 3
+    assert not Path("z").exists()

@@ -115,3 +115,8 @@ def test_check_refuses_from_shapes_alone():
         compiler.check(sy.Conv2d(1, 4, 4, 1, 1, padding=1), sy.Config(dma_padding=False))
     with pytest.raises(sy.InputError, match="is not a Gemm or a Conv2d"):
         sy.predict("4x4x4")
+
+
+def test_an_operator_beyond_any_memory_is_refused():
+    with pytest.raises(sy.CapacityError):
+        sy.predict(sy.Gemm(2**40, 2**40, 2**40))

@@ -110,6 +110,7 @@ def test_an_illegal_step_is_refused_with_the_reason(step, message):
     [
         (GEMM, "icebreaker", r"too much of b \(1 × 1,920 elements\)"),
         (BLOCKS.place("a", 4), "default", "a cannot be placed: bank = 4"),
+        (GEMM.place("a", 0, 99), "default", "a cannot be placed: bank = 99"),
         (GEMM.split("k", 6), "icebreaker", "blocks of k must be multiples of 4, not 6"),
         (GEMM.split("n", 8).epilogue("run"), "default", "multiples of 16, not 8"),
         (sy.Schedule(sy.Gemm(4, 4, 4, b_batch=(2,))), "default", "b0 has its own weights"),

@@ -63,3 +63,14 @@ def test_a_schedule_that_does_not_fit_leaves_nothing_allocated(dev, int8):
     with pytest.raises(sy.CapacityError, match="holds too much of c"):
         dev.matmul(int8(256, 8), int8(8, 256), schedule=sy.Schedule(sy.Gemm(256, 256, 8)))
     assert free == [dev.available(s) for s in (None, sy.Space.SCRATCHPAD, sy.Space.ACCUMULATOR)]
+
+
+def test_tuning_beside_the_users_tiles_is_not_kept(cache, int8):
+    with sy.Device() as dev, dev.accumulator((1008, 16)):
+        dev.matmul(int8(20, 20), int8(20, 20), tune=True)
+    assert not list(cache.rglob("*.json"))
+
+
+def test_a_cached_schedule_that_does_not_suit_is_not_predicted(cache):
+    tuned.Tuned(GEMM, sy.Config(), sy.MemoryModel(), False).write(sy.Schedule(GEMM).place("a", 9))
+    assert sy.predict(GEMM) == sy.predict(sy.default_schedule(GEMM))

@@ -79,7 +79,7 @@ def test_each_column_of_a_convolution_has_its_place(read, header):
 
 
 @pytest.mark.parametrize(
-    ("name", "groups"), [("ConvDP2", 6), ("conv_dp2", 6), ("Dp", 6), ("endpoint", 1)]
+    ("name", "groups"), [("ConvDP2", 6), ("conv_dp2", 6), ("Dp", 6), ("stem", 1)]
 )
 def test_dp_gives_each_channel_its_own_filters(read, name, groups):
     workload = read(CONV + f"{name},8,8,3,3,6,2,1")
@@ -130,7 +130,7 @@ def test_unknown_headings_are_read_in_scale_sims_order(read):
         (GEMM + "a,1,2,1.38E+05", "line 2, column 4: K is '1.38E+05'"),
         (GEMM + f"a,1,2,{'9' * 5000}", "line 2, column 4: K is '999"),
         ("Layer;M;N;K\na;1;2;1,000", "line 2, column 4: K is '1,000'"),
-        (GEMM + "a,1,024,2,3", "line 2, column 5: '3' has no heading"),
+        (GEMM + "a,1,124,2,3", "line 2, column 5: '3' has no heading"),
         (GEMM + "7,,,", "line 2, column 2: M is missing"),
         (GEMM + "a,b,c,d", "line 2, column 2: M is 'b'"),
         (GEMM + "a,1,2,3\nTotal,1,2,3", "line 3, column 1: Layer name is 'Total'"),
@@ -205,3 +205,32 @@ def test_a_list_too_large_for_any_run_is_still_estimated(shared_lists):
     estimate = estimate_workload(parse_workload(str(shared_lists / "conv/llama3b.csv")))
     assert estimate.total.macs == SHARED["conv/llama3b.csv"][1]
     assert estimate.total.cycles == pytest.approx(estimate.total.limit, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    "row", ["b;128.0;64.0;32.0", "b;128;64", "b;128;6O;32", "b;128;-64;32", "b 128x64x32"]
+)
+def test_a_layer_in_one_cell_is_not_taken_for_a_title(read, row):
+    with pytest.raises(sy.InputError, match=r"line 3, column 1: .* whole row in one cell"):
+        read(f"{GEMM}a,1,2,3\n{row}\n")
+
+
+def test_a_mistyped_layer_above_the_header_is_not_taken_for_a_title(read):
+    with pytest.raises(sy.InputError, match="line 1, column 3"):
+        read(f"a,1,x,3\n{GEMM}b,1,2,3\n")
+
+
+@pytest.mark.parametrize("title", ["Exported 25 12 2026", '"Batches 1, 2, 4"', "64x64x64 and up"])
+def test_a_title_above_the_header_may_hold_numbers(read, title):
+    assert operators(read(f"{title}\n{GEMM}a,1,2,3\n")) == [Gemm(1, 2, 3)]
+
+
+def test_a_number_split_at_its_comma_is_refused(read):
+    with pytest.raises(sy.InputError, match="'024': is a number split at a comma"):
+        read("Layer,M,N,K,Notes\nb,1,024,64,32\n")
+
+
+@pytest.mark.parametrize(("name", "reading"), [("ENDPOINT", "depthwise"), ("endpoint", "dense")])
+def test_a_name_whose_letter_case_decides_is_warned_of(read, name, reading):
+    (warning,) = read(f"{CONV}{name},8,8,3,3,4,1,1\n").warnings
+    assert f"{name} is taken to be {reading}" in warning

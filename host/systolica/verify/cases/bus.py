@@ -73,7 +73,8 @@ def in_flight(bench: Bench) -> None:
     """Behind a slow memory, each direction has all the bursts in flight that it may."""
     most = min(bench.config.max_bursts, MAX_BURSTS)
     for kind in Load, Store:
-        _bursts(bench, kind, 1, most + 2)
+        # A beat wider than an accumulator row would take several cycles to gather.
+        _bursts(bench, kind, 1, most + 2, used=bench.config.accumulator.row_bytes)
     bench.check()
     seen = bench.observer.seen
     expect("the most read bursts in flight", min(seen.most_reads, MAX_BURSTS), most)
@@ -124,8 +125,8 @@ def full_rate(bench: Bench) -> None:
         expect(f"the time for 8 more {name}", cycles(long) - cycles(short), 8)
 
 
-def _bursts(bench: Bench, kind: type[Load | Store], beats: int, count: int) -> None:
-    """Add one command of `count` aligned bursts."""
+def _bursts(bench: Bench, kind: type[Load | Store], beats: int, count: int, used: int = 0) -> None:
+    """Add one command of `count` aligned bursts, with at most `used` bytes in each if given."""
     config, size = bench.config, beats * bench.config.bus_bytes
     space = Space.SCRATCHPAD if kind is Load else Space.ACCUMULATOR
     # Rows overlap on chip, so that the smallest memories hold them all.
@@ -134,4 +135,5 @@ def _bursts(bench: Bench, kind: type[Load | Store], beats: int, count: int) -> N
     span = (count + 1) * size
     address = bench.layout.arena.start if kind is Load else bench.target(span)
     box: dict[str, Any] = {"strides": [size], "chip_strides": [step]}
-    bench.exercise(transfer(config, kind, space, 0, address + -address % size, size, count, **box))
+    address, length = address + -address % size, min(used or size, size)
+    bench.exercise(transfer(config, kind, space, 0, address, length, count, **box))

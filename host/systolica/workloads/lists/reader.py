@@ -19,8 +19,8 @@ __all__ = ["MAX_LAYERS", "MAX_SIZE", "read_layer_list"]
 MAX_LAYERS = 10_000
 MAX_SIZE = 1_000_000_000
 
-_DEPTHWISE = re.compile(r"DP|(?i:(?<![a-z])dp(?![a-z]))")
-"""In lower case it has to be a word, or `endpoint` would be depthwise."""
+_DEPTHWISE_WORD = re.compile(r"(?<![a-z])dp(?![a-z])", re.IGNORECASE)
+"""Unless it is `DP`, it has to be a word, or `endpoint` would be depthwise."""
 
 _TOTAL = re.compile(r"((grand|sub) ?)?totals?:?", re.IGNORECASE)
 _RATIO = re.compile(r"\d+ ?: ?\d+")
@@ -55,7 +55,8 @@ def _layer_rows(rows: list[Row]) -> Iterator[tuple[Row, Columns]]:
         if is_header(row):
             columns = Columns.from_header(row)
         elif len(row.filled) == 1 and not row.numbers:
-            if row.holds_a_row(first):
+            # Above the header, a title may well hold a date or a list of sizes.
+            if row.holds_separators(first) if row.line < first_header else row.holds_a_row(first):
                 raise row.error(
                     first,
                     f"{row.quote(first)} is a whole row in one cell: separate all the file's "
@@ -63,13 +64,18 @@ def _layer_rows(rows: list[Row]) -> Iterator[tuple[Row, Columns]]:
                 )
         elif columns:
             yield row, columns
-        elif row.line < first_header and len(row.numbers) < len(GEMM):
+        elif row.line < first_header and not _resembles_a_layer(row):
             continue  # Above the header, a title may take several cells.
         elif not unknown_header and not any(cell[:1].isdigit() for cell in row.cells):
             unknown_header = row
         else:
             columns = Columns.from_header(unknown_header) if unknown_header else Columns.count(row)
             yield row, columns
+
+
+def _resembles_a_layer(row: Row) -> bool:
+    """Whether a row has a layer's sizes, or its cells with one size mistyped."""
+    return len(row.numbers) >= len(GEMM) - (len(row.filled) > len(GEMM))
 
 
 class _Entry:
@@ -101,7 +107,17 @@ class _Entry:
         height, width, filter_height, filter_width, channels, filters, stride = sizes
         down, below = self._steps(Field.FILTER_HEIGHT, height, filter_height, stride)
         across, right = self._steps(Field.FILTER_WIDTH, width, filter_width, stride)
-        groups = channels if _DEPTHWISE.search(name) else 1
+        groups = channels if "DP" in name or _DEPTHWISE_WORD.search(name) else 1
+        if (
+            "dp" in name.lower()
+            and not _DEPTHWISE_WORD.search(name)
+            and not re.search("[a-z]DP", name)
+        ):
+            self.warnings.append(
+                f"{self._row.place(self._columns.places[Field.NAME])}: {name} is taken to be "
+                f"{'depthwise' if 'DP' in name else 'dense'}. `DP` in a name, or `dp` as a word, "
+                "marks a depthwise layer."
+            )
         if filters == groups > 1:
             self.warnings.append(
                 f"{self._row.place(self._columns.places[Field.FILTERS])}: {name} is depthwise, so "
@@ -138,6 +154,8 @@ class _Entry:
             raise self._error(
                 field, f"is {given}: it must be a whole number from 1 to {MAX_SIZE}, in digits"
             )
+        if self._row.delimiter == "," and re.fullmatch(r"0\d\d", self._row[column]):
+            raise self._error(field, f"is {self._row.quote(column)}: is a number split at a comma?")
         return value
 
     def _check_unheaded(self) -> None:

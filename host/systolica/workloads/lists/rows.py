@@ -20,6 +20,8 @@ _QUOTED_CHARACTERS = 40
 # "1.000" is left out, being one in some countries and a thousand in others.
 _WHOLE = re.compile(r"\+?(\d{1,15}|[1-9]\d{0,2}(?:[, '’]\d{3}){1,4})(?:[.,]00?)?")  # noqa: RUF001
 _SCIENTIFIC = re.compile(r"\d\.(\d{1,30})[eE]\+?(\d\d?)")
+_SEPARATED = re.compile(r"(?:[,;|，]-?\d[^,;|，]{0,20}){2}")  # noqa: RUF001
+_SHAPE = re.compile(r"\d[x×]\d{1,15}[x×]\d", re.IGNORECASE)
 _NUMBERS_IN_A_ROW = re.compile(r"(?:(?:^|[\s,;|\"])[\s,;|\"]{0,80}\d+\b){3}")
 
 
@@ -60,7 +62,11 @@ class Row:
 
     def holds_a_row(self, column: int) -> bool:
         """Whether one cell has several numbers, as a row does that failed to split."""
-        return bool(_NUMBERS_IN_A_ROW.search(self[column]))
+        return any(form.search(self[column]) for form in (_SEPARATED, _SHAPE, _NUMBERS_IN_A_ROW))
+
+    def holds_separators(self, column: int) -> bool:
+        """Whether its numbers are joined as cells are, and not as prose is."""
+        return bool(_SEPARATED.search(self[column]))
 
     def quote(self, column: int) -> str:
         """A cell as a message shows it."""
