@@ -30,9 +30,12 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# LAYERS=DIR adds whole networks, from a folder of SCALE-Sim's layer lists.
 bench: $(READY)
 	$(BIN)/python benchmarks/simulation.py
+	$(BIN)/python benchmarks/gemm.py
 	$(BIN)/python benchmarks/analysis.py
+	$(if $(LAYERS),$(BIN)/python benchmarks/networks.py "$(LAYERS)")
 
 docs: $(READY)
 	$(BIN)/python -m systolica_hw.export.reference docs
