@@ -17,6 +17,7 @@ from ..commands import transfer
 
 __all__ = [
     "address_after_data",
+    "engines_at_once",
     "full_rate",
     "in_flight",
     "reordered_reads",
@@ -123,6 +124,24 @@ def full_rate(bench: Bench) -> None:
                 pairs[f"rows of a {kind.__name__}"] = [move(beat, n) for n in (4, 12)]
     for name, (short, long) in pairs.items():
         expect(f"the time for 8 more {name}", cycles(long) - cycles(short), 8)
+
+
+@case(latencies=(2,))
+def engines_at_once(bench: Bench) -> None:
+    """A long store, load and product that share no byte, so that all three work together."""
+    config, size, rows = bench.config, 256, bench.config.accumulator.rows
+    bench.fill(Space.ACCUMULATOR, 0, size)
+    bench.fill(Space.SCRATCHPAD, 0, 1)
+    bench.check()
+    again: dict[str, Any] = {"strides": [0], "chip_strides": [0]}
+    bench.enqueue(
+        transfer(config, Store, Space.ACCUMULATOR, 0, bench.target(size), size, 8, **again),
+        transfer(config, Load, Space.SCRATCHPAD, 2 * size, bench.source(size), size, 8, **again),
+        # It replaces its sums, so it leaves even a single bank's read port to the store.
+        Matmul(m=(min(rows, 256), 1), c_row=rows - 1),
+    )
+    bench.reveal(Space.SCRATCHPAD, 2 * size, 3 * size)
+    bench.check()
 
 
 def _bursts(bench: Bench, kind: type[Load | Store], beats: int, count: int, used: int = 0) -> None:
