@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from typing import Self
 
 from systolica_hw.spec.config import Config
-from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.isa import COMMAND_BYTES
 from systolica_sim.memory_model import MAX_SIZE, PAGE_BYTES
 
-__all__ = ["ARENA_BYTES", "SEAM", "SOURCE_BYTES", "Layout", "check_room", "random_bytes"]
+__all__ = ["ARENA_BYTES", "SEAM", "SOURCE_BYTES", "Layout", "random_bytes"]
 
 ARENA_BYTES = 6 * PAGE_BYTES
 """The data of a case, all of which is compared. It starts on a page."""
@@ -47,15 +46,6 @@ class Layout:
             memory=range(base, base + size),
             arena=range(start, start + ARENA_BYTES),
             ring=range(start + _RING, start + _footprint(config)),
-        )
-
-
-def check_room(config: Config) -> None:
-    """Raise unless a configuration can address both its ring and the arena."""
-    if _footprint(config) > 1 << config.addr_bits:
-        raise InputError(
-            f"with addr_bits = {config.addr_bits}, a ring of {config.ring_commands} commands "
-            "leaves no room for data: raise addr_bits or lower ring_commands"
         )
 
 

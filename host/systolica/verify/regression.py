@@ -13,7 +13,6 @@ from systolica_sim.trace import Trace
 from systolica_sim.verilog import cached_verilog
 
 from ..executor import cores, execute
-from .arena import check_room
 from .cases import CASES, RANDOM
 from .jobs import Job, Outcome, Run
 from .report import Report
@@ -34,7 +33,6 @@ def plan(config: Config, seeds: range = DEFAULT_SEEDS, only: Sequence[str] = ())
 
     `only` keeps the cases that it names: by name, by group or by a shell pattern.
     """
-    check_room(config)
     names = [name for name, case in CASES.items() if case.needs(config)]
     for pattern in only:
         if not any(_matches(name, pattern) for name in names):

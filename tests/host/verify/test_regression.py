@@ -114,7 +114,12 @@ def test_failure_tells_how_to_see_it_again(broken, systolica, monkeypatch, tmp_p
 def test_failure_is_reported_although_it_cannot_be_traced(broken, tmp_path):
     design, taken = broken("m_axi_wdata = ", "m_axi_wdata = ~32'h100 & "), tmp_path / "a file"
     taken.touch()
-    options = {"seeds": range(7, 8), "only": ["random"], "waveforms": taken, "verilog": design}
+    options = {
+        "seeds": range(7, 8),
+        "only": ["random.program"],
+        "waveforms": taken,
+        "verilog": design,
+    }
     (failed,) = verify(ICEBREAKER, "icarus", **options).failures
     assert re.search(r"differ from the model's(.|\n)*could not be traced", failed.failure)
 
@@ -143,7 +148,7 @@ def test_passing_run_prints_coverage(systolica):
         ("--seeds -1", "--seeds"),
         ("--jobs 0", "--jobs"),
         ("--junit missing/results.xml", "cannot write missing/results.xml"),
-        ("--config icebreaker --set addr_bits=16 --set ring_commands=1024", "no room"),
+        ("--config icebreaker --set addr_bits=16 --set ring_commands=1024", "past the ring"),
     ],
 )
 def test_bad_input_is_refused(systolica, options, message):

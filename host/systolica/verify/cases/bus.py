@@ -20,6 +20,7 @@ __all__ = [
     "engines_at_once",
     "full_rate",
     "in_flight",
+    "load_against_product",
     "reordered_reads",
     "stalled_beats",
     "stalls",
@@ -141,6 +142,22 @@ def engines_at_once(bench: Bench) -> None:
         Matmul(m=(min(rows, 256), 1), c_row=rows - 1),
     )
     bench.reveal(Space.SCRATCHPAD, 2 * size, 3 * size)
+    bench.check()
+
+
+@case(latencies=(2,), needs=lambda config: config.accumulator_loads)
+def load_against_product(bench: Bench) -> None:
+    """A load into the accumulator bank that a product is writing waits, and loses nothing."""
+    config, size = bench.config, bench.config.accumulator.row_bytes
+    bench.fill(Space.SCRATCHPAD, 0, 1)
+    bench.check()
+    box: dict[str, Any] = {"strides": [config.bus_bytes], "chip_strides": [0]}
+    source = bench.source(size + 64 * config.bus_bytes)
+    bench.enqueue(
+        Matmul(m=(min(config.accumulator.rows, 256), 1)),
+        transfer(config, Load, Space.ACCUMULATOR, size, source, size, 64, **box),
+    )
+    bench.reveal(Space.ACCUMULATOR, size, 2 * size)
     bench.check()
 
 
