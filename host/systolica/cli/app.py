@@ -1,5 +1,6 @@
 """The `systolica` program: its subcommands, and what surrounds every one."""
 
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -63,5 +64,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A file's name need not be valid text, nor the terminal able to show every character.
         sys.stdout.reconfigure(errors="replace")
+    # Importing the libraries makes many objects and no garbage, so look for it less often.
+    gc.set_threshold(100_000)
     with exiting_on_error(), reporting(stderr_reporter()):
         app(arguments, prog_name="systolica")

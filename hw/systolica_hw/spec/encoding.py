@@ -85,16 +85,29 @@ def slots(kind: type[Command]) -> tuple[Slot, ...]:
     return tuple(slot for name, bits in fields(kind).items() for slot in spread(name, bits))
 
 
+@cache
+def _groups(kind: type[Command]) -> list[tuple[str, object, list[Slot]]]:
+    """Each field's name, default and slots."""
+    return [
+        (field.name, field.default, [slot for slot in slots(kind) if slot.field == field.name])
+        for field in dataclasses.fields(kind)
+    ]
+
+
 def encode(command: Command) -> bytes:
     """The command's 64 little-endian bytes."""
-    kind = type(command)
-    for name, bits in fields(kind).items():
-        value = getattr(command, name)
-        if bits.count and not (isinstance(value, Sized) and len(value) == bits.count):
-            raise InputError(f"{name} = {value} must have {bits.count} elements")
     word = int(command.opcode)
-    for slot in slots(kind):
-        word |= slot.pack(slot.value(command)) << slot.offset
+    for name, default, members in _groups(type(command)):
+        value = getattr(command, name)
+        # Most fields are left at their default, which encodes as zero.
+        if value is default:
+            continue
+        if (count := members[0].bits.count) and not (
+            isinstance(value, Sized) and len(value) == count
+        ):
+            raise InputError(f"{name} = {value} must have {count} elements")
+        for slot in members:
+            word |= slot.pack(slot.value(command)) << slot.offset
     return word.to_bytes(COMMAND_BYTES, "little")
 
 
