@@ -26,6 +26,7 @@ from .bridge.protocol import (
     Reply,
     Request,
     bit_cycles,
+    frame_starts,
 )
 
 __all__ = ["SerialError", "SerialLink", "Traffic"]
@@ -121,7 +122,11 @@ class SerialLink(Link):
         data = bytes(data)
         check_addresses(self.memory, address, len(data))
         for start, stop in _pages(int(address), len(data)):
-            self._exchange(Request.write_memory(start, data[start - address : stop - address]))
+            page = data[start - address : stop - address]
+            # Data that looks like a request is parted from its sync byte.
+            cuts = [0, *(sync + 1 for sync in frame_starts(page)), len(page)]
+            for first, end in itertools.pairwise(cuts):
+                self._exchange(Request.write_memory(start + first, page[first:end]))
 
     def read_register(self, offset: int) -> int:
         check_offset(offset)

@@ -9,6 +9,7 @@ awaits its reply; a damaged request gets none.
 
 import struct
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -30,6 +31,7 @@ __all__ = [
     "Request",
     "bit_cycles",
     "choose_baud",
+    "frame_starts",
 ]
 
 SYNC = 0xA7
@@ -125,6 +127,17 @@ class Request:
 
     def _head(self, tag: int) -> int:
         return self.operation | tag << OPERATION_BITS
+
+
+def frame_starts(data: bytes) -> Iterator[int]:
+    """Where data holds an intact request, which a bridge that had lost its place would obey."""
+    for start in range(len(data) - HEADER.size - CRC_BYTES):
+        if data[start] == SYNC:
+            _, address, last = HEADER.unpack_from(data, start + 1)
+            bare = start + 1 + HEADER.size
+            ends = bare, bare + (last - address) % PAGE_BYTES + 1
+            if any(data[end : end + CRC_BYTES] == _crc(data[start + 1 : end]) for end in ends):
+                yield start
 
 
 def bit_cycles(clock_hz: float, baud: int) -> int:

@@ -151,6 +151,20 @@ def test_a_damaged_request_changes_nothing_and_a_repeat_is_only_answered(board):
         assert ask(read, 12) == b"new"
 
 
+@pytest.mark.parametrize(
+    "inner", [Request.write_memory(0, b"bad"), Request.write_register(Register.IRQ_ENABLE, 1)]
+)
+def test_data_that_looks_like_a_request_is_not_obeyed_when_a_sync_byte_is_lost(board, inner):
+    data = b"before" + inner.encode(0) + inner.encode(15)
+    with connect(board, RETRYING) as link:
+        link.write_memory(0, b"old")
+        board.to_board = LoseFirst(1)
+        link.write_memory(64, data)
+        assert link.traffic.retries
+        assert link.read_memory(64, len(data)) == data
+        assert (link.read_memory(0, 3), link.read_register(Register.IRQ_ENABLE)) == (b"old", 0)
+
+
 def test_a_lost_reply_does_not_clear_an_interrupt_twice(board):
     with connect(board, RETRYING) as link, sy.Device(backend=link) as device:
         source, tile = device.empty((2048,), np.int8), device.scratchpad((2048,))
