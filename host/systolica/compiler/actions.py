@@ -86,32 +86,41 @@ class _Walk:
         # The tables have one set for a whole share, whose oldest block makes way when it is full.
         pools = plan.pools | {"tables": Pool(len(plan.grid), max(table_slots, 1), 1, 0)}
         self._slots = {name: _Slots(name, pools[name], self._nest.axes[name]) for name in pools}
-        self._cut = {loop.axis for loop in self._loops}
-        self._summed = self._cut.intersection(self._nest.depth)
         axes, levels = tuple(self._nest.sizes), len(self._loops)
+        self._renewed = [
+            [slots for slots in self._slots.values() if slots.level == level]
+            for level in range(levels + 1)
+        ]
         self._inner_steps = [plan.count(axes, at + 1, levels) for at in range(levels) if sample]
+        operator = plan.schedule.operator
+        self._zeros = operator.column_zeros
+        self._epilogue = operator.rescale or (operator.bias and not plan.preloads)
 
     def __iter__(self) -> Iterator[list[Action] | Sample]:
         for share in self._shares:
-            yield from self._run(len(self._plan.grid), share, share)
+            yield from self._run(len(self._plan.grid), share, share, True, True)
 
-    def _run(self, level: int, block: Block, stored: Block) -> Iterator[list[Action] | Sample]:
-        for slots in self._slots.values():
-            if slots.level == level:
-                slots.renew()
+    def _run(
+        self, level: int, block: Block, stored: Block, first: bool, last: bool
+    ) -> Iterator[list[Action] | Sample]:
+        """A block may hold the `first` terms of its sums, and the `last` that `stored` lacks."""
+        for slots in self._renewed[level]:
+            slots.renew()
         if level == self._plan.store_level:
             stored = block
         if level == len(self._loops):
-            yield self._step(block, stored)
+            yield self._step(block, stored, first, last)
             return
         loop = self._loops[level]
-        indices = block[loop.axis]
-        for number in self._iterations(level, loop.count(len(indices))):
+        indices, sums = block[loop.axis], loop.axis in self._nest.depth
+        count, completes = loop.count(len(indices)), not sums and level < self._plan.store_level
+        for number in self._iterations(level, count):
             if isinstance(number, Sample):
                 yield number
-            else:
-                inner = block | {loop.axis: loop.block(indices, number)}
-                yield from self._run(level + 1, inner, stored)
+                continue
+            inner = block | {loop.axis: loop.block(indices, number)}
+            starts, ends = not (sums and number), completes or number == count - 1
+            yield from self._run(level + 1, inner, stored, first and starts, last and ends)
 
     def _iterations(self, level: int, count: int) -> Iterable[int | Sample]:
         if not self._sample:
@@ -125,7 +134,7 @@ class _Walk:
         sample = Sample(None), *range(start, stop), Sample((resume - stop) / period)
         return *range(start), *sample, *range(resume, count)
 
-    def _step(self, block: Block, stored: Block) -> list[Action]:
+    def _step(self, block: Block, stored: Block, first: bool, last: bool) -> list[Action]:
         found: list[Action] = []
 
         def fetched(tensor: str, part: Block) -> Slot:
@@ -134,19 +143,13 @@ class _Walk:
                 found.append(Action(Engine.LOAD, part, slot))
             return slot
 
-        operator, sizes = self._plan.schedule.operator, self._nest.sizes
         b, a = fetched("b", block), fetched("a", block)
         preloads = self._plan.preloads
         c = fetched("c", stored) if preloads else self._slots["c"].find(stored)[0]
-        reads = (a, b, fetched("tables", stored)) if operator.column_zeros else (a, b)
-        accumulate = preloads or any(block[axis].start for axis in self._summed)
-        found.append(Action(Engine.MATRIX, block, c, reads, stored, accumulate))
-        if all(
-            block[axis].stop == (sizes[axis] if axis in self._summed else stored[axis].stop)
-            for axis in self._cut
-        ):
-            epilogue = operator.rescale or (operator.bias and not preloads)
-            tables = (fetched("tables", stored),) if epilogue else ()
+        reads = (a, b, fetched("tables", stored)) if self._zeros else (a, b)
+        found.append(Action(Engine.MATRIX, block, c, reads, stored, preloads or not first))
+        if last:
+            tables = (fetched("tables", stored),) if self._epilogue else ()
             found.append(Action(Engine.STORE, stored, None, (c, *tables)))
         return found
 

@@ -40,6 +40,8 @@ class Blockings:
                 self._extents[axis] = np.reshape([each[axis] for each in choices], shape)
         self._counts = {axis: np.ceil(sizes[axis] / self._extents[axis]) for axis in sizes}
         self._means = {axis: sizes[axis] / self._counts[axis] for axis in sizes}
+        self._firsts = {axis: self._extents[axis] / self._means[axis] for axis in sizes}
+        self._lasts = {a: ((sizes[a] - 1) % self._extents[a] + 1) / self._means[a] for a in sizes}
 
         self.rows, self.columns = self.count(nest.rows), self.count([nest.column])
         self.depths = self.count(nest.depth)
@@ -73,12 +75,11 @@ class Blockings:
 
     def first(self, axes: Iterable[str]) -> Any:
         """The first block's size along some axes, as a share of the mean."""
-        return math.prod(self._extents[axis] / self._means[axis] for axis in axes)
+        return math.prod(self._firsts[axis] for axis in axes)
 
     def last(self, axes: Iterable[str]) -> Any:
         """The last block's size along some axes, as a share of the mean."""
-        sizes = self._nest.sizes
-        return math.prod(((sizes[a] - 1) % self._extents[a] + 1) / self._means[a] for a in axes)
+        return math.prod(self._lasts[axis] for axis in axes)
 
     def sizes(self, index: Sequence[int]) -> _Sizes:
         """The block sizes of one blocking."""

@@ -1,8 +1,8 @@
 """A schedule's loops, each of which cuts an axis into blocks."""
 
-import itertools
+import functools
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 __all__ = ["CORE", "Loop", "block_sizes"]
@@ -26,33 +26,34 @@ class Loop:
 
     def count(self, extent: int) -> int:
         """The blocks in `extent` indices."""
-        return self.tally(extent).total()
-
-    def tally(self, extent: int) -> Counter[int]:
-        """How many blocks of each size `extent` indices give."""
-        found: Counter[int] = Counter()
-        for size in self.sizes[:-1]:
-            found[min(size, extent)] += 1
-            extent -= min(size, extent)
-        full, ragged = divmod(extent, self.sizes[-1])
-        found[self.sizes[-1]] += full
-        found[ragged] += 1
-        del found[0]
-        return +found
+        return sum(_tally((self.sizes,), extent).values())
 
     def block(self, indices: range, number: int) -> range:
         """One of the blocks of `indices`."""
-        listed = min(number, len(self.sizes) - 1)
-        start = sum(itertools.islice(self.sizes, listed)) + (number - listed) * self.sizes[-1]
-        return indices[start : start + self.sizes[listed]]
+        sizes = self.sizes
+        listed = min(number, len(sizes) - 1)
+        start = sum(sizes[:listed]) + (number - listed) * sizes[-1]
+        return indices[start : start + sizes[listed]]
 
 
-def block_sizes(loops: Iterable[Loop], axis: str, extent: int) -> Counter[int]:
+def block_sizes(loops: Iterable[Loop], axis: str, extent: int) -> Mapping[int, int]:
     """How many blocks of each size a nest of loops cuts `extent` indices of `axis` into."""
-    found = Counter({extent: 1})
-    for loop in loops:
-        if loop.axis == axis:
-            outer, found = found, Counter()
-            for size, count in outer.items():
-                found.update({part: count * times for part, times in loop.tally(size).items()})
+    return _tally(tuple([loop.sizes for loop in loops if loop.axis == axis]), extent)
+
+
+@functools.lru_cache(maxsize=4096)
+def _tally(cuts: tuple[tuple[int, ...], ...], extent: int) -> Mapping[int, int]:
+    """`block_sizes`, given the `sizes` of each loop along the axis."""
+    if not cuts:
+        return {extent: 1}
+    *listed, repeated = cuts[0]
+    blocks = []
+    for size in listed:
+        blocks.append((min(size, extent), 1))
+        extent -= min(size, extent)
+    blocks += (repeated, extent // repeated), (extent % repeated, 1)
+    found: Counter[int] = Counter()
+    for size, count in blocks:
+        if size and count:
+            found.update({part: count * times for part, times in _tally(cuts[1:], size).items()})
     return found

@@ -13,6 +13,7 @@ from systolica_hw.spec.isa import Engine, Space
 
 from ..errors import CapacityError
 from ..runtime.core import Core
+from ..runtime.elements import per_byte
 from ..runtime.rescale import Rescale
 from ..runtime.sketch import Sketch
 from ..runtime.views import Buffer, Channels, Tile, View
@@ -87,11 +88,18 @@ class Lowering:
         elif action.writes[0] in self._slots:
             self._load(action.writes, action.block)
 
-    def slot(self, slot: Slot) -> Tile:
-        """All of a slot of `a`, `b` or `c`, flat."""
+    def place(self, slot: Slot) -> tuple[Space, range]:
+        """The memory and the bytes of a slot of `a`, `b` or `c`."""
+        tile, index = self._home(slot)
+        pitch, parts = tile.strides[0], per_byte(tile.dtype)
+        start = tile.address + index * pitch // parts
+        return tile.space, range(start, start + -(-tile.shape[1] * tile.dtype.itemsize // parts))
+
+    def _home(self, slot: Slot) -> tuple[Tile, int]:
+        """The tile that a slot is a row of, and which row."""
         tiles = self._slots[slot[0]]
         index, number = divmod(slot[1], len(tiles))
-        return tiles[number][index]
+        return tiles[number], index
 
     def _allocate(self, tensor: str, held: ExitStack) -> list[Tile]:
         """A tile for each range of banks, whose first axis is the slot."""
@@ -128,7 +136,8 @@ class Lowering:
         if tile is None or tile.shape != shape:
             *outer, last = shape
             pitch = round_up(last, self._plan.pitch(slot[0]))
-            tile = self.slot(slot)[: math.prod(outer) * pitch].reshape((*outer, pitch))
+            home, index = self._home(slot)
+            tile = home[index, : math.prod(outer) * pitch].reshape((*outer, pitch))
             self._latest[slot] = tile = tile if pitch == last else tile[..., :last]
         return tile
 

@@ -6,7 +6,7 @@ The result `c` is the sum of `a × b` over the depth axes. A GEMM is the case wi
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple, Self
 
 from systolica_hw.spec.errors import InputError
@@ -53,7 +53,7 @@ class Nest:
     tensors: Mapping[str, tuple[Dim, ...]]
     """The dimensions of each, as it lies in main memory."""
 
-    @property
+    @cached_property
     def depthwise(self) -> bool:
         """Whether each column reads its own channel of `a`."""
         return self.column in self.axes["a"]
@@ -111,8 +111,11 @@ class Nest:
         )
 
 
-def nest_of(operator: Operator) -> Nest:
-    """An operator's axes and tensors."""
+@lru_cache(maxsize=512)
+def nest_of(operator: Operator, fused: tuple[tuple[str, str], ...] = ()) -> Nest:
+    """An operator's axes and tensors, after fusing pairs of axes in turn."""
+    if fused:
+        return nest_of(operator, fused[:-1]).fuse(*fused[-1])
     return _gemm(operator) if isinstance(operator, Gemm) else _conv2d(operator)
 
 

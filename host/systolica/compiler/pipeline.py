@@ -16,13 +16,8 @@ class _Store(NamedTuple):
     bank: int
 
 
-class _Reading(NamedTuple):
-    """A time in which the matrix engine takes a `share` of an accumulator bank's read cycles."""
-
-    start: float
-    stop: float
-    bank: int
-    share: float
+_Reading = tuple[float, float, int, float]
+"""A start, a stop, an accumulator bank, and the share of its reads that products take meanwhile."""
 
 
 class Pipeline:
@@ -36,7 +31,9 @@ class Pipeline:
         config = timing.config
         self._timing, self._serial = timing, serial
         self._depth, self._prefetch = config.queue_depth, config.prefetch_depth + 1
-        self._dispatched: list[float] = []
+        self._fetching = timing.command_beats * timing.beat
+        self._dispatched = deque([0.0] * self._prefetch, maxlen=self._prefetch)
+        """When the latest commands left the prefetch buffer, each making room for another."""
         self._left: dict[Engine, list[float]] = {engine: [] for engine in Engine}
         self._fetched = self._reads_free = self._writes_free = self._finish = 0.0
         self._loading: deque[tuple[float, float, float]] = deque(maxlen=self._prefetch)
@@ -71,17 +68,21 @@ class Pipeline:
         drain = self._timing.drain
         origin, stretch = start + drain, cycles / cost.cycles
         for begin, end, share in cost.reads:
-            span = origin + begin * stretch, origin + end * stretch
-            self._readings.append(_Reading(*span, bank, share / stretch))
+            reading = origin + begin * stretch, origin + end * stretch, bank, share / stretch
+            self._readings.append(reading)
         finish = self.array_free - cost.slack + drain
         self._finish = max(self._finish, finish)
         return finish
 
     def store(self, cost: TransferCost, ready: float, bank: int) -> int:
         """Add a store from an accumulator bank, and return its number for `stored`."""
-        self._untimed.append(_Store(self._dispatch(Engine.STORE, ready), cost, bank))
+        number = len(self._stored) + len(self._untimed)
+        if number >= self._depth:
+            self.stored(number - self._depth)
+        start = self._dispatch(Engine.STORE, ready, len(self._untimed))
+        self._untimed.append(_Store(start, cost, bank))
         self.write_beats += cost.beats
-        return len(self._stored) + len(self._untimed) - 1
+        return number
 
     def stored(self, number: int) -> float:
         """When a store finishes."""
@@ -95,11 +96,13 @@ class Pipeline:
             self._time(self._untimed.popleft())
         return self._finish
 
-    def _dispatch(self, engine: Engine, ready: float) -> float:
-        """Fetch and queue the next command, and return when it may start."""
+    def _dispatch(self, engine: Engine, ready: float, untimed: int = 0) -> float:
+        """Fetch and queue the next command, and return when it may start.
+
+        `untimed` of the engine's commands are not yet among those that have left its queue.
+        """
         timing, dispatched = self._timing, self._dispatched
-        asked = dispatched[-self._prefetch] if len(dispatched) >= self._prefetch else 0.0
-        beats = timing.command_beats * timing.beat
+        asked, beats = dispatched[0], self._fetching
         arrival = asked + timing.fetch
         for start, finish, window in self._loading:
             if start <= asked < finish:
@@ -110,25 +113,22 @@ class Pipeline:
             self._reads_free += beats
         self.read_beats += timing.command_beats
 
-        time = max(self._fetched, dispatched[-1] + 1 if dispatched else 0.0)
+        time = max(self._fetched, dispatched[-1] + 1)
         left = self._left[engine]
-        freeing = len(left) + len(self._untimed) * (engine is Engine.STORE) - self._depth
-        if freeing >= 0:
-            if engine is Engine.STORE:
-                self.stored(freeing)
+        if (freeing := len(left) + untimed - self._depth) >= 0:
             time = max(time, left[freeing])
         dispatched.append(time)
         return max(time + 2, self.finish() if self._serial else ready)
 
     def _time(self, store: _Store) -> None:
         now, work = max(store.ready, self._writes_free), store.cost.cycles
-        while self._readings and self._readings[0].stop <= now:
+        while self._readings and self._readings[0][1] <= now:
             self._readings.popleft()
         for start, stop, bank, share in self._readings:
-            rate = min((1 - share) / store.cost.duty, 1)
             if start >= now + work:
                 break
             if bank == store.bank:
+                rate = min((1 - share) / store.cost.duty, 1)
                 work -= max(start - now, 0)
                 now = max(start, now)
                 if work < (stop - now) * rate:

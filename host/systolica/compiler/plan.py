@@ -160,8 +160,9 @@ class Plan:
         """The most blocks along `axes` within `inner` loops that lie in one within `outer`."""
         loops, count = self.schedule.loops, 1
         for axis in axes:
-            extents = block_sizes(loops[:outer], axis, self.nest.sizes[axis])
-            count *= max(block_sizes(loops[outer:inner], axis, e).total() for e in extents)
+            if within := [loop for loop in loops[outer:inner] if loop.axis == axis]:
+                extents = block_sizes(loops[:outer], axis, self.nest.sizes[axis])
+                count *= max(sum(block_sizes(within, axis, e).values()) for e in extents)
         return count
 
     def tile_shape(self, tensor: str, block: Block) -> tuple[int, ...]:
@@ -173,7 +174,7 @@ class Plan:
         # Depthwise weights are the diagonals of square matrices.
         return (*shape, shape[-1]) if nest.depthwise else tuple(shape)
 
-    @property
+    @cached_property
     def weight_axes(self) -> tuple[str, ...]:
         """The order of B's axes on chip: as in memory, if the matrix engine can read that."""
         nest = self.nest

@@ -7,7 +7,7 @@ nothing can overlap before and after it, and one for each ring of buffers.
 import functools
 import heapq
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -38,7 +38,8 @@ _DEPTH = 4
 class Estimate(NamedTuple):
     """A schedule, and what the formula says of it."""
 
-    schedule: Schedule
+    schedule: Callable[[], Schedule]
+    """Makes it, which takes longer than to rank it."""
     price: float
     floor: float
     """The cycles that no schedule of the operator can beat."""
@@ -62,6 +63,17 @@ class _Flow(NamedTuple):
         return self.keep_outer if operand == self.outer else self.keep_inner
 
 
+class _Sets(NamedTuple):
+    """The sets in which an operand lies on chip, in one flow."""
+
+    kept: Any
+    """The blocks in one."""
+    loads: Any
+    """The blocks that are loaded in all."""
+    bytes: Any
+    """Of one."""
+
+
 _FLOWS = [_Flow(*each) for each in itertools.product("ab", (False, True), (False, True))]
 
 
@@ -82,7 +94,8 @@ def _ranked(base: Schedule, timing: Timing, room: Room) -> Iterator[Estimate]:
         best, flows = scores.min(axis=0), scores.argmin(axis=0)
         for place in np.argsort(best, axis=None, kind="stable")[: np.isfinite(best).sum()]:
             index = tuple(map(int, np.unravel_index(place, best.shape)))
-            yield Estimate(ranking.schedule(index, _FLOWS[flows[index]]), best[index], floor)
+            schedule = functools.partial(ranking.schedule, index, _FLOWS[flows[index]])
+            yield Estimate(schedule, best[index], floor)
         if np.isfinite(best).any():
             return
 
@@ -104,6 +117,7 @@ class _Ranking:
         self._results = grid.count(nest.separate) * grid.rows * grid.columns
         self._steps = self._results * grid.depths
         self._shape = np.shape(self._steps)
+        self._sets = {flow: {name: self._held(flow, name) for name in "ab"} for flow in _FLOWS}
         self._operands = {flow: self._operand_depths(flow) for flow in _FLOWS}
 
         # The result's blocks go to as many parts of the accumulator as they fit.
@@ -120,7 +134,7 @@ class _Ranking:
         """Each blocking's estimated cycles with its prices, or infinity where it does not fit."""
         grid, timing = self._grid, self._timing
         depths, apart = self._operands[flow]
-        loads = {name: self._loads(flow, name) for name in "ab"}
+        loads = {name: sets.loads for name, sets in self._sets[flow].items()}
         commands = loads["a"] + loads["b"] + grid.products + self._results
         moved = sum(loads[name] * grid.moving[name] for name in "ab")
         compute = grid.compute + np.where(apart, 0, grid.clash)
@@ -183,9 +197,9 @@ class _Ranking:
         handover = timing.drain + 2 * self._config.rows
         cycle = compute / results + grid.moving["c"] + timing.store + handover
         bounds = [(results - 1) * cycle / np.maximum(self._sums, 1)]
-        for name in "ab":
-            moving, kept = grid.moving[name], self._kept(flow, name)
-            loads, cycle = self._loads(flow, name), moving + timing.load + handover
+        for name, (kept, loads, _) in self._sets[flow].items():
+            moving = grid.moving[name]
+            cycle = moving + timing.load + handover
             bounds.append((loads - 1) * (cycle + step) / (kept * np.maximum(depths[name], 1)))
             # With no spare set, the array waits whenever one set makes way for the next.
             stall = np.maximum(cycle - (kept - 1) * step, np.maximum(moving - step, 0) * (kept - 1))
@@ -210,10 +224,10 @@ class _Ranking:
             loops = [loop.name for loop in schedule.loops if loop.axis in around]
             schedule = schedule.keep(name, loops[-1] if loops else RUN)
 
-        depths, _ = self._operands[flow]
-        needs = {name: here(self._set_bytes(flow, name)) for name in "ab"}
+        (depths, _), sets = self._operands[flow], self._sets[flow]
+        needs = {name: here(sets[name].bytes) for name in "ab"}
         for name in "ab":
-            most = _DEPTH if here(self._kept(flow, name)) == 1 else 2
+            most = _DEPTH if here(sets[name].kept) == 1 else 2
             depth = min(here(depths[name]), most)
             schedule = schedule.buffer(name, depth)
             needs[name] *= depth
@@ -233,31 +247,22 @@ class _Ranking:
             axes = axes[:-1]
         return axes
 
-    def _kept(self, flow: _Flow, name: str) -> Any:
-        """The blocks in one set of an operand."""
+    def _held(self, flow: _Flow, name: str) -> _Sets:
         nest, grid = self._nest, self._grid
-        if not flow.keeps(name):
-            return 1
-        outer = nest.rows if flow.outer == "a" else (nest.column,)
-        fixed = nest.separate + outer * (name == flow.outer)
-        return grid.count(axis for axis in set(nest.axes[name]) if axis not in fixed)
-
-    def _loads(self, flow: _Flow, name: str) -> Any:
-        nest = self._nest
-        if not flow.keeps(name):
-            return self._steps
-        if name == flow.outer:
-            return self._grid.count({*nest.separate, *nest.axes[name]})
-        return self._grid.count({*self._changing(name), *nest.axes[name]})
-
-    def _set_bytes(self, flow: _Flow, name: str) -> Any:
-        size = self._kept(flow, name) * self._grid.slot_bytes[name]
-        return round_up(size, self._config.scratchpad.row_bytes)
+        kept, loads = 1, self._steps
+        if flow.keeps(name):
+            outer = nest.rows if flow.outer == "a" else (nest.column,)
+            fixed = nest.separate + outer * (name == flow.outer)
+            kept = grid.count(axis for axis in set(nest.axes[name]) if axis not in fixed)
+            around = nest.separate if name == flow.outer else self._changing(name)
+            loads = grid.count({*around, *nest.axes[name]})
+        size = round_up(kept * grid.slot_bytes[name], self._config.scratchpad.row_bytes)
+        return _Sets(kept, loads, size)
 
     def _operand_depths(self, flow: _Flow) -> tuple[dict[str, Any], Any]:
         """How many sets of A and of B there is room for, and whether in different banks."""
-        need = {name: self._set_bytes(flow, name) for name in "ab"}
-        sets = {name: self._loads(flow, name) / self._kept(flow, name) for name in "ab"}
+        need = {name: each.bytes for name, each in self._sets[flow].items()}
+        sets = {name: each.loads / each.kept for name, each in self._sets[flow].items()}
         shared = np.minimum(self._room.scratchpad // (need["a"] + need["b"]), _DEPTH)
         depths: dict[str, Any] = {"a": shared, "b": shared}
         best: Any = 0
@@ -266,6 +271,7 @@ class _Ranking:
             # Room for every set is as good as any depth.
             a, b = (np.where(fit[n] >= sets[n], _DEPTH, np.minimum(fit[n], _DEPTH)) for n in "ab")
             merit = np.minimum(a, b) * (_DEPTH * 2 + a + b)
-            depths = {name: np.where(merit > best, fit[name], depths[name]) for name in "ab"}
+            better = merit > best
+            depths = {name: np.where(better, fit[name], depths[name]) for name in "ab"}
             best = np.maximum(merit, best)
         return depths, best > 0

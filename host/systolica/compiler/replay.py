@@ -1,10 +1,8 @@
 """A schedule's predicted cost, from timing its commands without running them.
 
-Each kind of action is lowered once, on no device, so the commands that are timed are the real
-ones. A long loop is sampled, which bounds the work however large the operator is.
+A long loop is sampled, which bounds the work however large the operator is.
 """
 
-from collections.abc import Hashable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
@@ -12,16 +10,12 @@ from typing import Any
 import numpy as np
 
 from systolica_hw.spec.config import Config
-from systolica_hw.spec.isa import Engine, Matmul, Transfer
-from systolica_hw.spec.limits import geometry
 from systolica_sim.memory_model import MemoryModel
 
-from ..runtime.rescale import Rescale
-from ..runtime.sketch import Sketch
 from .actions import Action, Sample, Slot, sampled_actions
-from .lowering import Lowering, Operands
+from .costs import Costs, Lowered
 from .pipeline import Pipeline
-from .plan import Plan, arrays
+from .plan import Plan
 from .schedule import Schedule
 from .timing import Timing
 
@@ -54,19 +48,20 @@ class Replay:
     """
 
     def __init__(
-        self, schedule: Schedule, config: Config, memory: MemoryModel, *, serial: bool = False
+        self,
+        schedule: Schedule,
+        config: Config,
+        memory: MemoryModel,
+        *,
+        serial: bool = False,
+        lowered: Lowered | None = None,
     ) -> None:
         self._plan = plan = Plan(schedule, config)
-        self._sketch, self._timing = Sketch(config), Timing(config, memory, len(plan.shares))
-        self._costs: dict[Hashable, list[Any]] = {}
-        self._banks: dict[Slot, int] = {}
+        self._timing = Timing(config, memory, len(plan.shares))
         self._timed = 0
-        self._period = config.bus_bits // min(config.format.bits, 8)
-        self.longest_call = 0
-        """The most commands that one action took."""
         kinds = [tuple(tuple(map(len, s.values())) for s in shares) for shares in plan.shares]
         with ExitStack() as held:
-            self._lowering = Lowering(self._sketch, plan, self._operands(), held)
+            self._costs = Costs(plan, self._timing, {} if lowered is None else lowered, held)
             runs = {kind: self._run(kinds.index(kind), serial) for kind in dict.fromkeys(kinds)}
         ends, *sums = zip(*(runs[kind] for kind in kinds), strict=True)
         cycles, read, written, commands = round(max(ends)), *(round(sum(each)) for each in sums)
@@ -77,14 +72,12 @@ class Replay:
     @property
     def effort(self) -> int:
         """The host's work, in units of timing one command."""
-        return self._timed + _LOWERING_EFFORT * len(self._costs)
+        return self._timed + _LOWERING_EFFORT * len(self._costs.kinds)
 
-    def _operands(self) -> Operands:
-        operator = self._plan.schedule.operator
-        shapes = arrays(operator, self._plan.config)
-        buffers = {name: self._sketch.empty(*array) for name, array in shapes.items()}
-        a, b, c = map(buffers.pop, "abc")
-        return Operands(a, b, c, buffers, rescale=Rescale(0, 2) if operator.rescale else None)
+    @property
+    def longest_call(self) -> int:
+        """The most commands that one action took."""
+        return max(map(len, self._costs.kinds.values()))
 
     def _run(self, core: int, serial: bool) -> list[float]:
         """A core's cycles, its beats read and written, and its commands."""
@@ -102,71 +95,50 @@ class Replay:
         if plan.steps <= _DRIFT_STEPS * len(plan.shares):
             # A short run never settles, and costs little to replay whole.
             sample = plan.steps
-        for item in sampled_actions(plan, self._lowering.table_slots, core, sample):
-            if not isinstance(item, Sample):
-                self._follow(item)
-            elif item.repeats is None:
-                marks.append(totals(pipeline.array_free))
+        for item in sampled_actions(plan, self._costs.table_slots, core, sample):
+            if isinstance(item, Sample):
+                if item.repeats is None:
+                    marks.append(totals(pipeline.array_free))
+                else:
+                    skipped = skipped + (totals(pipeline.array_free) - marks.pop()) * item.repeats
+            elif item.writes is None:
+                self._store(item)
+            elif item.stored:
+                self._multiply(item, item.writes)
             else:
-                skipped = skipped + (totals(pipeline.array_free) - marks.pop()) * item.repeats
+                self._load(item, item.writes)
         return list(totals(pipeline.finish()))
 
-    def _follow(self, action: Action) -> None:
-        pipeline, costs, target = self._pipeline, self._cost(action), action.writes
-        self._timed += len(costs)
-        ready = max([0.0, *(self._written[slot] for slot in action.reads)])
-        if target is None:
-            for cost in costs:
-                number = pipeline.store(cost, ready, self._bank(action.reads[0]))
-                self._stores.update(dict.fromkeys(action.reads, number))
-            return
-        if target in self._stores:
-            ready = max(ready, pipeline.stored(self._stores.pop(target)))
-        if action.engine is Engine.LOAD:
-            ready = max(ready, self._multiplied.get(target, 0.0))
-            for cost in costs:
-                self._written[target] = pipeline.load(cost, ready)
-            if target[0] == "c":
-                self._preloaded[target] = self._written[target]
-            return
-        ready = max(ready, self._preloaded.pop(target, 0.0))
-        a, b, *_ = action.reads
-        bank, clash = self._bank(target), self._bank(a) == self._bank(b)
-        for cost in costs:
-            self._written[target] = pipeline.product(cost, ready, bank, clash=clash)
-        self._multiplied.update(dict.fromkeys(action.reads, self._written[target]))
+    def _load(self, action: Action, target: Slot) -> None:
+        ready = max(self._drained(target), self._multiplied.get(target, 0.0))
+        for cost in self._costs.transfer(action):
+            self._timed += 1
+            self._written[target] = self._pipeline.load(cost, ready)
+        if target[0] == "c":
+            self._preloaded[target] = self._written[target]
 
-    def _bank(self, slot: Slot) -> int:
-        """The bank that holds the middle of a slot."""
-        if slot not in self._banks:
-            config, tile = self._plan.config, self._lowering.slot(slot).packed()
-            middle = tile.address + tile.size * tile.dtype.itemsize // 2
-            memory = geometry(config, tile.space)
-            self._banks[slot] = middle // memory.row_bytes // memory.bank_rows
-        return self._banks[slot]
+    def _multiply(self, action: Action, target: Slot) -> None:
+        written, reads, bank = self._written, action.reads, self._costs.bank
+        ready = max(
+            self._drained(target),
+            self._preloaded.pop(target, 0.0),
+            *map(written.__getitem__, reads),
+        )
+        clash = bank(reads[0]) == bank(reads[1])
+        for cost in self._costs.product(action):
+            self._timed += 1
+            written[target] = self._pipeline.product(cost, ready, bank(target), clash=clash)
+        for slot in reads:
+            self._multiplied[slot] = written[target]
 
-    def _cost(self, action: Action) -> list[Any]:
-        """The costs of an action's commands, shared with all actions of its shape."""
-        key = self._shape(action)
-        if key not in self._costs:
-            self._lowering.emit(action)
-            costs: list[Any] = self._costs.setdefault(key, [])
-            for command in self._sketch.stream.take():
-                if isinstance(command, Matmul):
-                    costs.append(self._timing.product(command))
-                elif isinstance(command, Transfer):
-                    costs.append(self._timing.transfer(command))
-            self.longest_call = max(self.longest_call, len(costs))
-        return self._costs[key]
+    def _store(self, action: Action) -> None:
+        ready = max(map(self._written.__getitem__, action.reads))
+        for cost in self._costs.transfer(action):
+            self._timed += 1
+            number = self._pipeline.store(cost, ready, self._costs.bank(action.reads[0]))
+            for slot in action.reads:
+                self._stores[slot] = number
 
-    def _shape(self, action: Action) -> Hashable:
-        """What an action's cost depends on: its sizes, its padding, and its place in a beat."""
-        block = action.block
-        if action.stored:
-            return action.accumulate, *map(len, block.values()), *map(len, action.stored.values())
-        tensor = action.writes[0] if action.writes else "c"
-        shape: list[Hashable] = [tensor, action.engine]
-        for dim in self._plan.nest.tensors[tensor]:
-            span, (before, _) = dim.touched(block), dim.padding
-            shape += len(span), max(before - span.start, 0), max(span.stop - before - dim.size, 0)
-        return *shape, span.start % self._period
+    def _drained(self, slot: Slot) -> float:
+        """When the last store that reads a slot has finished."""
+        return self._pipeline.stored(self._stores.pop(slot)) if slot in self._stores else 0.0

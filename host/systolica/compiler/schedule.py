@@ -181,13 +181,15 @@ class Schedule:
                 raise ScheduleError(f"{loop.name} needs at least one size, and none below 1")
             if loop.name in names:
                 raise ScheduleError(f"there is already a loop called {loop.name}")
-            if loop.bound and loop.axis in nest.depth:
-                raise ScheduleError(f"{loop.axis} cannot be bound: cores cannot share a sum")
-            if loop.bound and position > len(self._grid) - 1:
-                raise ScheduleError(f"the loop {loop.name} must stay outermost")
-            if loop.bound and any(other.axis == loop.axis for other in self.loops[:position]):
-                raise ScheduleError(f"{loop.axis} is already bound")
             names.append(loop.name)
+            if not loop.bound:
+                continue
+            if loop.axis in nest.depth:
+                raise ScheduleError(f"{loop.axis} cannot be bound: cores cannot share a sum")
+            if position >= len(self._grid):
+                raise ScheduleError(f"the loop {loop.name} must stay outermost")
+            if any(other.axis == loop.axis for other in self.loops[:position]):
+                raise ScheduleError(f"{loop.axis} is already bound")
         for tensor in "abc":
             staging = getattr(self, tensor)
             self._level(staging.at)
@@ -199,13 +201,10 @@ class Schedule:
 
     @cached_property
     def _nest(self) -> Nest:
-        nest = nest_of(self.operator)
-        for pair in self.fused:
-            try:
-                nest = nest.fuse(*pair)
-            except InputError as error:
-                raise ScheduleError(str(error)) from None
-        return nest
+        try:
+            return nest_of(self.operator, self.fused)
+        except InputError as error:
+            raise ScheduleError(str(error)) from None
 
     @property
     def _grid(self) -> tuple[Loop, ...]:
@@ -228,8 +227,8 @@ class Schedule:
 
     def _largest(self, level: int) -> dict[str, int]:
         """The largest block of each axis within that many loops."""
-        loops = self.loops[:level]
-        return {axis: max(block_sizes(loops, axis, size)) for axis, size in self.axes.items()}
+        loops, sizes = self.loops[:level], self.axes
+        return sizes | {x.axis: max(block_sizes(loops, x.axis, sizes[x.axis])) for x in loops}
 
     def _size(self, axis: str) -> int:
         if axis not in list(self._nest.sizes):

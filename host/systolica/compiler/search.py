@@ -9,6 +9,7 @@ from systolica_hw.spec.config import Config
 from systolica_sim.memory_model import MemoryModel
 
 from ..errors import CapacityError
+from .costs import Lowered
 from .operators import Operator
 from .plan import Plan, check_parts
 from .ranking import BEAT_PRICE, COMMAND_PRICE, ranked
@@ -56,7 +57,7 @@ def candidates(
         settled = search.found and estimate.price > search.best.price * (1 - _WORTH)
         if not thorough and (settled or search.effort > _MAX_EFFORT / 3):
             break
-        search.weigh(estimate.schedule)
+        search.weigh(estimate.schedule())
     if not search.found:
         raise CapacityError(
             "there is no room on chip for the smallest blocks of a product: free some tiles"
@@ -94,6 +95,7 @@ def candidates(
 class _Search:
     def __init__(self, config: Config, memory: MemoryModel) -> None:
         self._config, self._memory = config, memory
+        self._lowered: Lowered = {}
         self.found: dict[Schedule, Candidate] = {}
         self.effort = 0
         self.fruitless = 0
@@ -110,7 +112,7 @@ class _Search:
         if schedule in self.found:
             return self.found[schedule]
         config = self._config
-        replay = Replay(schedule, config, self._memory)
+        replay = Replay(schedule, config, self._memory, lowered=self._lowered)
         cost, crowded = replay.prediction, 2 * replay.longest_call > config.queue_depth
         price = cost.cycles + COMMAND_PRICE * cost.commands / schedule._shares
         price += BEAT_PRICE * cost.bytes_read / config.bus_bytes

@@ -12,6 +12,8 @@ from systolica_hw.spec.errors import InputError
 
 __all__ = ["Axis", "IndexingError", "Layout"]
 
+_WHOLE = slice(None)
+
 
 class IndexingError(InputError, IndexError):
     """A view cannot be indexed that way."""
@@ -34,6 +36,8 @@ class Axis(NamedTuple):
     def pick(self, indices: range) -> "Axis":
         """The axis that holds only `indices`, which rise."""
         size, start, step = len(indices), indices.start, indices.step
+        if not (self.before or self.after):
+            return Axis(size, self.stride * step)
         first = min(len(range(start, self.before, step)), size)
         stop = min(len(range(start, self.size - self.after, step)), size)
         return Axis(size, self.stride * step, first, size - max(first, stop))
@@ -64,7 +68,7 @@ class Layout:
     @property
     def shape(self) -> tuple[int, ...]:
         """The size of each axis."""
-        return tuple(axis.size for axis in self.axes)
+        return tuple([axis.size for axis in self.axes])
 
     @property
     def padded(self) -> bool:
@@ -80,6 +84,9 @@ class Layout:
                 axes.append(Axis(1, 0))
                 continue
             axis = next(remaining)
+            if item is _WHOLE:
+                axes.append(axis)
+                continue
             indices = _indices(item, axis.size)
             offset += indices.start * axis.stride
             if isinstance(item, slice):
@@ -168,7 +175,7 @@ class Layout:
         if missing < 0 or len(dots) > 1:
             raise IndexingError(f"{key!r} is too many indices for shape {self.shape}")
         position = dots[0] if dots else len(items)
-        items[position : position + 1] = [slice(None)] * missing
+        items[position : position + 1] = [_WHOLE] * missing
         return items
 
     def _positions(self, axes: Sequence[int]) -> list[int]:

@@ -43,6 +43,9 @@ def merge(loops: Iterable[Loop], max_padding: int = 0) -> list[Loop]:
 
 def unroll(loops: Sequence[Loop], base: Offsets) -> Iterator[tuple[Offsets, bool]]:
     """Each operand's offset at every index of a nest, and whether that index is padding."""
+    if not loops:
+        yield base, False
+        return
     for index in itertools.product(*(range(loop.size) for loop in reversed(loops))):
         steps = list(zip(loops, reversed(index), strict=True))
         padding = any(not loop.before <= i < loop.size - loop.after for loop, i in steps)
@@ -53,6 +56,10 @@ def split(
     loops: Sequence[Loop], base: Offsets, max_sizes: Sequence[int], max_padding: int = 0
 ) -> Iterator[tuple[Offsets, list[Loop]]]:
     """Cut a nest into nests within the limits, and give each one's offsets."""
+    limits = zip(loops, max_sizes, strict=True)
+    if all(0 < loop.size <= most and not (loop.before or loop.after) for loop, most in limits):
+        yield base, [loop if loop.size > 1 else loop.part(0, 1) for loop in loops]
+        return
     cuts = [_cuts(loop, size, max_padding) for loop, size in zip(loops, max_sizes, strict=True)]
     for parts in itertools.product(*cuts):
         pairs = list(zip(loops, parts, strict=True))

@@ -74,7 +74,7 @@ class View:
     @property
     def strides(self) -> tuple[int, ...]:
         """The bytes between neighbours along each axis. For int4, the nibbles."""
-        return tuple(axis.stride for axis in self._layout.axes)
+        return tuple([axis.stride for axis in self._layout.axes])
 
     @property
     def address(self) -> int:
