@@ -6,7 +6,7 @@ from pathlib import Path
 
 from systolica_hw.export.names import file_names
 from systolica_sim import progress
-from systolica_sim.files import check_writable, make_folder, replacing
+from systolica_sim.files import as_path, check_writable, make_folder, replacing
 
 from .runtime.settings import ConfigLike, as_config
 
@@ -23,7 +23,7 @@ def generate(
     new ones are complete.
     """
     config = as_config(config)
-    folder = Path(directory)
+    folder = as_path(directory)
     outputs = file_names(name)
     make_folder(folder)
     for output in outputs:

@@ -1,5 +1,8 @@
 """The errors that running a device adds to those of the specification."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from systolica_hw.spec.errors import Error, InputError
 from systolica_hw.spec.registers import Fault
 
@@ -10,6 +13,7 @@ __all__ = [
     "DeviceTimeoutError",
     "FaultError",
     "WorkerError",
+    "naming",
 ]
 
 
@@ -41,3 +45,13 @@ class DeviceTimeoutError(DeviceError):
 
 class WorkerError(Error):
     """A worker process died before it had finished its job."""
+
+
+@contextmanager
+def naming(subject: str) -> Iterator[None]:
+    """Start the message of any of the library's errors with what it is about."""
+    try:
+        yield
+    except Error as error:
+        error.args = (f"{subject}: {error}",)
+        raise

@@ -15,7 +15,7 @@ from systolica_fpga.resources import Resources
 from systolica_hw.spec.errors import InputError
 from systolica_sim import progress
 from systolica_sim.cache import cached, digest, digest_tree
-from systolica_sim.files import check_writable, make_folder
+from systolica_sim.files import as_path, check_writable, make_folder
 from systolica_sim.verilog import cached_verilog
 
 from .runtime.settings import ConfigLike, as_config
@@ -52,7 +52,7 @@ def build(
     flow = Flow(
         board=chosen,
         config=chosen.config if config is None else as_config(config),
-        folder=Path(directory),
+        folder=as_path(directory),
         clock_hz=chosen.clock_hz(clock_mhz),
         seed=chosen.seed if seed is None else seed,
         yosys_options=chosen.yosys_options if yosys_options is None else yosys_options,

@@ -1,14 +1,18 @@
 """What goes wrong with a simulator, as opposed to with the device that it simulates."""
 
-from systolica_hw.spec.errors import Error
+from systolica_hw.spec.errors import Error, InputError
 
-__all__ = ["SimulationError", "ToolError", "tail"]
+__all__ = ["MissingToolError", "SimulationError", "ToolError", "tail"]
 
 TAIL_LINES = 60
 
 
 class ToolError(Error):
-    """A simulator could not be found or installed, or could not build a design."""
+    """A tool failed, as when a simulator cannot build a design."""
+
+
+class MissingToolError(ToolError, InputError):
+    """A simulator is not there, and could not be installed."""
 
 
 class SimulationError(Error):

@@ -1,17 +1,28 @@
-"""Output files: checked before the work that fills them, and replaced only by complete ones."""
+"""Users' files: checked before the work that fills them, and replaced only by complete ones."""
 
 import os
 import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from systolica_hw.spec.errors import InputError
 
-__all__ = ["check_writable", "make_folder", "replacing"]
+__all__ = ["as_path", "check_writable", "make_folder", "replacing"]
+
+
+def as_path(path: object) -> Path:
+    """A user's path, if any file could have that name."""
+    name = os.fspath(path) if isinstance(path, os.PathLike) else path
+    if not isinstance(name, str):
+        raise InputError(f"a path must be a str or a Path, not {type(name).__name__}")
+    with suppress(UnicodeEncodeError):
+        if b"\0" not in os.fsencode(name):
+            return Path(name)
+    raise InputError(f"{name!r} is not a path: it has a character that no file name can hold")
 
 
 def make_folder(path: Path) -> None:

@@ -11,6 +11,7 @@ from . import progress
 from .cache import cached, digest, digest_tree
 from .errors import ToolError
 from .process import python_environment, run
+from .toolchain import TOOLS, find
 
 __all__ = ["TOP", "cached_verilog"]
 
@@ -26,11 +27,16 @@ pathlib.Path(sys.argv[2]).write_text(generate_verilog(Config(**json.loads(sys.ar
 """
 
 
-def cached_verilog(config: Config) -> Path:
-    """The file that holds a configuration's Verilog, as the generator on disk now writes it."""
+def cached_verilog(config: Config, simulator: str | None = None) -> Path:
+    """The file that holds a configuration's Verilog, as the generator on disk now writes it.
+
+    If it is wanted for a `simulator` that is missing, that is raised before the wait.
+    """
     keys, generator = config.model_dump_json(), _generator_digest()
 
     def generate(directory: Path) -> None:
+        if simulator in TOOLS:
+            find(TOOLS[simulator])
         # A new interpreter runs the source that was hashed. This one may have imported an older.
         with progress.task(f"Generating Verilog for a {config.rows}×{config.cols} array"):
             command = [sys.executable, "-P", "-c", _GENERATE, keys, str(directory / f"{TOP}.v")]

@@ -3,7 +3,10 @@ import os
 
 import pytest
 
-from systolica_sim.errors import ToolError
+from systolica_hw.spec.config import Config
+from systolica_sim.backends import BACKENDS, open_link
+from systolica_sim.errors import MissingToolError
+from systolica_sim.memory_model import MemoryModel
 from systolica_sim.toolchain import ICARUS, VERILATOR, find
 
 
@@ -74,11 +77,18 @@ def test_a_new_enough_icarus_on_path_is_used(program):
 def test_with_installing_off_the_message_says_what_to_install(verilator, version, cause, capsys):
     if version is not None:
         verilator(version)
-    with pytest.raises(ToolError) as raised:
+    with pytest.raises(MissingToolError) as raised:
         find(VERILATOR)
     for words in cause, "Verilator 5.036 or later", "C++ compiler", "SYSTOLICA_NO_INSTALL":
         assert words in str(raised.value)
     assert capsys.readouterr().err == ""
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_missing_simulator_is_reported_before_verilog_is_generated(program, empty_cache, backend):
+    with pytest.raises(MissingToolError):
+        open_link(backend, Config(), MemoryModel())
+    assert not list(empty_cache.rglob("*.v"))
 
 
 def test_an_install_is_announced_and_done_once(installer, empty_cache, capsys, monkeypatch):
@@ -103,6 +113,8 @@ def test_an_install_is_announced_and_done_once(installer, empty_cache, capsys, m
 
 def test_a_failed_install_says_why_and_what_to_install(installer, empty_cache):
     installer("raise RuntimeError('no route to the channel')")
-    with pytest.raises(ToolError, match=r"(?s)Icarus Verilog 11\.0 or later.*no route to the"):
+    with pytest.raises(
+        MissingToolError, match=r"(?s)Icarus Verilog 11\.0 or later.*no route to the"
+    ):
         find(ICARUS)
     assert not [path for path in (empty_cache / "tools").iterdir() if path.is_dir()]

@@ -4,11 +4,11 @@ import reprlib
 import tomllib
 from dataclasses import asdict, dataclass, fields
 from os import PathLike
-from pathlib import Path
 from typing import Self
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
+from systolica_sim.files import as_path
 
 __all__ = ["Energy", "EnergyTable"]
 
@@ -41,8 +41,9 @@ class EnergyTable:
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
         """Read a TOML file that has any of these keys at its top level."""
+        path = as_path(path)
         try:
-            costs = tomllib.loads(Path(path).read_text("utf-8"))
+            costs = tomllib.loads(path.read_text("utf-8"))
         except OSError as error:
             raise InputError(f"cannot read {path}: {error.strerror}") from error
         except ValueError as error:

@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator, Mapping
 from itertools import count
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 
 from systolica_hw.spec.isa import Engine
 from systolica_hw.spec.registers import Activity
-from systolica_sim.files import replacing
+from systolica_sim.files import as_path, replacing
 
 from .causes import Cause
 from .cores import CoreUse
@@ -29,7 +28,7 @@ def write_perfetto(analysis: Analysis, path: str | PathLike[str]) -> None:
 
     With several cores, each has its tracks in a process of its own.
     """
-    with replacing(Path(path)) as file:
+    with replacing(as_path(path)) as file:
         # One event at a time, since a long trace has millions.
         for index, event in enumerate(_events(analysis)):
             file.write(b",\n" if index else b'{"traceEvents":[\n')

@@ -1,13 +1,12 @@
 """Schedules as versioned JSON."""
 
 from os import PathLike
-from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from systolica_hw.spec.errors import InputError
-from systolica_sim.files import replacing
+from systolica_sim.files import as_path, replacing
 
 from .schedule import Schedule, ScheduleError
 
@@ -26,14 +25,15 @@ class _File(BaseModel):
 def save_schedule(schedule: Schedule, path: str | PathLike[str]) -> None:
     """Replace a file, in one step."""
     text = _File(format_version=1, schedule=schedule).model_dump_json(indent=2)
-    with replacing(Path(path)) as file:
+    with replacing(as_path(path)) as file:
         file.write(f"{text}\n".encode())
 
 
 def load_schedule(path: str | PathLike[str]) -> Schedule:
     """Read a file, checking the schedule as its steps would."""
+    path = as_path(path)
     try:
-        with Path(path).open("rb") as file:
+        with path.open("rb") as file:
             return _File.model_validate_json(file.read(_MAX_BYTES)).schedule
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from None

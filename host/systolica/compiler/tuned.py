@@ -9,9 +9,10 @@ from tempfile import TemporaryDirectory
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
 from systolica_sim.cache import cache_root, digest
-from systolica_sim.files import make_folder, replacing
+from systolica_sim.files import check_writable, make_folder, replacing
 from systolica_sim.memory_model import MemoryModel
 
+from ..errors import naming
 from .operators import Operator
 from .schedule import Schedule
 
@@ -74,7 +75,13 @@ class Tuned:
                 return schedule if schedule.operator == self._operator else None
         return None
 
+    def prepare(self) -> None:
+        """Raise unless a schedule can be kept."""
+        with naming("tuning needs a cache, for which SYSTOLICA_CACHE chooses the place"):
+            make_folder(self._path.parent)
+            check_writable(self._path)
+
     def write(self, schedule: Schedule) -> None:
         """Keep a schedule for later runs."""
-        make_folder(self._path.parent)
+        self.prepare()
         schedule.save(self._path)

@@ -2,6 +2,6 @@
 
 from .interface import Attempt, Executor
 from .local import cores, execute
-from .selection import open_executor
+from .selection import checked_jobs, open_executor
 
-__all__ = ["Attempt", "Executor", "cores", "execute", "open_executor"]
+__all__ = ["Attempt", "Executor", "checked_jobs", "cores", "execute", "open_executor"]

@@ -10,9 +10,14 @@ from ..runtime.arrays import as_integer
 from .interface import Executor
 from .local import LocalExecutor, cores
 
-__all__ = ["open_executor"]
+__all__ = ["checked_jobs", "open_executor"]
 
 _MAX_JOBS = 65_536
+
+
+def checked_jobs(jobs: object) -> int | None:
+    """How many jobs a user wants at once, or `None` for as many as there are cores."""
+    return None if jobs is None else as_integer("jobs", jobs, 1, _MAX_JOBS)
 
 
 @contextmanager
@@ -21,7 +26,7 @@ def open_executor(jobs: int | None = None, scheduler: str | None = None) -> Iter
 
     `jobs` run at once: by default one for each core here, or for each of the cluster's threads.
     """
-    jobs = jobs if jobs is None else as_integer("jobs", jobs, 1, _MAX_JOBS)
+    jobs = checked_jobs(jobs)
     if scheduler is None:
         yield LocalExecutor(jobs or cores())
         return

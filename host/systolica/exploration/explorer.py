@@ -4,13 +4,15 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Siz
 from contextlib import closing
 from dataclasses import dataclass, field
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from systolica_hw.spec.errors import Error, InputError, MissingExtraError
 from systolica_sim import progress
 from systolica_sim.backends import BACKENDS
+from systolica_sim.errors import MissingToolError
+from systolica_sim.files import as_path
 from systolica_sim.memory_model import MemoryModel
+from systolica_sim.toolchain import TOOLS, find
 
 from ..analysis.energy import EnergyTable
 from ..executor import Executor, open_executor
@@ -78,7 +80,10 @@ def explore(
     base = as_config(goals.preset if config is None else config)
     memory = as_memory(memory)
     points = list(goals.sweep.points(base, memory))
-    kept = Record(workload, None if record is None else Path(record), fresh=fresh)
+    kept = Record(workload, None if record is None else as_path(record), fresh=fresh)
+    if measure != "none" and scheduler is None:
+        # Once and at the start, and not in every worker after all the predictions.
+        find(TOOLS[backend.removeprefix("cocotb-")])
     with open_executor(jobs, scheduler) as executor:
         explorer = _Explorer(
             workload, points, goals, energy or EnergyTable(), bool(serial), backend, executor, kept
@@ -232,7 +237,7 @@ class _Explorer:
 
 def _verdict(error: Exception) -> tuple[Status, str]:
     """What an error says of its point. One that every point would meet is raised."""
-    if isinstance(error, MissingExtraError):
+    if isinstance(error, MissingExtraError | MissingToolError):
         raise error
     if isinstance(error, InputError):
         return Status.INVALID, str(error)

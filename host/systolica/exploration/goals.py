@@ -35,9 +35,11 @@ class Goals:
     ) -> None:
         if measure not in get_args(Extent):
             raise InputError(f"measure = {measure!r} is not allowed: choose front, all or none")
-        share: object = host_share
-        if share is not None and not (isinstance(share, numbers.Real) and 0 <= float(share) <= 1):
-            raise InputError(f"the host's share must be from 0 to 1, such as 0.2, not {share!r}")
+        real = isinstance(host_share, numbers.Real)
+        if host_share is not None and not (real and 0 <= host_share <= 1):
+            raise InputError(
+                f"the host's share must be from 0 to 1, such as 0.2, not {host_share!r}"
+            )
         self.sweep, self.measure, self.host_share = sweep, measure, host_share
         self.target = area if area is None else _target(area)
         self.board: str | None = None

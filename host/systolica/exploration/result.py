@@ -9,7 +9,7 @@ from typing import Any
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.config_file import dump_config
 from systolica_hw.spec.errors import InputError
-from systolica_sim.files import replacing
+from systolica_sim.files import as_path, replacing
 from systolica_sim.memory_model import MemoryModel
 
 from ..workloads.spreadsheet import save_rows
@@ -62,7 +62,7 @@ class Exploration:
         """Save what `pick` gives as a configuration file, and return it."""
         point = self.pick(number)
         assert point.config
-        with replacing(Path(path)) as file:
+        with replacing(as_path(path)) as file:
             file.write(dump_config(point.config).encode())
         return point
 
@@ -71,7 +71,7 @@ class Exploration:
         rows = [
             {"number": each.number} | each.settings | self._figures(each) for each in self.points
         ]
-        save_rows(Path(path), list(rows[0]), rows)
+        save_rows(as_path(path), list(rows[0]), rows)
 
     def write_html(self, path: str | PathLike[str]) -> None:
         """Write one page with the Pareto front, which needs no network."""

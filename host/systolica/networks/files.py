@@ -2,11 +2,12 @@
 
 from importlib.util import find_spec
 from os import PathLike
-from pathlib import Path
 
 from systolica_hw.spec.errors import InputError, MissingExtraError
+from systolica_sim.files import as_path
 
-from .graph import Graph, naming
+from ..errors import naming
+from .graph import Graph
 
 __all__ = ["read_tflite"]
 
@@ -19,7 +20,7 @@ def read_tflite(path: str | PathLike[str]) -> Graph:
         raise MissingExtraError("a .tflite model", "tflite")
     from .tflite_file import parse_tflite
 
-    file = Path(path)
+    file = as_path(path)
     try:
         if file.exists() and not file.is_file():
             raise InputError(f"cannot read {file}: it is not a regular file")

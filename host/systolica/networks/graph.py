@@ -1,10 +1,8 @@
 """A quantised network as tensors and the nodes between them, whatever file it came from."""
 
 import math
-import numbers
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,21 +11,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from systolica_hw.spec.errors import InputError
 
-from ..runtime.arrays import as_array, as_integer, as_integers, as_shape
+from ..errors import naming
+from ..runtime.arrays import as_array, as_integer, as_integers, as_real, as_shape
 
-__all__ = ["Graph", "Node", "Tensor", "naming", "sides"]
+__all__ = ["Graph", "Node", "Tensor", "sides"]
 
 _MAX_AXES = 8
-
-
-@contextmanager
-def naming(subject: str) -> Iterator[None]:
-    """Start the message of any `InputError` with what it is about."""
-    try:
-        yield
-    except InputError as error:
-        error.args = (f"{subject}: {error}",)
-        raise
 
 
 def sides(*sizes: int) -> str:
@@ -51,10 +40,9 @@ class Tensor:
             shape = as_shape(self.shape)
             if 0 in shape or len(shape) > _MAX_AXES:
                 raise InputError(f"shape {shape} must have at most {_MAX_AXES} axes, none empty")
-            if not isinstance(self.scale, numbers.Real) or not 0 < self.scale < math.inf:
-                raise InputError(f"scale = {self.scale!r} is not allowed: it must be above 0")
+            scale = as_real("scale", self.scale)
             zero_point = as_integer("zero_point", self.zero_point, -128, 127)
-        vars(self).update(shape=shape, scale=float(self.scale), zero_point=zero_point)
+        vars(self).update(shape=shape, scale=scale, zero_point=zero_point)
         if self.values is not None:
             vars(self).update(values=self.checked(self.values).copy())
 

@@ -1,7 +1,6 @@
 """The operators of a graph. Their integer arithmetic is that of LiteRT's reference kernels."""
 
 import math
-import numbers
 from abc import abstractmethod
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,7 +15,7 @@ from ..operators import lookup
 from ..operators.fixed_point import fixed_point
 from ..operators.layer_norm import Norm
 from ..operators.softmax import exp_table
-from ..runtime.arrays import as_array, as_integers
+from ..runtime.arrays import as_array, as_integers, as_real
 from ..runtime.rescale import Rescale
 from .graph import Node, Tensor, sides
 
@@ -239,8 +238,7 @@ class Softmax(Node):
         return exp_table(self.beta * self.x.scale)
 
     def _check(self) -> tuple[int, ...]:
-        if not isinstance(self.beta, numbers.Real) or not 0 < self.beta < math.inf:
-            raise InputError(f"beta = {self.beta!r} is not allowed: it must be above 0")
+        as_real("beta", self.beta)
         if self.output.zero_point != -128 or abs(self.output.scale * 256 - 1) > 1e-3:
             raise InputError(f"{self.output.name!r} must have scale 1/256 and zero point -128")
         return self.x.shape
@@ -278,8 +276,7 @@ class LayerNorm(Node):
     def _check(self) -> tuple[int, ...]:
         if not self.x.shape:
             raise InputError(f"{self.x.name!r} must have an axis")
-        if not isinstance(self.epsilon, numbers.Real) or not 0 <= self.epsilon < math.inf:
-            raise InputError(f"epsilon = {self.epsilon!r} is not allowed: it must be 0 or more")
+        as_real("epsilon", self.epsilon, zero=True)
         _ = self.norm
         return self.x.shape
 

@@ -16,6 +16,7 @@ from ..compiler.lowering import Lowering
 from ..compiler.plan import Plan, check_parts
 from ..compiler.room import Room
 from ..compiler.search import candidates
+from ..errors import naming
 from ..operators.add import Quantised, add
 from ..operators.layer_norm import layer_norm
 from ..operators.lookup import lookup
@@ -25,7 +26,7 @@ from ..runtime.runtime import Runtime
 from ..runtime.sketch import Sketch
 from ..runtime.views import Buffer, Tile
 from .banks import Banks
-from .graph import Graph, Node, Tensor, naming
+from .graph import Graph, Node, Tensor
 from .nodes import Activation, Add, LayerNorm, MaxPool, Pool, Product, Reshape, Softmax
 from .placement import Placement, storages
 from .schedules import resident_schedule

@@ -31,9 +31,7 @@ def add(
 ) -> NDArray[Any]:
     """The operator behind `Device.add`."""
     for name, given in ("scales", scales), ("zero_points", zero_points):
-        if not isinstance(given, Sequence | np.ndarray) or np.shape(np.array(given, object)) != (
-            3,
-        ):
+        if not isinstance(given, Sequence | np.ndarray) or np.array(given, object).shape != (3,):
             raise InputError(f"{name} = {given!r} must be three numbers: for a, b and the result")
     try:
         shapes = a.shape, b.shape, np.broadcast_shapes(a.shape, b.shape)

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from systolica_hw.spec.errors import InputError
 
-from .graph import Graph, Node, Tensor, naming
+from ..errors import naming
+from .graph import Graph, Node, Tensor
 from .nodes import Add, AveragePool, Conv, Dense, MaxPool, Pair, Pool, Reshape, Softmax
 
 __all__ = ["parse_tflite"]

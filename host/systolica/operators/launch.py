@@ -80,6 +80,9 @@ def _choose(dev: Runtime, operator: Operator, operands: Operands, tune: bool) ->
     default = candidates(operator, dev.config, dev.memory, room)[0]
     if not tune:
         return default.schedule
+    # The best for what the user's own tiles leave free is no choice for later runs.
+    if lasting := room == Room.of(Sketch(dev.config)):
+        entry.prepare()
     # The default is among those measured, so tuning never makes a run slower.
     others = candidates(operator, dev.config, dev.memory, room, thorough=True)
     trials = list(dict.fromkeys(each.schedule for each in [default, *others]))[:_TRIALS]
@@ -90,8 +93,7 @@ def _choose(dev: Runtime, operator: Operator, operands: Operands, tune: bool) ->
             cycles[schedule] = dev.last_run.cycles or 0
             task.advance()
     best = min(trials, key=cycles.__getitem__)
-    # The best for what the user's own tiles leave free is no choice for later runs.
-    if room == Room.of(Sketch(dev.config)):
+    if lasting:
         entry.write(best)
     return best
 

@@ -45,7 +45,13 @@ def activation_table(
     (x_scale, x_zero), (y_scale, y_zero) = x, y
     inputs = (np.arange(LOOKUP_ENTRIES).astype(np.int8) - float(x_zero)) * x_scale
     with np.errstate(all="ignore"):
-        outputs = as_values("the function's result", known(inputs), np.float64) / y_scale
+        try:
+            results = known(inputs)
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"function = {function!r} must take an array, as numpy.exp does, but: {error}"
+            ) from error
+        outputs = as_values("the function's result", results, np.float64) / y_scale
     if outputs.shape != inputs.shape:
         raise InputError(f"the function gives shape {outputs.shape} for shape {inputs.shape}")
     if (undefined := inputs[np.isnan(outputs)]).size:

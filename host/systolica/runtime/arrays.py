@@ -1,7 +1,9 @@
 """Users' values as arrays of the device's types: checked, and never wrapped or saturated."""
 
+import math
 import numbers
 import operator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from systolica_hw.spec.formats import FORMATS
 
 from .elements import integer_range, is_float, is_integer, numpy_type
 
-__all__ = ["as_array", "as_dtype", "as_integer", "as_integers", "as_shape", "as_values"]
+__all__ = ["as_array", "as_dtype", "as_integer", "as_integers", "as_real", "as_shape", "as_values"]
 
 
 def as_array(name: str, values: ArrayLike) -> NDArray[Any]:
@@ -90,6 +92,18 @@ def as_integer(name: str, value: object, low: int, high: int) -> int:
     raise InputError(
         f"{name} = {value!r} is not allowed: it must be an integer from {low} to {high}"
     )
+
+
+def as_real(name: str, value: object, *, zero: bool = False) -> float:
+    """`value` as a finite `float` above 0, or with `zero` from 0."""
+    if isinstance(value, np.ndarray) and not value.ndim:
+        value = value.item()
+    if isinstance(value, numbers.Real) and not isinstance(value, bool):
+        with suppress(OverflowError):
+            if 0 < (real := float(value)) < math.inf or (zero and real == 0):
+                return real
+    least = "of 0 or more" if zero else "above 0"
+    raise InputError(f"{name} = {value!r} is not allowed: it must be a finite number {least}")
 
 
 def as_shape(shape: Any) -> tuple[int, ...]:

@@ -5,6 +5,7 @@ from os import PathLike
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.config_file import load_config
 from systolica_hw.spec.errors import InputError
+from systolica_sim.files import as_path
 from systolica_sim.memory_model import MemoryModel
 
 __all__ = ["ConfigLike", "as_config", "as_memory"]
@@ -19,6 +20,7 @@ def as_config(config: object) -> Config:
     if isinstance(config, Config):
         return config
     if isinstance(config, str | PathLike):
+        as_path(config)
         return load_config(config)
     raise InputError(f"config must be a Config, a preset or a path, not {type(config).__name__}")
 

@@ -48,12 +48,12 @@ class Layout:
         seam = rng.randrange(SEAM, size - _footprint(config) + SEAM + 1, PAGE_BYTES)
         rounder = seam - seam % (1 << rng.randrange(seam.bit_length()))
         start = base + (rounder if rounder >= SEAM else seam) - SEAM
-        others = range(start + _footprint(config), start + _RING + ring_bytes(config), -ARENA_BYTES)
+        ends = (start + _footprint(config) - core * ARENA_BYTES for core in range(config.cores - 1))
         return cls(
             memory=range(base, base + size),
             arena=range(start, start + ARENA_BYTES),
             ring=range(start + _RING, start + _RING + ring_bytes(config)),
-            other_arenas=tuple(range(end - ARENA_BYTES, end) for end in others[: config.cores - 1]),
+            other_arenas=tuple(range(end - ARENA_BYTES, end) for end in ends),
         )
 
 
@@ -73,6 +73,4 @@ def random_bytes(rng: random.Random, size: int) -> bytes:
 
 def _footprint(config: Config) -> int:
     rings = _RING + ring_bytes(config)
-    if config.cores == 1:
-        return rings
     return rings + -rings % PAGE_BYTES + (config.cores - 1) * ARENA_BYTES

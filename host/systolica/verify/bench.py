@@ -70,10 +70,9 @@ class Bench:
         self.tap = Tap(rig, config.ring_commands)
         self.link = cast(Link, self.tap)
         """The link for drivers."""
-        self.model = Executor(config, MainMemory(layout.memory))
-        self._models = [self.model] + [
-            Executor(config, self.model.memory, core) for core in range(1, config.cores)
-        ]
+        shared = MainMemory(layout.memory)
+        self._models = [Executor(config, shared, core) for core in range(config.cores)]
+        self.model = self._models[0]
         self.compared: list[Command] = []
         """The commands whose results have been found right."""
         self.issued: Tally[Engine] = Tally()

@@ -75,7 +75,8 @@ def verify(
     check_reach(config)
     runs = plan(config, seeds, only)
     with open_executor(jobs, scheduler) as executor:
-        whole = Job(config, simulator, tuple(runs), verilog or cached_verilog(config))
+        verilog = verilog or cached_verilog(config, simulator if scheduler is None else None)
+        whole = Job(config, simulator, tuple(runs), verilog)
         if scheduler is None:
             whole.build()
             outcomes = _spread(whole, executor, lambda part: part)

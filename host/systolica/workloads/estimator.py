@@ -13,10 +13,10 @@ from ..compiler import Operator, Prediction, predict
 from ..compiler.graph import CommandGraph
 from ..compiler.predictor import MAX_PREDICTED_BYTES, check_capacity
 from ..device import Device
-from ..errors import CapacityError
+from ..errors import CapacityError, naming
 from .layer import Fused
 from .report import Estimate, LayerCost
-from .workload import Workload, blaming
+from .workload import Workload
 
 __all__ = ["MAX_GRAPH_COMMANDS", "estimate_workload", "graph_workload"]
 
@@ -46,7 +46,7 @@ def estimate_workload(
     too_large = []
     with progress.task("Predicting", len(workload.layers)) as task:
         for number, layer in workload.layers.items():
-            with blaming(workload.describe(number)):
+            with naming(workload.describe(number)):
                 if isinstance(layer, Fused):
                     costs += layer.predict(config, memory, serial)
                     task.advance()
@@ -91,7 +91,7 @@ def graph_workload(
         )
     ((number, layer),) = workload.layers.items()
     commands = estimate_workload(workload, config, memory, serial).total.commands
-    with blaming(workload.describe(number)):
+    with naming(workload.describe(number)):
         if commands > MAX_GRAPH_COMMANDS:
             raise InputError(
                 f"about {commands:,} commands are too many to draw: a graph may have "

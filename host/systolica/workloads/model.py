@@ -15,7 +15,8 @@ from systolica_sim.memory_model import MemoryModel
 from .. import networks
 from ..compiler import Conv2d
 from ..device import Device
-from ..networks.graph import naming, sides
+from ..errors import naming
+from ..networks.graph import sides
 from ..networks.nodes import Product
 from .layer import Outcome
 from .limit import prepared_limit

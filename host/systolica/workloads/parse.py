@@ -3,10 +3,11 @@
 import re
 from collections.abc import Sequence
 from os import PathLike
-from pathlib import Path
 
 from systolica_hw.spec.errors import InputError
+from systolica_sim.files import as_path
 
+from ..errors import naming
 from ..networks import read_tflite
 from ..operators.attention import Attention
 from .attention import AttentionLayer
@@ -14,7 +15,7 @@ from .gemm import GemmLayer
 from .lists import read_layer_list
 from .model import ModelLayer
 from .npy import NpyFile
-from .workload import Workload, blaming
+from .workload import Workload
 
 __all__ = ["parse_workload"]
 
@@ -38,7 +39,7 @@ def parse_workload(*words: str, inputs: Sequence[str | PathLike[str]] = ()) -> W
     text = " ".join(words).strip()
     if len(words) == 1 and text.lower().endswith(".tflite"):
         model = ModelLayer(words[0], read_tflite(words[0]))
-        return Workload.of(model.fed([Path(each) for each in inputs]) if inputs else model)
+        return Workload.of(model.fed([as_path(each) for each in inputs]) if inputs else model)
     if inputs:
         raise InputError(f"an input file is for one MODEL.tflite, not for {text!r}")
     if re.fullmatch(_LIKE_A_SHAPE, text):
@@ -48,9 +49,9 @@ def parse_workload(*words: str, inputs: Sequence[str | PathLike[str]] = ()) -> W
         return Workload.of(_attention(match["shape"] or "", causal=bool(match["causal"])))
     lists = [word for word in words if word.lower().endswith(_LIST_SUFFIXES)]
     if len(words) == len(lists) == 1:
-        return read_layer_list(Path(words[0]))
+        return read_layer_list(as_path(words[0]))
     if len(words) == 2 and not lists and not words[0].lower().endswith(".tflite"):
-        a, b = (NpyFile(Path(word)) for word in words)
+        a, b = (NpyFile(as_path(word)) for word in words)
         return Workload.of(GemmLayer(f"{a.path} @ {b.path}", a, b))
     raise InputError(
         f"{text!r} is not a workload: give MxNxK, such as 64x64x64, or A.npy B.npy, or one "
@@ -61,7 +62,7 @@ def parse_workload(*words: str, inputs: Sequence[str | PathLike[str]] = ()) -> W
 def _attention(text: str, *, causal: bool) -> AttentionLayer:
     shape = _sides(text, "attention:HEADSxSEQxDIM[:causal], like attention:4x256x64")
     name = f"attention:{'x'.join(map(str, shape))}{':causal' * causal}"
-    with blaming(name):
+    with naming(name):
         return AttentionLayer(name, Attention.of(shape, shape, shape, causal))
 
 

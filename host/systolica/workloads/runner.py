@@ -19,16 +19,14 @@ from systolica_sim.trace import Trace
 
 from ..board import is_board, settings_for
 from ..device import Device
-from ..executor import Executor, cores, open_executor
-from ..runtime.arrays import as_integer
+from ..errors import naming
+from ..executor import Executor, checked_jobs, cores, open_executor
 from .layer import Layer, Outcome
 from .mismatch import Mismatch
 from .report import LayerCost, LayerReport, Report
-from .workload import Workload, blaming
+from .workload import Workload
 
 __all__ = ["check_workload", "run_workload"]
-
-_MAX_JOBS = 65_536
 
 
 def check_workload(workload: Workload, config: Config, memory: MemoryModel) -> None:
@@ -36,7 +34,7 @@ def check_workload(workload: Workload, config: Config, memory: MemoryModel) -> N
     if not workload.layers:
         raise InputError("a workload needs at least one layer")
     for number, layer in workload.layers.items():
-        with blaming(workload.describe(number)):
+        with naming(workload.describe(number)):
             layer.check(config, memory)
 
 
@@ -63,7 +61,7 @@ def run_workload(
     report.
     """
     config, memory = settings_for(backend, config, memory)
-    jobs = jobs if jobs is None else as_integer("jobs", jobs, 1, _MAX_JOBS)
+    jobs = checked_jobs(jobs)
     if tune and workload.fused:
         raise InputError(f"{workload.name} has schedules of its own, which cannot be tuned")
     check_workload(workload, config, memory)
@@ -107,7 +105,7 @@ class _LayerRun:
         return self.description
 
     def __call__(self) -> tuple[list[LayerReport], NDArray[Any] | None]:
-        with blaming(self.description), self.open_device() as device:
+        with naming(self.description), self.open_device() as device:
             reports, outcome = self.on(device)
         return reports, outcome.result if self.alone else None
 

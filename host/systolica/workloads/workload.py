@@ -1,17 +1,16 @@
 """A workload's layers, and picking some of them."""
 
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Self
 
-from systolica_hw.spec.errors import Error, InputError
+from systolica_hw.spec.errors import InputError
 
 from .layer import Fused, Layer
 
-__all__ = ["Workload", "blaming"]
+__all__ = ["Workload"]
 
 _RANGE = re.compile(r"(\d{1,9})(?:(-)(\d{1,9})?)?")
 _NAMES_SHOWN = 8
@@ -87,13 +86,3 @@ class Workload:
         first, dash, last = match.groups()
         stop = int(last or max(self.layers)) if dash else int(first)
         return [number for number in self.layers if int(first) <= number <= stop]
-
-
-@contextmanager
-def blaming(layer: str) -> Iterator[None]:
-    """Start the message of any of the library's errors with the layer that met it."""
-    try:
-        yield
-    except Error as error:
-        error.args = (f"{layer}: {error}",)
-        raise

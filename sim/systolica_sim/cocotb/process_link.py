@@ -50,7 +50,8 @@ class CocotbProcessLink(SimulatedLink):
         super().__init__(config, memory)
         if trace:
             check_trace(trace)
-        simulation = build_simulation(verilog or cached_verilog(config), TOP, simulator, trace)
+        verilog = verilog or cached_verilog(config, simulator)
+        simulation = build_simulation(verilog, TOP, simulator, trace)
         self._simulation, self._simulator = simulation, simulator
         self._directory = Path(tempfile.mkdtemp(prefix="systolica-"))
         self._serials = itertools.count()

@@ -2,6 +2,7 @@
 
 from .search import (
     ICARUS,
+    TOOLS,
     VERILATOR,
     Tool,
     Toolchain,
@@ -13,6 +14,7 @@ from .search import (
 
 __all__ = [
     "ICARUS",
+    "TOOLS",
     "VERILATOR",
     "Tool",
     "Toolchain",

@@ -10,11 +10,12 @@ from pathlib import Path
 
 from .. import progress
 from ..cache import cache_root, cached, digest
-from ..errors import ToolError
+from ..errors import MissingToolError, ToolError
 from ..process import python_environment, run
 
 __all__ = [
     "ICARUS",
+    "TOOLS",
     "VERILATOR",
     "Tool",
     "Toolchain",
@@ -61,6 +62,8 @@ ICARUS = Tool(
     packages=(),
     footprint="about 12 MB to download, 50 MB on disk",
 )
+TOOLS = {"icarus": ICARUS, "verilator": VERILATOR}
+"""By the names that users give."""
 
 
 @dataclass(frozen=True)
@@ -158,7 +161,7 @@ def _installed(tool: Tool, shortfall: str) -> Path:
 
     def install(directory: Path) -> None:
         if os.environ.get("SYSTOLICA_NO_INSTALL", "") not in ("", "0"):
-            raise ToolError(
+            raise MissingToolError(
                 f"{problem} {remedy}; or unset SYSTOLICA_NO_INSTALL to have it installed from "
                 f"conda-forge ({tool.footprint})."
             )
@@ -169,7 +172,7 @@ def _installed(tool: Tool, shortfall: str) -> Path:
         try:
             _run_installer(tool, [str(directory), str(prefix), *specs])
         except ToolError as error:
-            raise ToolError(f"{problem} {remedy}, since {error}") from error
+            raise MissingToolError(f"{problem} {remedy}, since {error}") from error
 
     return cached("tools", key, install)
 

@@ -7,6 +7,8 @@ from typing import Literal
 
 from systolica_hw.spec.errors import InputError
 
+from ..files import as_path
+
 __all__ = ["FORMATS", "Signals", "Trace"]
 
 FORMATS = ("fst", "vcd")
@@ -36,7 +38,7 @@ class Trace:
     ) -> None:
         if not isinstance(path, str | os.PathLike):
             raise InputError(f"a trace needs a path, not {type(path).__name__}")
-        object.__setattr__(self, "path", Path(path))
+        object.__setattr__(self, "path", as_path(path))
         object.__setattr__(self, "signals", signals)
         object.__setattr__(self, "window", None if window is None else _checked(window))
         if self.format not in FORMATS:

@@ -90,7 +90,7 @@ class VerilatorLink(SimulatedLink):
         super().__init__(config, memory)
         if trace:
             check_trace(trace)
-        verilog = verilog or cached_verilog(config)
+        verilog = verilog or cached_verilog(config, "verilator")
         program, recording, tracing = _HARNESS, None, _TraceSettings()
         if trace:
             program = traced(_HARNESS, trace, verilog, TOP)

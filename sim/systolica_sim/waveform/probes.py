@@ -17,6 +17,7 @@ from systolica_hw.spec.probes import PREFIX, PROBE_VERSION, config_from_probes, 
 from systolica_hw.spec.registers import Activity
 
 from .. import progress
+from ..files import as_path
 from .file import Instance, Source, TraceError, open_instance, open_source
 from .isolation import ChildDiedError, isolated
 from .sampler import Sampler
@@ -92,7 +93,7 @@ def read_probes(path: str | PathLike[str], scope: str | None = None) -> Probes:
 
     `scope` is the end of an accelerator's dotted path, and is needed only if there are several.
     """
-    with progress.task("Reading the trace") as task, open_source(Path(path)) as source:
+    with progress.task("Reading the trace") as task, open_source(as_path(path)) as source:
         try:
             probes, printed = isolated(partial(_decode, source, scope), task)
         except ChildDiedError as death:

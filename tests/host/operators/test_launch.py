@@ -74,3 +74,10 @@ def test_tuning_beside_the_users_tiles_is_not_kept(cache, int8):
 def test_a_cached_schedule_that_does_not_suit_is_not_predicted(cache):
     tuned.Tuned(GEMM, sy.Config(), sy.MemoryModel(), False).write(sy.Schedule(GEMM).place("a", 9))
     assert sy.predict(GEMM) == sy.predict(sy.default_schedule(GEMM))
+
+
+def test_tuning_without_a_cache_is_refused_before_any_trial(cache, runs, int8):
+    (cache / "schedules").write_text("not a folder")
+    with sy.Device() as dev, pytest.raises(sy.InputError, match="SYSTOLICA_CACHE"):
+        dev.matmul(int8(20, 20), int8(20, 20), tune=True)
+    assert not runs

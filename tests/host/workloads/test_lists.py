@@ -132,6 +132,8 @@ def test_unknown_headings_are_read_in_scale_sims_order(read):
         ("Layer;M;N;K\na;1;2;1,000", "line 2, column 4: K is '1,000'"),
         (GEMM + "a,1,124,2,3", "line 2, column 5: '3' has no heading"),
         (GEMM + "7,,,", "line 2, column 2: M is missing"),
+        (GEMM + "a,1,2,3\nattn,N,M,K\nb,1,2,3", "line 3, column 1: 'attn' has letters for sizes"),
+        (GEMM + "attn,N,64,K", "line 2, column 1: 'attn' has letters for sizes"),
         (GEMM + "a,b,c,d", "line 2, column 2: M is 'b'"),
         (GEMM + "a,1,2,3\nTotal,1,2,3", "line 3, column 1: Layer name is 'Total'"),
         (GEMM + "a,1,2,3\nb,1,2,3\nc;1;2;3", "line 4, column 1: 'c;1;2;3' is a whole row"),
@@ -220,7 +222,22 @@ def test_a_mistyped_layer_above_the_header_is_not_taken_for_a_title(read):
         read(f"a,1,x,3\n{GEMM}b,1,2,3\n")
 
 
-@pytest.mark.parametrize("title", ["Exported 25 12 2026", '"Batches 1, 2, 4"', "64x64x64 and up"])
+@pytest.mark.parametrize("again", ["Op", "Layer", ""])
+def test_a_later_header_starts_a_section(read, again):
+    workload = read(f"Op,M,N,K\na,1,2,3\n{again},M,N,K,Batch\nb,1,2,3,4\n")
+    assert operators(workload) == [Gemm(1, 2, 3), Gemm(4, 2, 3)]
+
+
+@pytest.mark.parametrize(
+    "title",
+    [
+        "Exported 25 12 2026",
+        '"Batches 1, 2, 4"',
+        "64x64x64 and up",
+        "Name,ResNet,Batch size,1",
+        "Name,ResNet,Channels,3",
+    ],
+)
 def test_a_title_above_the_header_may_hold_numbers(read, title):
     assert operators(read(f"{title}\n{GEMM}a,1,2,3\n")) == [Gemm(1, 2, 3)]
 

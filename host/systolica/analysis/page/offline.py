@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from importlib.resources import files
 from os import PathLike
-from pathlib import Path
 
 import jinja2
 from plotly.offline import get_plotlyjs
 
-from systolica_sim.files import replacing
+from systolica_sim.files import as_path, replacing
 
 __all__ = ["write_offline"]
 
@@ -28,6 +27,6 @@ def write_offline(
         script="\n".join(source.read_text("utf-8") for source in sources),
         **values,
     )
-    with replacing(Path(path)) as file:
+    with replacing(as_path(path)) as file:
         # A file's name need not be valid text.
         file.write(text.encode("utf-8", "replace"))

@@ -1,7 +1,6 @@
 """What attention is asked to compute: its sizes, and its scales as integers."""
 
 import math
-import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.isa import LOOKUP_ENTRIES
 
+from ...runtime.arrays import as_real
 from ..fixed_point import fixed_point
 
 __all__ = ["FADE_BITS", "Attention", "Scales"]
@@ -107,8 +107,8 @@ class Scales:
     @classmethod
     def of(cls, score_scale: float, out_scale: float, keys: int) -> Self:
         """Those for `out_scale * softmax(score_scale * q @ k.T) @ v` over so many keys."""
-        score_scale = min(_positive("score_scale", score_scale), LOOKUP_ENTRIES)
-        out_scale = float(np.clip(_positive("out_scale", out_scale), *_OUT_SCALES))
+        score_scale = min(as_real("score_scale", score_scale), LOOKUP_ENTRIES)
+        out_scale = float(np.clip(as_real("out_scale", out_scale), *_OUT_SCALES))
         # Scores that are coarser than the finest step index the tables as they are.
         step = max(score_scale, _STEP)
         powers = np.exp(-step * np.arange(LOOKUP_ENTRIES))
@@ -128,11 +128,3 @@ class Scales:
             reciprocal_shift=reciprocal_shift,
             result_shift=reciprocal_shift - exponent,
         )
-
-
-def _positive(name: str, value: float) -> float:
-    if isinstance(value, np.ndarray) and not value.ndim:
-        value = value.item()
-    if not isinstance(value, numbers.Real) or isinstance(value, bool) or not 0 < value < math.inf:
-        raise InputError(f"{name} = {value!r} is not allowed: it must be a finite number above 0")
-    return float(min(value, 2**64) if isinstance(value, int) else value)

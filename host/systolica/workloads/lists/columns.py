@@ -67,8 +67,12 @@ _EXPECTED = " or ".join(repr(", ".join((Field.NAME, *form))) for form in (GEMM, 
 
 
 def is_header(row: Row) -> bool:
-    """Whether a row names at least two columns, and gives no sizes."""
-    return len(set(_headings(row).values())) > 1 and len(row.numbers) < len(GEMM)
+    """Whether a row names at least two columns, and gives no sizes.
+
+    A title such as `Name,ResNet,Batch size,1` has a number for each size that it names.
+    """
+    named, numbers = set(_headings(row).values()), len(row.numbers)
+    return len(named) > 1 and numbers < min(len(GEMM), len(named & {*GEMM, *CONV}) or 1)
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,20 @@ class Columns:
     ignored: frozenset[int] = frozenset()
     """The columns that have some other heading."""
     warnings: tuple[str, ...] = ()
+    name_heading: str = ""
+    """What the header has above the names."""
+
+    def check_successor(self, header: Row) -> None:
+        """Refuse as the next header what may be a layer with symbols for sizes: `attn,N,M,K`."""
+        column, headings = self.places.get(Field.NAME), _headings(header)
+        if self.form != GEMM or column is None or not set(headings.values()) & set(GEMM):
+            return
+        if header[column] not in ("", self.name_heading) and column not in headings:
+            raise header.error(
+                column,
+                f"{header.quote(column)} has letters for sizes: give numbers or, if this row is a "
+                f"header, write {Field.NAME} here",
+            )
 
     @classmethod
     def from_header(cls, header: Row) -> Self:
@@ -117,7 +135,8 @@ class Columns:
             for column in ignored
             if _RESHAPING.search(header[column])
         ]
-        return cls(form, places, frozenset(ignored), tuple(warnings))
+        name_heading = header[places[Field.NAME]] if Field.NAME in places else ""
+        return cls(form, places, frozenset(ignored), tuple(warnings), name_heading)
 
     @classmethod
     def count(cls, row: Row) -> Self:

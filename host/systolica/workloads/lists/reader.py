@@ -49,10 +49,13 @@ def read_layer_list(path: Path) -> Workload:
 def _layer_rows(rows: list[Row]) -> Iterator[tuple[Row, Columns]]:
     """The rows that are neither headers nor titles, each with the columns that apply to it."""
     first_header = next((row.line for row in rows if is_header(row)), 0)
-    columns, unknown_header = None, None
+    columns: Columns | None = None
+    unknown_header = None
     for row in rows:
         first = row.filled[0]
         if is_header(row):
+            if columns:
+                columns.check_successor(row)
             columns = Columns.from_header(row)
         elif len(row.filled) == 1 and not row.numbers:
             # Above the header, a title may well hold a date or a list of sizes.
