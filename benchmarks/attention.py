@@ -6,15 +6,24 @@ It simulates about 3 million cycles, of which the 2,048 tokens take 2.1.
 import argparse
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from targets import Row, show, systolica
+
+import systolica as sy
+from systolica.operators import twins
+from systolica.operators.attention import Attention, Scales, check_attention
+from systolica.workloads.attention import real_attention
 
 MAIN = "attention:4x256x64"
 MAIN_BYTES = 4 * (4 * 256 * 64)
 """Those of Q, K, V and the output."""
 OTHERS = ("attention:4x256x64:causal", "attention:3x197x50", "attention:1x2048x64")
+SPREADS = (0.25, 1, 2, 3, 5, 10)
+"""Standard deviations of the scaled scores."""
 
 
 def traced(*options: str) -> tuple[dict[str, Any], float]:
@@ -31,6 +40,12 @@ def traffic(run: dict[str, Any]) -> int:
     return int(run["bytes_read"] + run["bytes_written"])
 
 
+def estimate_row(run: dict[str, Any], workload: str, *options: str) -> Row:
+    """How well a run was predicted."""
+    error = systolica("estimate", workload, *options)[0]["cycles"] / run["cycles"] - 1
+    return " ".join(["  estimate", *options]), f"{error:+.1%}", "none", True
+
+
 def main_rows() -> list[Row]:
     """The targets, and what fusion gains."""
     (fused, bubbles), (unfused, unfused_bubbles) = traced(), traced("--no-fuse")
@@ -45,6 +60,9 @@ def main_rows() -> list[Row]:
         (f"{MAIN}, utilization", f"{busy:.1%}", "at least 85%", busy >= 0.85),
         ("  traffic ÷ Q, K, V and output", f"{ratio:.3f}", "at most 1.1", ratio <= 1.1),
         ("  RMS error against float64", f"{error:.2%}", "at most 3%", error <= 0.03),
+        ("  utilization unfused", f"{unfused['utilization']:.1%}", "none", True),
+        estimate_row(fused, MAIN),
+        estimate_row(unfused, MAIN, "--no-fuse"),
         *(
             (f"  {name}", f"{ours:{form}}", f"under {theirs:{form}} unfused", ours < theirs)
             for name, form, ours, theirs in pairs
@@ -52,14 +70,35 @@ def main_rows() -> list[Row]:
     ]
 
 
-def other_row(workload: str) -> Row:
+def other_rows(workload: str) -> list[Row]:
     """A run that only has to be right."""
     run, _ = systolica("run", workload)
     figures = (
         f"{run['cycles']:,} cycles, {run['utilization']:.1%} utilization, {traffic(run):,} bytes, "
         f"{run['layers'][0]['rms_error']:.1%} error"
     )
-    return workload, figures, "equal to NumPy", run["correct"]
+    return [(workload, figures, "equal to NumPy", run["correct"]), estimate_row(run, workload)]
+
+
+def accuracy_rows() -> Iterator[Row]:
+    """The NumPy twin's RMS error against float64, for 128 Gaussian queries of dim 64."""
+    random, sigma = np.random.default_rng(0), 32
+    for keys in 256, 2048:
+        shapes = (1, 128, 64), (1, keys, 64), (1, keys, 64)
+        q, k, v = (
+            np.rint(random.normal(0, sigma, s)).clip(-128, 127).astype(np.int8) for s in shapes
+        )
+        block = check_attention(Attention.of(*shapes, False), sy.Config(), sy.MemoryModel()).keys
+        errors = []
+        for spread in SPREADS:
+            score_scale = spread / (sigma**2 * 8)
+            real = real_attention(q, k, v, score_scale)
+            out_scale = 127 / np.abs(real).max()
+            scales = Scales.of(score_scale, out_scale, keys)
+            result = twins.attention(q, k, v, scales, block, causal=False)
+            errors.append(np.linalg.norm(result / out_scale - real) / np.linalg.norm(real))
+        label = f"error with {keys:,} keys, at spreads of {', '.join(map(str, SPREADS))}"
+        yield label, " ".join(f"{error:.1%}" for error in errors), "none", True
 
 
 def main() -> int:
@@ -67,7 +106,8 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--others", nargs="*", default=OTHERS, help="run these further workloads")
     others = parser.parse_args().others
-    return show([*main_rows(), *map(other_row, others)])
+    rows = [row for workload in others for row in other_rows(workload)]
+    return show([*main_rows(), *rows, *accuracy_rows()])
 
 
 if __name__ == "__main__":

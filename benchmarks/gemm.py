@@ -5,12 +5,15 @@ CPU seconds.
 """
 
 import argparse
+import io
+import re
 import sys
 import time
 import tracemalloc
 from collections.abc import Iterator
-from contextlib import ExitStack
-from typing import NamedTuple
+from contextlib import ExitStack, redirect_stdout
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from targets import Row, show
@@ -22,6 +25,9 @@ from systolica.compiler.plan import Plan
 from systolica.workloads.limit import gemm_limit
 from systolica.workloads.reference import reference_conv2d, reference_matmul
 
+GUIDE = Path(__file__).parents[1] / "docs" / "schedules.md"
+AWKWARD = sy.Gemm(39, 599, 59)
+"""Its stores are as busy as the array, and two accumulator banks cannot be handed over in time."""
 MAX_SIDE = 1024
 LONG_CYCLES = 10_000
 """Predictions are judged on the runs that take more than this."""
@@ -35,6 +41,7 @@ class Result(NamedTuple):
     utilization: float
     allowed: int
     error: float
+    choosing_seconds: float
 
 
 def random_shapes(count: int) -> Iterator[sy.Gemm]:
@@ -53,13 +60,16 @@ def measure(dev: sy.Device, gemm: sy.Gemm) -> Result:
     """Run a product under its default schedule, whatever has been tuned."""
     random = np.random.default_rng(0)
     a, b = (random.integers(-128, 128, x, np.int8) for x in [(gemm.m, gemm.k), (gemm.k, gemm.n)])
+    start = time.process_time()
     schedule = sy.default_schedule(gemm, dev.config, dev.memory)
+    seconds = time.process_time() - start
     np.testing.assert_array_equal(dev.matmul(a, b, schedule=schedule), reference_matmul(a, b)[0])
     run, predicted = dev.last_run, sy.predict(schedule, dev.config, dev.memory)
     assert run.cycles and run.utilization
     allowed = int(1.10 * gemm_limit(gemm, dev.config)) + 800
     name = f"{gemm.m}x{gemm.n}x{gemm.k}"
-    return Result(name, run.cycles, run.utilization, allowed, predicted.cycles / run.cycles - 1)
+    error = predicted.cycles / run.cycles - 1
+    return Result(name, run.cycles, run.utilization, allowed, error, seconds)
 
 
 def cube(side: int, least: float, latency: int = 32) -> Row:
@@ -89,12 +99,36 @@ def random_rows(count: int) -> Iterator[Row]:
         results = [measure(dev, gemm) for gemm in random_shapes(count)]
     within = sum(result.cycles <= result.allowed for result in results)
     yield "shapes within 1.10 × limit + 800", f"{within}", f"all {count}", within == count
-    name, cycles, _, allowed, _ = max(results, key=lambda result: result.cycles / result.allowed)
+    name, cycles, _, allowed, *_ = max(results, key=lambda result: result.cycles / result.allowed)
     yield f"the worst ({name}), cycles", f"{cycles:,}", f"at most {allowed:,}", cycles <= allowed
     if long := [result for result in results if result.cycles > LONG_CYCLES]:
-        name, *_, error = max(long, key=lambda result: abs(result.error))
+        name, *_, error, _ = max(long, key=lambda result: abs(result.error))
         label = f"worst of {len(long)} long predictions ({name})"
         yield label, f"{error:+.1%}", "within 3%", abs(error) <= 0.03
+    seconds = [result.choosing_seconds for result in results]
+    for name, figure in ("median", np.median(seconds)), ("longest", max(seconds)):
+        yield f"choosing a schedule, {name}", f"{figure * 1000:.0f} ms", "none", True
+
+
+def awkward_rows() -> Iterator[Row]:
+    """A shape that is known to exceed the bound, and its prediction with more banks."""
+    with sy.Device() as dev:
+        name, cycles, _, allowed, *_ = measure(dev, AWKWARD)
+    predicted = sy.predict(AWKWARD, sy.Config(accumulator_banks=4)).cycles
+    yield f"{name}, against 1.10 × limit + 800", f"{cycles / allowed - 1:+.1%}", "none", True
+    yield "  predicted with 4 accumulator banks", f"{predicted / allowed - 1:+.1%}", "none", True
+
+
+def guide_rows() -> Iterator[Row]:
+    """The steps of the manual's guide to schedules, from running its examples."""
+    names: dict[str, Any] = {}
+    with redirect_stdout(io.StringIO()):
+        exec("\n".join(re.findall(r"```python\n(.*?)```", GUIDE.read_text("utf-8"), re.S)), names)
+    for step, run in enumerate(names["runs"], 1):
+        label = f"{GUIDE.name}, step {step} ({run.cycles:,} cycles)"
+        yield label, f"{run.utilization:.1%}", "none", True
+        counts = f"{run.bytes_read:,}, {run.bytes_written:,}, {run.commands:,}"
+        yield "  bytes read and written, commands", counts, "none", True
 
 
 def compile_only(schedule: sy.Schedule) -> int:
@@ -154,7 +188,8 @@ def main() -> int:
     parser.add_argument("--shapes", type=int, default=200, help="random shapes to run")
     count = parser.parse_args().shapes
     rows = [cube(256, 0.985), cube(512, 0.995), cube(256, 0.95, latency=200), depthwise()]
-    return show([*rows, *(random_rows(count) if count > 0 else ()), *compile_rows()])
+    rows += random_rows(count) if count > 0 else ()
+    return show([*rows, *awkward_rows(), *compile_rows(), *guide_rows()])
 
 
 if __name__ == "__main__":

@@ -55,6 +55,7 @@ def costs(dev: sy.Device, path: Path) -> Iterator[Row]:
         run, most = dev.last_run, MOST_CYCLES.get(label)
         target = f"at most {most:,}" if most else ""
         yield f"{label}, cycles", f"{run.cycles:,}", target, not most or run.cycles <= most
+        yield f"{label}, utilization", f"{run.utilization:.1%}", "", True
         yield f"{label}, bytes moved", f"{run.bytes_read + run.bytes_written:,}", "", True
         error = sum(each.cycles for each in networks.predict(graph, fuse=fuse)) / run.cycles - 1
         yield f"{label}, estimate", f"{error:+.1%}", "within 3%", abs(error) <= 0.03

@@ -21,7 +21,12 @@ LONG_LAYER_CYCLES = 10_000
 def overall(name: str, run: dict[str, Any]) -> Row:
     """The utilization of a whole network."""
     busy, least = run["utilization"], UTILIZATION[name]
-    return f"{name}, utilization", f"{busy:.1%}", f"at least {least:.0%}", busy >= least
+    return (
+        f"{name} ({run['cycles']:,} cycles)",
+        f"{busy:.1%}",
+        f"at least {least:.0%}",
+        busy >= least,
+    )
 
 
 def worst_layer(name: str, run: dict[str, Any]) -> Row:

@@ -1,6 +1,6 @@
 """Output-stationary arrays, number formats and several cores, each figure beside its target.
 
-Every result is checked by `systolica run`. From a cold cache, this builds 16 simulators.
+Every result is checked by `systolica run`. From a cold cache, this builds 18 simulators.
 """
 
 import argparse
@@ -15,6 +15,11 @@ from targets import Row, show, systolica
 from systolica_hw.spec.formats import FORMATS
 
 EIGHT = {"rows": 8, "cols": 8}
+HARD = {
+    "16x512x300 on four cores of 8×8": "16x512x300 --set=rows=8 --set=cols=8 --set=cores=4",
+    "64x64x64 on icebreaker": "64x64x64 --config=icebreaker",
+    "128x128x128 with --stall 0.3": "128x128x128 --stall=0.3",
+}
 LONG_CYCLES = 10_000
 """Predictions are judged on the runs that take more than this."""
 
@@ -76,7 +81,15 @@ def cores(run: Runs) -> Iterator[Row]:
         yield name, f"{gain:.2f}×", f"{least}×", gain >= least
 
 
-PARTS = {"os": output_stationary, "formats": formats, "cores": cores}
+def hard_estimates(_: Runs) -> Iterator[Row]:
+    """Where the predictor is known to be weakest. These do not count towards the worst estimate."""
+    for name, arguments in HARD.items():
+        run, estimate = (systolica(verb, *arguments.split())[0] for verb in ("run", "estimate"))
+        error = estimate["cycles"] / run["cycles"] - 1
+        yield f"estimate of {name} ({run['cycles']:,} cycles)", f"{error:+.1%}", "none", True
+
+
+PARTS = {"os": output_stationary, "formats": formats, "cores": cores, "hard": hard_estimates}
 
 
 def main() -> int:
@@ -85,8 +98,9 @@ def main() -> int:
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     run = Runs()
     rows = [row for part in parser.parse_args().only for row in PARTS[part](run)]
-    name, error = max(run.errors.items(), key=lambda entry: abs(entry[1]))
-    rows.append((f"worst estimate ({name})", f"{error:+.1%}", "within 3%", abs(error) <= 0.03))
+    if run.errors:
+        name, error = max(run.errors.items(), key=lambda entry: abs(entry[1]))
+        rows.append((f"worst estimate ({name})", f"{error:+.1%}", "within 3%", abs(error) <= 0.03))
     return show(rows)
 
 
