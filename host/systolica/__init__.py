@@ -33,13 +33,13 @@ if TYPE_CHECKING:
     from .disassembler import disassemble
     from .errors import CapacityError, DeviceError, DeviceTimeoutError, FaultError
     from .fpga import build, estimate_resources
+    from .runtime.control.counters import Run
+    from .runtime.control.event import Event
     from .runtime.core import Core
-    from .runtime.counters import Run
-    from .runtime.event import Event
+    from .runtime.memory.views import Buffer, Channels, Tile
     from .runtime.races import Hazard, Race, find_races
     from .runtime.rescale import Rescale
     from .runtime.stream import Stream
-    from .runtime.views import Buffer, Channels, Tile
 
 __all__ = [
     "BACKENDS",
@@ -131,12 +131,12 @@ _MODULES = {
     ".errors": ["CapacityError", "DeviceError", "DeviceTimeoutError", "FaultError"],
     ".fpga": ["build", "estimate_resources"],
     ".runtime.core": ["Core"],
-    ".runtime.counters": ["Run"],
-    ".runtime.event": ["Event"],
+    ".runtime.control.counters": ["Run"],
+    ".runtime.control.event": ["Event"],
     ".runtime.races": ["Hazard", "Race", "find_races"],
     ".runtime.rescale": ["Rescale"],
     ".runtime.stream": ["Stream"],
-    ".runtime.views": ["Buffer", "Channels", "Tile"],
+    ".runtime.memory.views": ["Buffer", "Channels", "Tile"],
 }
 
 # Hidden from type checkers, which would otherwise accept any misspelt name.

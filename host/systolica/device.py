@@ -22,8 +22,8 @@ from .networks import AveragePool, Graph, MaxPool, Model, read_tflite, single
 from .operators import attention, conv2d, matmul
 from .operators.arguments import Given, on_host
 from .operators.lookup import Activation
+from .runtime.control.ring import ring_bytes
 from .runtime.rescale import Rescale
-from .runtime.ring import ring_bytes
 from .runtime.runtime import Runtime
 from .runtime.settings import as_config, as_memory
 

@@ -4,8 +4,8 @@ The predictor times the same actions without a device, and so chooses the defaul
 """
 
 from .operators import Conv2d, Gemm, Operator
+from .prediction.replay import Prediction
 from .predictor import check, default_schedule, predict
-from .replay import Prediction
 from .schedule import Schedule, ScheduleError
 
 __all__ = [

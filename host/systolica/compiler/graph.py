@@ -10,8 +10,8 @@ from systolica_hw.spec.isa import Command, Engine, Load, Matmul, Transfer, Vecto
 from systolica_sim.memory_model import MemoryModel
 
 from ..disassembler import disassemble
-from ..runtime.regions import regions
-from .timing import Timing
+from ..runtime.ordering.regions import regions
+from .prediction.timing import Timing
 
 __all__ = ["CommandGraph", "Edge", "Node", "Reason"]
 

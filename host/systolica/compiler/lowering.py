@@ -14,9 +14,9 @@ from systolica_hw.spec.isa import Engine, Space
 from ..errors import CapacityError
 from ..runtime.core import Core
 from ..runtime.elements import per_byte
+from ..runtime.memory.views import Buffer, Channels, Tile, View
 from ..runtime.rescale import Rescale
 from ..runtime.sketch import Sketch
-from ..runtime.views import Buffer, Channels, Tile, View
 from .actions import Action, Slot
 from .nest import Block, Dim
 from .plan import Plan, round_up

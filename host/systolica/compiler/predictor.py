@@ -9,17 +9,17 @@ from systolica_hw.spec.errors import InputError
 from systolica_sim.memory_model import MemoryModel
 
 from ..errors import CapacityError
-from ..runtime.memories import buffer_bytes
-from ..runtime.ring import ring_bytes
+from ..runtime.control.ring import ring_bytes
+from ..runtime.memory.memories import buffer_bytes
 from ..runtime.settings import ConfigLike, as_config, as_memory
 from ..runtime.sketch import Sketch
 from .nest import nest_of
 from .operators import Conv2d, Gemm, Operator
 from .plan import arrays, check_parts
-from .replay import Prediction, Replay
-from .room import Room
+from .prediction.replay import Prediction, Replay
 from .schedule import Schedule, ScheduleError
-from .search import Candidate, candidates
+from .search.candidates import Candidate, candidates
+from .search.room import Room
 from .tuned import Tuned
 
 __all__ = [

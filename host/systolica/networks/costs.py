@@ -6,7 +6,7 @@ from typing import Self
 
 from systolica_hw.spec.isa import Command
 
-from ..compiler.timing import Timing
+from ..compiler.prediction.timing import Timing
 from .graph import Node
 
 __all__ = ["NodeCost"]

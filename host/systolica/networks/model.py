@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 from systolica_hw.spec.errors import InputError
 from systolica_sim import progress
 
-from ..compiler.timing import Timing
+from ..compiler.prediction.timing import Timing
+from ..runtime.memory.views import Buffer
 from ..runtime.runtime import Runtime
-from ..runtime.views import Buffer
 from .costs import NodeCost
 from .graph import Graph, Node
 from .prediction import sketch

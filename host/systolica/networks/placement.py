@@ -10,9 +10,9 @@ import numpy as np
 from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.isa import Space
 
+from ..runtime.memory.views import Buffer, Tile
 from ..runtime.runtime import Runtime
 from ..runtime.sketch import Sketch
-from ..runtime.views import Buffer, Tile
 from .banks import Banks
 from .graph import Graph, Node, Tensor
 from .nodes import Conv, Dense, Reshape

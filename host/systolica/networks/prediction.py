@@ -12,15 +12,15 @@ from systolica_hw.spec.config import Config
 from systolica_hw.spec.isa import Command
 from systolica_sim.memory_model import MemoryModel
 
-from ..compiler.timeline import finish_times
-from ..compiler.timing import Timing
+from ..compiler.prediction.timeline import finish_times
+from ..compiler.prediction.timing import Timing
 from ..errors import CapacityError
-from ..runtime.dependencies import with_waits
-from ..runtime.memories import Shape
-from ..runtime.ring import ring_bytes
+from ..runtime.control.ring import ring_bytes
+from ..runtime.memory.memories import Shape
+from ..runtime.memory.views import Buffer
+from ..runtime.ordering.dependencies import with_waits
 from ..runtime.settings import ConfigLike, as_config, as_memory
 from ..runtime.sketch import Sketch
-from ..runtime.views import Buffer
 from .costs import NodeCost
 from .graph import Graph
 from .program import Program

@@ -14,17 +14,17 @@ from systolica_sim.memory_model import MemoryModel
 from ..compiler.actions import actions
 from ..compiler.lowering import Lowering
 from ..compiler.plan import Plan, check_parts
-from ..compiler.room import Room
-from ..compiler.search import candidates
+from ..compiler.search.candidates import candidates
+from ..compiler.search.room import Room
 from ..errors import naming
 from ..operators.add import Quantised, add
 from ..operators.layer_norm import layer_norm
 from ..operators.lookup import lookup
 from ..operators.pooling import pool
 from ..operators.softmax import softmax
+from ..runtime.memory.views import Buffer, Tile
 from ..runtime.runtime import Runtime
 from ..runtime.sketch import Sketch
-from ..runtime.views import Buffer, Tile
 from .banks import Banks
 from .graph import Graph, Node, Tensor
 from .nodes import Activation, Add, LayerNorm, MaxPool, Pool, Product, Reshape, Softmax

@@ -12,8 +12,8 @@ from systolica_hw.spec.isa import Space
 from ..compiler.nest import Nest, nest_of
 from ..compiler.operators import Operator
 from ..compiler.plan import lanes
-from ..compiler.room import Room
 from ..compiler.schedule import RUN, STEP, Schedule
+from ..compiler.search.room import Room
 from ..operators.staging import fitted, sum_bytes
 from ..runtime.runtime import Runtime
 from ..runtime.sketch import Sketch

@@ -12,8 +12,8 @@ from systolica_hw.spec.config import Config
 from ..compiler.lowering import Operands
 from ..compiler.nest import nest_of
 from ..compiler.operators import Conv2d, Operator
+from ..runtime.memory.views import Buffer, Tile
 from ..runtime.rescale import Rescale
-from ..runtime.views import Buffer, Tile
 from .nodes import Product
 
 __all__ = ["Upload", "Weights"]

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.isa import Space
 
+from ..runtime.memory.views import Buffer, Tile
 from ..runtime.runtime import Runtime
 from ..runtime.sketch import Sketch
-from ..runtime.views import Buffer, Tile
 from .fixed_point import fixed_point
 from .staging import Index, Stage, blocks, fitted, sum_bytes
 

@@ -11,8 +11,8 @@ from systolica_hw.spec.errors import InputError
 
 from ..runtime.arrays import as_array, as_integer, as_values
 from ..runtime.elements import integer_range, is_float, operand_type, sum_type
+from ..runtime.memory.views import View
 from ..runtime.rescale import Rescale
-from ..runtime.views import View
 
 __all__ = ["Arguments", "Given", "as_operand", "flags", "on_host"]
 

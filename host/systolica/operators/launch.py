@@ -18,14 +18,14 @@ from ..compiler.lowering import Lowering, Operands
 from ..compiler.operators import Operator
 from ..compiler.plan import Plan, arrays
 from ..compiler.predictor import suited
-from ..compiler.room import Room
 from ..compiler.schedule import Schedule
-from ..compiler.search import candidates
+from ..compiler.search.candidates import candidates
+from ..compiler.search.room import Room
 from ..compiler.tuned import Tuned
-from ..runtime.event import Event
+from ..runtime.control.event import Event
+from ..runtime.memory.views import Buffer
 from ..runtime.runtime import Runtime
 from ..runtime.sketch import Sketch
-from ..runtime.views import Buffer
 from .arguments import Arguments
 
 __all__ = ["launch"]

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from systolica_hw.spec.errors import InputError
 
 from ..runtime.core import Core
+from ..runtime.memory.views import Buffer, Tile
 from ..runtime.sketch import Sketch
-from ..runtime.views import Buffer, Tile
 from .fixed_point import fixed_point
 from .rows import Rows
 

@@ -13,8 +13,8 @@ from systolica_hw.spec.isa import LOOKUP_ENTRIES, Space
 
 from ..runtime.arrays import as_values
 from ..runtime.core import Core
+from ..runtime.memory.views import Buffer, Tile
 from ..runtime.sketch import Sketch
-from ..runtime.views import Buffer, Tile
 from .staging import Stage, blocks, fitted
 
 __all__ = ["ACTIVATIONS", "Activation", "activation_table", "lookup"]

@@ -9,9 +9,9 @@ from typing import Any, Literal, NamedTuple
 from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.isa import Space
 
+from ..runtime.memory.views import Buffer, Tile
 from ..runtime.runtime import Runtime
 from ..runtime.sketch import Sketch
-from ..runtime.views import Buffer, Tile
 from .staging import Stage, blocks, fitted, sum_bytes
 
 __all__ = ["pool"]

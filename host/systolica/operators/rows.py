@@ -11,8 +11,8 @@ from systolica_hw.spec.config import SUM_BYTES
 from systolica_hw.spec.isa import Space
 
 from ..runtime.core import Core
+from ..runtime.memory.views import Buffer, Tile
 from ..runtime.sketch import Sketch
-from ..runtime.views import Buffer, Tile
 from .staging import Index, Stage, blocks, fitted, sum_bytes
 
 __all__ = ["Rows"]

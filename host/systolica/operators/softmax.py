@@ -10,8 +10,8 @@ from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.isa import LOOKUP_ENTRIES
 
 from ..runtime.core import Core
+from ..runtime.memory.views import Buffer, Tile
 from ..runtime.sketch import Sketch
-from ..runtime.views import Buffer, Tile
 from .rows import Rows
 
 __all__ = ["EXP_BITS", "RECIPROCAL_BITS", "SHORT_ROW", "dropped_bits", "exp_table", "softmax"]

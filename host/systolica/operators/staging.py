@@ -10,8 +10,8 @@ from systolica_hw.spec.isa import Space
 
 from ..errors import CapacityError
 from ..runtime.core import Core
+from ..runtime.memory.views import Buffer, Tile
 from ..runtime.sketch import Sketch
-from ..runtime.views import Buffer, Tile
 
 __all__ = ["Index", "Stage", "blocks", "fitted", "sum_bytes"]
 

@@ -8,13 +8,13 @@ from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.isa import Command, Space
 
-from .driver import Driver
-from .lower_matmul import lower_matmul
-from .lower_transfer import lower_load, lower_store
-from .lower_vector import lower_vector
+from .control.driver import Driver
+from .lowering.matmul import lower_matmul
+from .lowering.transfer import lower_load, lower_store
+from .lowering.vector import lower_vector
+from .lowering.vector_stages import Stages
+from .memory.views import Buffer, Tile, View
 from .rescale import Rescale
-from .vector_stages import Stages
-from .views import Buffer, Tile, View
 
 __all__ = ["Calls"]
 

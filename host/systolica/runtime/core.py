@@ -4,12 +4,12 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from systolica_hw.spec.config import Config
 
-from .allocator import Allocator
 from .arrays import as_array
-from .memories import Memories
-from .regions import Region
+from .memory.allocator import Allocator
+from .memory.memories import Memories
+from .memory.views import Buffer, Owner
+from .ordering.regions import Region
 from .stream import Stream
-from .views import Buffer, Owner
 
 __all__ = ["Core"]
 

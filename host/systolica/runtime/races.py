@@ -13,10 +13,10 @@ from systolica_hw.spec.isa import COMMANDS, Barrier, Command, Engine, Matmul, Sp
 from systolica_hw.spec.limits import refusal
 
 from ..disassembler import disassemble
-from .dependencies import READS_AHEAD
-from .diagnosis import barrier_mismatch
-from .ledger import Ledger
-from .regions import Region, regions
+from .control.diagnosis import barrier_mismatch
+from .ordering.dependencies import READS_AHEAD
+from .ordering.ledger import Ledger
+from .ordering.regions import Region, regions
 
 __all__ = ["Hazard", "Race", "find_races"]
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from systolica_hw.spec.errors import InputError
 
 from .arrays import as_integer, as_integers
-from .views import Tile, View
+from .memory.views import Tile, View
 
 __all__ = ["Rescale"]
 

@@ -10,15 +10,15 @@ from systolica_hw.spec.isa import COMMAND_BYTES
 from systolica_hw.spec.link import Link
 from systolica_sim.memory_model import MemoryModel
 
-from .allocator import Allocator
+from .control.counters import Run
+from .control.driver import Driver
+from .control.event import Event
+from .control.ring import ring_bytes
 from .core import Core
-from .counters import Run
-from .driver import Driver
-from .event import Event
-from .heap import SharedHeap
-from .regions import Region
-from .ring import ring_bytes
-from .views import Owner
+from .memory.allocator import Allocator
+from .memory.heap import SharedHeap
+from .memory.views import Owner
+from .ordering.regions import Region
 
 __all__ = ["Runtime"]
 

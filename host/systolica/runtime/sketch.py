@@ -6,7 +6,7 @@ from systolica_hw.spec.config import Config
 from systolica_hw.spec.isa import Command
 
 from .calls import Calls
-from .memories import Memories
+from .memory.memories import Memories
 
 __all__ = ["Sketch"]
 

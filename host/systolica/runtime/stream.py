@@ -12,13 +12,13 @@ from systolica_hw.spec.isa import COMMANDS, Barrier, Command, Matmul, Space
 from ..disassembler import disassemble
 from ..errors import DeviceError
 from .calls import Calls
-from .dependencies import Dependencies, Waits, serial_waits
-from .driver import Driver, Lap
-from .event import Event
-from .legality import checked_regions
-from .lower_matmul import useful_macs
-from .regions import Region
-from .views import Tile
+from .control.driver import Driver, Lap
+from .control.event import Event
+from .lowering.matmul import useful_macs
+from .memory.views import Tile
+from .ordering.dependencies import Dependencies, Waits, serial_waits
+from .ordering.legality import checked_regions
+from .ordering.regions import Region
 
 __all__ = ["Stream"]
 

@@ -9,7 +9,7 @@ from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.isa import COMMAND_BYTES
 from systolica_sim.memory_model import MAX_SIZE, PAGE_BYTES
 
-from ..runtime.ring import ring_bytes
+from ..runtime.control.ring import ring_bytes
 
 __all__ = ["ARENA_BYTES", "SEAM", "SOURCE_BYTES", "Layout", "check_reach", "random_bytes"]
 

@@ -24,10 +24,10 @@ from systolica_sim.memory_model import MemoryModel
 
 from ..model.executor import Executor
 from ..model.memory import MainMemory
-from ..runtime.dependencies import serial_waits
-from ..runtime.driver import Driver
-from ..runtime.event import Event
-from ..runtime.regions import Region, regions
+from ..runtime.control.driver import Driver
+from ..runtime.control.event import Event
+from ..runtime.ordering.dependencies import serial_waits
+from ..runtime.ordering.regions import Region, regions
 from ..runtime.stream import Stream
 from . import commands as shorthand
 from .arena import SOURCE_BYTES, Layout, random_bytes

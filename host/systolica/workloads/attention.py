@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from systolica_hw.spec.config import Config
 from systolica_sim.memory_model import MemoryModel
 
-from ..compiler.dataflows import dataflow
+from ..compiler.prediction.dataflows import dataflow
 from ..device import Device
 from ..operators import twins
 from ..operators.attention import Attention, Scales, check_attention, predict_attention

@@ -5,7 +5,7 @@ import math
 from systolica_hw.spec.config import Config
 
 from ..compiler import Conv2d, Gemm
-from ..compiler.dataflows import dataflow
+from ..compiler.prediction.dataflows import dataflow
 
 __all__ = ["conv_limit", "gemm_limit", "prepared_limit"]
 

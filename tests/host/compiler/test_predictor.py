@@ -3,8 +3,8 @@ import pytest
 
 import systolica as sy
 from systolica import compiler
-from systolica.compiler import replay
 from systolica.compiler.actions import actions
+from systolica.compiler.prediction import replay
 from systolica.workloads.limit import gemm_limit
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import systolica as sy
 from systolica.model.link import ModelLink
-from systolica.runtime import driver
+from systolica.runtime.control import driver
 from systolica_hw.spec.registers import Activity, Register, core_offset
 
 THREE = sy.Config(cores=3, ring_commands=16)

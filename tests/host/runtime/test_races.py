@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 import systolica as sy
 from systolica import Config, Load, Matmul, Space, Store
-from systolica.runtime.dependencies import Dependencies
-from systolica.runtime.regions import Region, regions
+from systolica.runtime.ordering.dependencies import Dependencies
+from systolica.runtime.ordering.regions import Region, regions
 from systolica_hw.spec.isa import ENGINES, Engine
 
 CONFIG = Config(rows=2, cols=2, queue_depth=1)

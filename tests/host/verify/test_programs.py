@@ -4,8 +4,8 @@ import pytest
 
 from systolica.model.executor import Executor
 from systolica.model.memory import MainMemory
-from systolica.runtime.legality import checked_regions
-from systolica.runtime.regions import Region
+from systolica.runtime.ordering.legality import checked_regions
+from systolica.runtime.ordering.regions import Region
 from systolica.verify.arena import ARENA_BYTES, SEAM, Layout
 from systolica.verify.programs import random_program
 from systolica_hw.spec.config import Config

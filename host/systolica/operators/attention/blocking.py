@@ -8,7 +8,7 @@ from systolica_hw.spec.config import Config
 from systolica_hw.spec.isa import COMMAND_BYTES, LOOKUP_ENTRIES
 from systolica_hw.spec.vector import TABLE_WORD_BYTES, latency_cycles
 
-from ...compiler.dataflows import dataflow
+from ...compiler.prediction.dataflows import dataflow
 from .problem import Attention
 
 __all__ = ["SIDES", "Band", "Blocking", "Step", "blockings", "shares", "steps"]

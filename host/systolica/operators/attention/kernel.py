@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ...runtime.core import Core
+from ...runtime.memory.views import Buffer, Tile
 from ...runtime.sketch import Sketch
-from ...runtime.views import Buffer, Tile
 from .blocking import SIDES, Band, Blocking, Step, steps
 from .problem import FADE_BITS, Attention, Scales
 from .tiles import Side, Tiles

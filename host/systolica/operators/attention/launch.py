@@ -18,7 +18,7 @@ from ...board import BoardMemory
 from ...errors import CapacityError
 from ...runtime.arrays import as_integers
 from ...runtime.core import Core
-from ...runtime.memories import buffer_bytes
+from ...runtime.memory.memories import buffer_bytes
 from ...runtime.runtime import Runtime
 from ...runtime.sketch import Sketch
 from .blocking import Band, Blocking, Step, shares

@@ -7,11 +7,11 @@ from contextlib import ExitStack
 from systolica_hw.spec.config import Config
 from systolica_sim.memory_model import MemoryModel
 
-from ...compiler.replay import Prediction
-from ...compiler.timeline import finish_times
-from ...compiler.timing import Timing
-from ...runtime.dependencies import with_waits
-from ...runtime.ring import ring_bytes
+from ...compiler.prediction.replay import Prediction
+from ...compiler.prediction.timeline import finish_times
+from ...compiler.prediction.timing import Timing
+from ...runtime.control.ring import ring_bytes
+from ...runtime.ordering.dependencies import with_waits
 from ...runtime.sketch import Sketch
 from .blocking import Band, Blocking
 from .launch import Program

@@ -13,8 +13,8 @@ from systolica_hw.spec.isa import LOOKUP_ENTRIES
 from ...errors import CapacityError
 from ...runtime.calls import Calls
 from ...runtime.core import Core
+from ...runtime.memory.views import Buffer, Tile
 from ...runtime.sketch import Sketch
-from ...runtime.views import Buffer, Tile
 from .blocking import SIDES, Blocking, blockings
 from .problem import Attention
 

@@ -33,8 +33,8 @@ from systolica_hw.spec.registers import (
 from systolica_sim.memory_model import Response
 
 from ...errors import FaultError
-from ...runtime.dependencies import serial_waits
-from ...runtime.patience import Patience
+from ...runtime.control.patience import Patience
+from ...runtime.ordering.dependencies import serial_waits
 from ..bench import Bench, MismatchError, expect
 from ..case import case
 from ..commands import transfer

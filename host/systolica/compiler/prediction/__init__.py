@@ -1,0 +1,1 @@
+"""The timing model: what a command costs alone, and when those of a program finish."""

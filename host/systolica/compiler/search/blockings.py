@@ -1,0 +1,246 @@
+"""The block sizes that are worth trying, and what each would cost each engine in all.
+
+A blocking is one choice each for the rows, the column and the depth. Every figure is an array over
+the three choices, so that thousands are weighed at once.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..nest import Dim, Nest
+from ..operators import Operator
+from ..plan import aligned, lanes, round_up, table_names
+from ..prediction.timing import Timing
+
+__all__ = ["Blockings", "Grid"]
+
+Grid = NDArray[Any]
+
+_Sizes = dict[str, int]
+
+
+class Blockings:
+    """With `frugal`, blocks smaller than the array are among them, for when no other fits.
+
+    The sizes of `nest` are those of one core's share.
+    """
+
+    def __init__(self, operator: Operator, nest: Nest, timing: Timing, *, frugal: bool) -> None:
+        self._nest, self._timing, self._config = nest, timing, timing.config
+        config, sizes = self._config, nest.sizes
+        self._choices = self._rows(frugal), self._columns(frugal), self._depths(frugal)
+        self._extents: dict[str, Any] = dict.fromkeys(nest.separate, 1)
+        for position, choices in enumerate(self._choices):
+            shape = [-1 if position == other else 1 for other in range(3)]
+            for axis in choices[0]:
+                self._extents[axis] = np.reshape([each[axis] for each in choices], shape)
+        self._counts = {axis: np.ceil(sizes[axis] / self._extents[axis]) for axis in sizes}
+        self._means = {axis: sizes[axis] / self._counts[axis] for axis in sizes}
+        self._firsts = {axis: self._extents[axis] / self._means[axis] for axis in sizes}
+        self._lasts = {a: ((sizes[a] - 1) % self._extents[a] + 1) / self._means[a] for a in sizes}
+
+        self.rows, self.columns = self.count(nest.rows), self.count([nest.column])
+        self.depths = self.count(nest.depth)
+        """How many blocks each has."""
+        bits, sum_bytes = config.format.bits, config.format.sum_bytes
+        self.slot_bytes = {
+            "a": self._elements("a", aligned(config)) * bits // 8,
+            "b": self._elements("b", aligned(config)) * bits // 8,
+            "c": self._elements("c", config.cols) * sum_bytes,
+        }
+        self.channels = self._elements("tables", config.cols) * bool(table_names(operator, config))
+        """The entries of each table that a block needs."""
+        self.moving = {
+            "a": self._transfer("a", bits),
+            "b": self._transfer("b", bits),
+            "c": self._transfer("c", 8 if operator.rescale else 8 * sum_bytes),
+        }
+        """The cycles to move a mean block of each tensor."""
+        self.compute, self.clash, self.products = self._products()
+        """The array's cycles, those more with A and B in one bank, and the commands."""
+
+    def floor(self) -> float:
+        """The cycles that the busiest engine needs, whatever the blocking."""
+        total = {name: self.count(self._nest.axes[name]) * self.moving[name] for name in "abc"}
+        engines = self.compute, np.min(total["a"]) + np.min(total["b"]), total["c"]
+        return max(float(np.min(cycles)) for cycles in engines)
+
+    def count(self, axes: Iterable[str]) -> Any:
+        """The number of blocks along some axes."""
+        return math.prod(self._counts[axis] for axis in axes)
+
+    def first(self, axes: Iterable[str]) -> Any:
+        """The first block's size along some axes, as a share of the mean."""
+        return math.prod(self._firsts[axis] for axis in axes)
+
+    def last(self, axes: Iterable[str]) -> Any:
+        """The last block's size along some axes, as a share of the mean."""
+        return math.prod(self._lasts[axis] for axis in axes)
+
+    def sizes(self, index: Sequence[int]) -> _Sizes:
+        """The block sizes of one blocking."""
+        rows, column, depth = (each[at] for each, at in zip(self._choices, index, strict=True))
+        return dict.fromkeys(self._nest.separate, 1) | rows | column | depth
+
+    def _rows(self, frugal: bool) -> list[_Sizes]:
+        unit = 1 if frugal else self._timing.dataflow.row_unit
+        chain = self._chain(self._nest.rows, unit, self._config.accumulator.rows)
+        # Far fewer rows than the array has leave it waiting for weights.
+        least = 0 if frugal else min(math.prod(chain[-1].values()), self._config.rows * 2 / 3)
+        return [each for each in chain if math.prod(each.values()) >= least]
+
+    def _columns(self, frugal: bool) -> list[_Sizes]:
+        nest, config = self._nest, self._config
+        unit = lanes(config) if nest.depthwise else config.cols
+        most = unit if nest.depthwise else config.accumulator.rows * unit
+        whole = nest.sizes[nest.column]
+        # A short last block shortens the last store, without cutting the rows of B again.
+        uneven = [round_up(int(whole / blocks), unit) for blocks in (1.15, 1.4, 2.3, 3.3, 4.4)]
+        sizes = _ladder(whole, unit, most) + self._below(unit) * frugal
+        sizes += [size for size in uneven if 0 < size <= most]
+        return [{nest.column: size} for size in sorted({min(size, whole) for size in sizes})]
+
+    def _depths(self, frugal: bool) -> list[_Sizes]:
+        nest, config = self._nest, self._config
+        *taps, last = nest.depth
+        whole = {axis: nest.sizes[axis] for axis in nest.depth}
+        chain = self._chain(nest.depth, config.tile_depth, config.scratchpad.size)
+        # With whole windows, neighbouring outputs share most of what is loaded.
+        shallow = [whole | {last: each[last]} for each in chain if each[last] < whole[last]]
+        tiny = [dict.fromkeys(taps, 1) | {last: size} for size in self._below(config.tile_depth)]
+        tiny = [each for each in tiny if frugal and each[last] < whole[last]]
+        found = {tuple(each.items()): each for each in chain + shallow + tiny}
+        return list(found.values())
+
+    def _below(self, side: int) -> list[int]:
+        return [size for size in _ladder(side, aligned(self._config), side) if size < side]
+
+    def _chain(self, axes: Sequence[str], unit: int, most: int) -> list[_Sizes]:
+        """Growing blocks, which take a part of an axis only with all of the axes inside it."""
+        sizes, block = self._nest.sizes, dict.fromkeys(axes, 1)
+        found: list[_Sizes] = []
+        for axis in reversed(axes):
+            inner = math.prod(block.values())
+            step = unit if inner == 1 else 1
+            parts = _ladder(sizes[axis], step, max(most // inner, step))
+            found += [block | {axis: size} for size in parts if size > 1 or not found]
+            block = block | {axis: sizes[axis]}
+            if inner * sizes[axis] > most:
+                break
+        return found
+
+    def _span(self, dim: Dim, extents: dict[str, Any]) -> tuple[Any, Any]:
+        """The indices of a dimension that a block touches, and the step between them."""
+        if dim.tap is None:
+            return extents[dim.axis], 1
+        outputs, taps = extents[dim.axis] - 1, extents[dim.tap] - 1
+        step = np.maximum(np.gcd(dim.stride * (outputs > 0), dim.dilation * (taps > 0)), 1)
+        return (outputs * dim.stride + taps * dim.dilation) // step + 1, step
+
+    def _elements(self, tensor: str, pitch: int) -> Any:
+        *outer, last = (self._span(dim, self._extents)[0] for dim in self._nest.tensors[tensor])
+        if tensor == "b" and self._nest.depthwise:
+            last = last * self._extents[self._nest.column]
+        return math.prod(outer) * (last + -last % pitch)
+
+    def _transfer(self, tensor: str, bits: int) -> Any:
+        config, nest, timing, bus = self._config, self._nest, self._timing, self._config.bus_bits
+        dims, alignment = nest.tensors[tensor], 8 * config.alignment
+        scattered = tensor == "b" and dims[-1].axis != nest.column and not config.transposer
+        merging: Any = not (scattered or (tensor == "b" and nest.depthwise))
+        run: Any = bits
+        total: Any = bits
+        grain: Any = bus if merging else 8
+        pitch = bits
+        for dim in reversed(dims):
+            (extent, step), (mean, _) = (self._span(dim, e) for e in (self._extents, self._means))
+            merging = merging & (step == 1)
+            moves = (extent < dim.size) | (np.logical_not(merging) & (extent > 1))
+            leap = np.where(merging & (dim.tap is None), pitch * extent, pitch * step)
+            grain = np.where(moves, np.gcd(grain, leap), grain)
+            run, total = np.where(merging, run * mean, run), total * mean
+            gap = round_up(pitch * dim.size, 8) % (
+                config.cols * bits if tensor == "c" else alignment
+            )
+            merging = merging & (extent >= dim.size) & (not gap and not any(dim.padding))
+            pitch = round_up(pitch * dim.size, alignment)
+        # Rows start at any multiple of `grain` within a beat.
+        beats = np.where(run > bus, run, np.ceil(run / grain) * grain) / bus + (bus - grain) / bus
+        if tensor == "c" and bits == 8:
+            beats = np.maximum(beats, run / bits / config.rescale_group)
+        trip = timing.write_trip if tensor == "c" else timing.read_trip
+        bursts = np.ceil(beats / config.max_burst_beats)
+        return (
+            total / run * np.maximum(beats * timing.beat, (bursts * trip + beats) / timing.bursts)
+        )
+
+    def _products(self) -> tuple[Any, Any, Any]:
+        nest, config = self._nest, self._config
+        rows = np.array([self._row_runs(each) for each in self._choices[0]]).T[..., None, None]
+        tiles, walks = np.array([self._depth_tiles(each) for each in self._choices[2]]).T
+        size, block = nest.sizes[nest.column], self._extents[nest.column]
+        widths = size // block * np.ceil(block / config.cols) + np.ceil(size % block / config.cols)
+        weights = nest.terms / tiles
+        if nest.depthwise:
+            weights = size / widths
+        elif config.transposer and nest.tensors["b"][-1].axis != nest.column:
+            weights = np.maximum(weights, size / widths)
+        passes = self.count(nest.separate) * widths * tiles
+        runs = [
+            (height, count * bands)
+            for length, count in (rows[:2], rows[2:])
+            for height, bands in self._timing.dataflow.bands(length)
+        ]
+        compute = passes * sum(count * np.maximum(length, weights) for length, count in runs)
+        clash = passes * sum(count * np.minimum(length, weights) for length, count in runs)
+        return (
+            compute,
+            clash,
+            self.count(nest.separate) * self.columns * (rows[1] + rows[3]) * walks,
+        )
+
+    def _row_runs(self, block: _Sizes) -> tuple[float, ...]:
+        """The rows that a command walks, and the number of such: in full and ragged blocks."""
+        sizes = self._nest.sizes
+        walked = [axis for axis in reversed(block) if block[axis] > 1][: 1 + self._config.windows]
+        length = math.prod(block[axis] for axis in walked)
+        others = math.prod(sizes[axis] for axis in block if axis not in walked)
+        if not walked:
+            return 1, others, 0, 0
+        full, rest = divmod(sizes[walked[-1]], block[walked[-1]])
+        return length, others * full, length // block[walked[-1]] * rest, others * (rest > 0)
+
+    def _depth_tiles(self, block: _Sizes) -> tuple[float, float]:
+        """The tiles of weights along the whole depth, and the commands that walk them."""
+        nest, config = self._nest, self._config
+        depth = nest.terms
+        blocks = math.prod(-(-nest.sizes[axis] // size) for axis, size in block.items())
+        if nest.depthwise:
+            return depth, blocks if config.windows else depth
+        # In a tile of A, the channels run on into the taps of a filter row.
+        contiguous, gaps = [], block[nest.depth[-1]] % aligned(config)
+        for dim in reversed(nest.tensors["a"]):
+            axis = dim.tap or dim.axis
+            if axis in block and (dim.dilation == 1 or block[axis] == 1):
+                contiguous.append(axis)
+            if dim.tap or axis in nest.rows or (axis == nest.depth[-1] and gaps):
+                break
+        run = math.prod(block[axis] for axis in contiguous)
+        extent = math.prod(nest.sizes[axis] for axis in contiguous)
+        full, rest = divmod(extent, run)
+        tiles = full * -(-run // config.tile_depth) + -(-rest // config.tile_depth)
+        return depth // extent * tiles, blocks if config.windows else depth / run
+
+
+def _ladder(size: int, unit: int, most: int) -> list[int]:
+    """Multiples of `unit` up to `most`, some 40% apart, that cut `size` into nearly even blocks."""
+    units, found = -(-size // unit), {size} if size <= most else set()
+    rung = 1
+    while rung < units and rung * unit <= most:
+        found.add(-(-units // -(-units // rung)) * unit)
+        rung += max((1 << rung.bit_length() - 1) // 2, 1)
+    return sorted(found) or [min(size, unit)]

@@ -1,0 +1,92 @@
+"""The ways to share an operator's result among cores: a grid over some of its axes."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Self
+
+from systolica_hw.spec.config import Config
+
+from ..plan import lanes
+from ..prediction.dataflows import dataflow
+from ..schedule import Schedule
+
+__all__ = ["partitions"]
+
+_KEPT = 3
+_NEAR = 1.15
+"""The formula leaves out the memories' sizes, so the grids this close to its best are kept."""
+_EXPOSED = 0.05
+"""The share of the bus's time that tends to show, in the first loads and the last stores."""
+
+
+class _Needs(NamedTuple):
+    """The cycles that the largest share takes of its array, and that all take of the bus."""
+
+    array: float
+    reads: float
+    """If a core reads each byte once."""
+    writes: float
+
+    @property
+    def cycles(self) -> float:
+        return max(self) + _EXPOSED * (self.reads + self.writes)
+
+    def rivals(self, better: Self) -> bool:
+        """Whether it is nearly as fast as another, and needs less of something."""
+        less = any(own < other for own, other in zip(self, better, strict=True))
+        return less and self.cycles <= better.cycles * _NEAR
+
+
+def partitions(base: Schedule, config: Config) -> list[Schedule]:
+    """The best few bindings of a schedule that has no loops yet, for balance and then locality."""
+    if config.cores == 1:
+        return [base]
+    nest = base._nest
+    units = dict.fromkeys([*nest.separate, *nest.rows], 1)
+    units[nest.rows[-1]] = dataflow(config).row_unit
+    units[nest.column] = lanes(config) if nest.depthwise else config.cols
+    most = [-(-nest.sizes[axis] // unit) for axis, unit in units.items()]
+    needs = {}
+    for counts in _grids(most, config.cores):
+        schedule = base
+        for (axis, unit), count in zip(units.items(), counts, strict=True):
+            schedule = schedule.bind(axis, count, unit) if count > 1 else schedule
+        needs[schedule] = _needs(schedule, config, math.prod(counts))
+    kept: dict[Schedule, _Needs] = {}
+    for schedule, own in sorted(needs.items(), key=lambda entry: entry[1].cycles):
+        if all(own.rivals(better) for better in kept.values()):
+            kept[schedule] = own
+    return list(kept)[:_KEPT]
+
+
+def _grids(most: Sequence[int], cores: int) -> Iterator[tuple[int, ...]]:
+    """Every count of shares for each axis, up to `most`, that so many cores suffice for."""
+    if not most:
+        yield ()
+        return
+    for count in range(min(most[0], cores), 0, -1):
+        yield from ((count, *others) for others in _grids(most[1:], cores // count))
+
+
+def _needs(schedule: Schedule, config: Config, cores: int) -> _Needs:
+    nest, sizes = schedule._nest, schedule._largest(len(schedule.loops))
+    share = {axis: range(size) for axis, size in sizes.items()}
+    products, m = (math.prod(sizes[axis] for axis in axes) for axes in (nest.separate, nest.rows))
+    n, k = sizes[nest.column], nest.terms
+    if nest.depthwise:
+        products, n, k = -(-n // lanes(config)), lanes(config), k * lanes(config)
+    # Fewer rows than the array has leave it waiting for weights.
+    array = products * dataflow(config).least_cycles(max(m, config.rows), n, k)
+
+    def beats(tensor: str, bits: int) -> float:
+        """A share's, where each contiguous run takes whole beats."""
+        runs, run, merging = 1, bits, True
+        for dim in reversed(nest.tensors[tensor]):
+            extent = len(dim.touched(share))
+            runs, run = (runs, run * extent) if merging else (runs * extent, run)
+            merging = merging and extent >= dim.size
+        return runs * -(-run // config.bus_bits)
+
+    reads = cores * (beats("a", config.format.bits) + beats("b", config.format.bits))
+    writes = cores * beats("c", 8 if schedule.operator.rescale else 8 * config.format.sum_bytes)
+    return _Needs(array, reads, writes)

@@ -1,0 +1,87 @@
+"""What a device's registers say is wrong with it, in words."""
+
+from collections.abc import Mapping, Sequence
+
+from systolica_hw.spec.config import Config
+from systolica_hw.spec.encoding import encode
+from systolica_hw.spec.errors import ConfigError
+from systolica_hw.spec.isa import ISA_VERSION, Command, Engine
+from systolica_hw.spec.link import Link
+from systolica_hw.spec.registers import (
+    ACTIVITY_BITS,
+    FAULT_CORE_SHIFT,
+    FAULT_ENGINE_SHIFT,
+    MAGIC,
+    Activity,
+    Fault,
+    Register,
+    core_offset,
+)
+
+from ...disassembler import disassemble
+from ...errors import DeviceError, DeviceTimeoutError, FaultError
+
+__all__ = ["barrier_mismatch", "check_identity", "fault_error", "timeout_error"]
+
+_Oldest = Sequence[Mapping[Engine, Command]]
+"""For each core, each engine's oldest unfinished command, in program order."""
+
+
+def check_identity(link: Link, config: Config) -> None:
+    """Raise unless `link` leads to an accelerator that was generated from `config`."""
+    if (magic := link.read_register(Register.MAGIC)) != MAGIC:
+        raise DeviceError(
+            f"this is no Systolica device: its MAGIC register reads {magic:#010x}, "
+            f"not {MAGIC:#010x}"
+        )
+    if (version := link.read_register(Register.ISA_VERSION)) != ISA_VERSION:
+        raise DeviceError(
+            f"the device has ISA version {version}, and this runtime needs {ISA_VERSION}"
+        )
+    if (found := link.read_register(Register.CONFIG_ID)) != config.id:
+        raise ConfigError(
+            f"the device was generated from another configuration: its id is {found:#010x}, "
+            f"and that of {config} is {config.id:#010x}"
+        )
+
+
+def fault_error(link: Link, oldest: _Oldest) -> FaultError:
+    """Explain a fault."""
+    core, rest = divmod(link.read_register(Register.FAULT), 1 << FAULT_CORE_SHIFT)
+    number, code = divmod(rest, 1 << FAULT_ENGINE_SHIFT)
+    fault = Fault(code)
+    if number:
+        engine = Engine(number - 1)
+        place, command = f"the {engine.name.lower()} engine", oldest[core].get(engine)
+    else:
+        place, command = "fetch or decode", next(iter(oldest[core].values()), None)
+    if len(oldest) > 1:
+        place += f" of core {core}"
+    error = FaultError(f"{fault.name} in {place}. {fault.doc}{_command_line(command)}")
+    error.fault, error.command, error.core = fault, encode(command) if command else b"", core
+    return error
+
+
+def timeout_error(link: Link, config: Config, oldest: _Oldest, cycles: int) -> DeviceTimeoutError:
+    """Say what each engine is doing, and on which command."""
+    lines = [f"no command has finished for {cycles:,} cycles"]
+    for core, commands in enumerate(oldest):
+        place = f"core {core}, " if config.cores > 1 else ""
+        activities = link.read_register(core_offset(core) + Register.ACTIVITY)
+        for engine in config.engines:
+            activity = Activity((activities >> ACTIVITY_BITS * engine) % (1 << ACTIVITY_BITS))
+            state = f"{place}{engine.name.lower()} engine: {activity.name}. {activity.doc}"
+            if activity is Activity.IDLE and engine in commands:
+                state += " Fetch or dispatch has not delivered this one:"
+            lines.append(state + _command_line(commands.get(engine)))
+    return DeviceTimeoutError("\n".join(lines))
+
+
+def barrier_mismatch(counts: Sequence[int]) -> str:
+    """Say that the cores, which have these numbers of barriers, would wait for ever."""
+    each = ", ".join(f"core {core} has {count}" for core, count in enumerate(counts))
+    return f"the cores' barriers do not match, so some would wait for ever: {each}"
+
+
+def _command_line(command: Command | None) -> str:
+    return f"\n    {disassemble(command)}" if command else ""

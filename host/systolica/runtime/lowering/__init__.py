@@ -1,0 +1,1 @@
+"""Calls on views, as the fewest commands that a configuration can run."""

@@ -1,0 +1,118 @@
+"""Allocation in a device's memories."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from systolica_hw.spec.config import SUM_BYTES, Config
+from systolica_hw.spec.errors import InputError
+from systolica_hw.spec.isa import TABLES, Space
+from systolica_hw.spec.limits import geometry
+
+from ..arrays import as_dtype, as_integer, as_shape
+from ..elements import operand_type, per_byte, sum_type
+from .allocator import Allocator
+from .layout import Layout
+from .views import Buffer, Channels, Owner, Storage, Tile
+
+__all__ = ["Memories", "buffer_bytes"]
+
+_BUFFER_ALIGNMENT = 64
+"""The widest bus's beat, and the ring's alignment."""
+
+_ENTRY = np.dtype("<i4")
+
+Shape = int | Sequence[int]
+Banks = int | range | None
+
+
+def buffer_bytes(config: Config, shape: Shape, dtype: DTypeLike) -> int:
+    """The main memory that a buffer takes."""
+    _, size = _dense(shape, as_dtype(dtype), config.alignment)
+    return size + -size % _BUFFER_ALIGNMENT
+
+
+def _dense(shape: Shape, dtype: np.dtype[Any], pitch: int) -> tuple[Layout, int]:
+    """A row-major layout whose rows start at multiples of `pitch` bytes, and its bytes."""
+    layout, size = Layout.dense(as_shape(shape), dtype.itemsize, pitch * per_byte(dtype))
+    return layout, -(-size // per_byte(dtype))
+
+
+class Memories:
+    """Hands out buffers at the addresses `main`, and tiles on chip."""
+
+    def __init__(self, config: Config, main: range) -> None:
+        self._config = config
+        self._owner: Owner | None = None
+        self._main = Allocator("main memory", main, _BUFFER_ALIGNMENT)
+        self._chip = dict.fromkeys(TABLES, self._allocator("the channel tables", Space.BIAS)) | {
+            Space.SCRATCHPAD: self._allocator("the scratchpad", Space.SCRATCHPAD),
+            Space.ACCUMULATOR: self._allocator("the accumulator", Space.ACCUMULATOR),
+        }
+
+    @property
+    def config(self) -> Config:
+        """The accelerator's configuration."""
+        return self._config
+
+    def empty(self, shape: Shape, dtype: DTypeLike) -> Buffer:
+        """A row-major buffer with unspecified contents. Rows start at multiples of `alignment`."""
+        return Buffer(*self._allocate(None, shape, as_dtype(dtype), self.config.alignment, None))
+
+    def scratchpad(self, shape: Shape, dtype: DTypeLike | None = None, bank: Banks = None) -> Tile:
+        """A row-major tile, by default of operands: anywhere, or within one or more banks."""
+        dtype = operand_type(self.config) if dtype is None else as_dtype(dtype)
+        return Tile(*self._allocate(Space.SCRATCHPAD, shape, dtype, self.config.alignment, bank))
+
+    def accumulator(self, shape: Shape, bank: Banks = None) -> Tile:
+        """A tile of sums. Each run of its last axis takes whole rows of `cols`."""
+        pitch = self.config.accumulator.row_bytes
+        return Tile(*self._allocate(Space.ACCUMULATOR, shape, sum_type(self.config), pitch, bank))
+
+    def channels(self, count: int) -> Channels:
+        """Entries of each per-channel table, for `count` columns of a result."""
+        self._check_ready()
+        if not self.config.rescale_group and not self.config.zero_points:
+            raise InputError("no table is built, with rescale_lanes = 0 and zero_points = false")
+        layout, size = Layout.dense(as_shape([count]), SUM_BYTES, 1)
+        block = self._chip[Space.BIAS].allocate(size)
+        storages = (Storage(self._owner, space, block, layout) for space in TABLES)
+        return Channels(*(Tile(storage, layout, _ENTRY) for storage in storages))
+
+    def available(self, space: Space | None = None, bank: Banks = None) -> int:
+        """The bytes in the largest free block of an on-chip memory, or else of main memory."""
+        self._check_ready()
+        allocator = self._main if space is None else self._chip[space]
+        return allocator.available(self._bank_bytes(space, bank))
+
+    def _check_ready(self) -> None:
+        if self._owner:
+            self._owner.driver.check_ready()
+
+    def _allocator(self, name: str, space: Space) -> Allocator:
+        memory = geometry(self.config, space)
+        return Allocator(name, range(memory.size), memory.row_bytes)
+
+    def _allocate(
+        self, space: Space | None, shape: Shape, dtype: np.dtype[Any], pitch: int, bank: Banks
+    ) -> tuple[Storage, Layout, np.dtype[Any]]:
+        self._check_ready()
+        layout, size = _dense(shape, dtype, pitch)
+        allocator = self._main if space is None else self._chip[space]
+        block = allocator.allocate(size, self._bank_bytes(space, bank))
+        return Storage(self._owner, space, block, layout), layout, dtype
+
+    def _bank_bytes(self, space: Space | None, bank: Banks) -> range | None:
+        if bank is None:
+            return None
+        if space is None:
+            raise InputError("main memory has no banks")
+        memory = geometry(self.config, space)
+        banks = memory.banks
+        if isinstance(bank, range) and (not bank or bank.step != 1):
+            raise InputError(f"bank = {bank} is not allowed: it must be consecutive banks")
+        ends = (bank[0], bank[-1]) if isinstance(bank, range) else (bank, bank)
+        first, last = (banks[as_integer("bank", end, 0, len(banks) - 1)] for end in ends)
+        return range(first.start * memory.row_bytes, last.stop * memory.row_bytes)

@@ -1,0 +1,1 @@
+"""The bytes that commands touch, and from those their waits and whether they may run at all."""
