@@ -51,16 +51,22 @@ def analyze(
     scope: Annotated[
         str | None,
         typer.Option(
-            "--scope", metavar="PATH", help="Which accelerator, such as tb.soc.npu0, if several."
+            "--scope",
+            metavar="PATH",
+            help="Which accelerator, if the trace has several: tb.soc.npu0.",
         ),
     ] = None,
     run: Annotated[
         int | None,
-        typer.Option("--run", metavar="N", help="Only this one of several operators, from 0."),
+        typer.Option(
+            "--run", metavar="N", help="Only one operator or layer of the trace, counted from 0."
+        ),
     ] = None,
     energy: Annotated[
         Path | None,
-        typer.Option("--energy", metavar="FILE", help="A TOML table of costs for the estimate."),
+        typer.Option(
+            "--energy", metavar="FILE", help="A TOML table of picojoules, for the energy estimate."
+        ),
     ] = None,
     json: JsonOption = False,
 ) -> None:

@@ -3,7 +3,7 @@
 import gc
 import io
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
 import typer
@@ -16,28 +16,38 @@ from .errors import exiting_on_error
 from .estimate import estimate
 from .explore import explore
 from .generate import generate
+from .help import Command, Group, examples
 from .progress import stderr_reporter
 from .run import run
 from .verify import verify
 
 __all__ = ["main"]
 
+_EXAMPLES: dict[Callable[..., None], list[str]] = {
+    run: ["256x256x256", "A.npy B.npy -o C.npy --set rows=8", "64x64x64 --trace gemm.fst"],
+    estimate: ["512x512x512 --set rows=32 --set cols=32", "layers.csv --csv figures.csv"],
+    analyze: ["gemm.fst --html gemm.html"],
+    explore: ["128x128x128 --sweep rows=4,8 --sweep cols=4,8 --predict --save best.toml"],
+    generate: ["-o rtl --set rows=8 --set cols=32"],
+    verify: ["--sim icarus --config icebreaker"],
+    resources: ["--target xc7 --set rows=8 --set cols=8"],
+    build: ["icebreaker -o out"],
+}
+"""The subcommands in the order in which one meets them, and their help's examples."""
+
 app = typer.Typer(
+    cls=Group,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode="rich",
     context_settings={"help_option_names": ["-h", "--help"]},
-    epilog="Exit status: 0 for success, 1 for a wrong result or a fault, 2 for bad input.",
+    epilog="Start with `systolica run 64x64x64`. Each command's --help has examples.\n\n"
+    "Exit status: 0 for success; 1 for a wrong result, a fault or missed timing; 2 for bad input.",
 )
-app.command()(generate)
-app.command()(run)
-app.command()(estimate)
-app.command()(explore)
-app.command()(analyze)
-app.command()(verify)
-app.command()(build)
-app.command()(resources)
+for _command, _lines in _EXAMPLES.items():
+    _epilog = examples(*(f"{_command.__name__} {line}" for line in _lines))
+    app.command(cls=Command, epilog=_epilog)(_command)
 
 
 def _print_version(asked: bool) -> None:
@@ -54,7 +64,6 @@ def _systolica(
         bool,
         typer.Option(
             "--version",
-            metavar="",
             help="Show the version and exit.",
             callback=_print_version,
             is_eager=True,

@@ -10,6 +10,7 @@ import systolica as sy
 from systolica_fpga.boards import BOARDS, find_board
 from systolica_fpga.resources import LABELS, Resources
 
+from .configuration import open_config
 from .options import ConfigOption, JsonOption, SetOption
 from .output import describe_config, print_fields, print_json, print_warning
 
@@ -21,7 +22,6 @@ _NativeOption = Annotated[
     bool,
     typer.Option(
         "--native",
-        metavar="",
         help="Use the tools on PATH in place of YoWASP's.",
         rich_help_panel=_TOOLS,
     ),
@@ -32,7 +32,9 @@ def build(
     board: Annotated[str, typer.Argument(metavar="BOARD", help=f"{' or '.join(BOARDS)}.")],
     output: Annotated[
         Path,
-        typer.Option("--output", "-o", metavar="DIR", help="For the bitstream and the logs."),
+        typer.Option(
+            "--output", "-o", metavar="DIR", help="The folder for the bitstream and the logs."
+        ),
     ],
     config: Annotated[
         str | None,
@@ -49,7 +51,7 @@ def build(
         typer.Option(
             "--clock",
             metavar="MHZ",
-            help="In place of the board's clock, the fastest that its PLL makes up to this.",
+            help="Use the fastest clock up to this that the PLL makes, not the board's usual one.",
             rich_help_panel="Accelerator",
         ),
     ] = None,
@@ -78,15 +80,18 @@ def build(
     native: _NativeOption = False,
     synthesis_only: Annotated[
         bool,
-        typer.Option("--synthesis-only", metavar="", help="Stop once the resources are known."),
+        typer.Option("--synthesis-only", help="Stop once the resources are known."),
     ] = False,
     program: Annotated[
-        bool, typer.Option("--program", metavar="", help="Load the bitstream into the board.")
+        bool, typer.Option("--program", help="Load the bitstream into the board.")
     ] = False,
     json: JsonOption = False,
 ) -> None:
-    """Make a bitstream for an FPGA board, and report its resources and Fmax."""
-    chosen = sy.load_config(find_board(board).name if config is None else config, settings or ())
+    """Make a bitstream for an FPGA board, and report its resources and Fmax.
+
+    Needs the fpga extra. Placing and routing take many minutes.
+    """
+    chosen = open_config(find_board(board).name if config is None else config, settings)
     try:
         result = sy.build(
             board,
@@ -116,8 +121,11 @@ def resources(
     native: _NativeOption = False,
     json: JsonOption = False,
 ) -> None:
-    """Estimate an accelerator's LUTs, flip-flops, DSPs and RAM with Yosys alone."""
-    chosen = sy.load_config(config, settings or ())
+    """Estimate an accelerator's LUTs, flip-flops, DSPs and RAM with Yosys alone.
+
+    Needs the fpga extra.
+    """
+    chosen = open_config(config, settings)
     used, target = sy.estimate_resources(chosen, target, native=native), target.lower()
     if json:
         keys = chosen.model_dump(exclude_none=True)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from enum import IntEnum
 from typing import NoReturn
 
-from systolica_hw.spec.errors import Error, InputError
+from systolica_hw.spec.errors import Error, InputError, MissingExtraError
 
 from .output import print_error
 
@@ -16,7 +16,7 @@ class Status(IntEnum):
     """The exit statuses besides 0."""
 
     FAILED = 1
-    """A wrong result, a hardware fault, or a simulator that broke down."""
+    """A wrong result, a hardware fault, missed timing, or a simulator that broke down."""
     BAD_INPUT = 2
     INTERRUPTED = 130
 
@@ -32,6 +32,10 @@ def exiting_on_error() -> Iterator[None]:
     """End the program on whatever a user or their computer can cause. A bug keeps its traceback."""
     try:
         yield
+    except MissingExtraError as error:
+        from .extras import explain_missing
+
+        fail(explain_missing(error), Status.BAD_INPUT)
     except InputError as error:
         fail(str(error), Status.BAD_INPUT)
     except (Error, OSError) as error:

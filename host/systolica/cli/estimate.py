@@ -6,8 +6,10 @@ from typing import Annotated
 import typer
 
 import systolica as sy
+from systolica_sim import progress
 from systolica_sim.files import replacing
 
+from .configuration import open_config
 from .figures import describe_conditions, describe_cost, describe_workload, print_layers
 from .options import (
     DEFAULT_LATENCY,
@@ -54,7 +56,7 @@ def estimate(
     """Predict a workload's cycles and traffic, without simulating."""
     from ..workloads import estimate_workload, graph_workload, save_csv
 
-    chosen = sy.load_config(config, settings or ())
+    chosen = open_config(config, settings)
     memory = sy.MemoryModel(latency=latency, stall=stall)
     workload = open_workload(words, layers, [csv, dot], inputs or (), fuse=not no_fuse)
     if dot and len(workload.layers) > 1:
@@ -64,7 +66,8 @@ def estimate(
     for warning in predicted.warnings:
         print_warning(warning)
     if dot:
-        graph = graph_workload(workload, chosen, memory, serial)
+        with progress.task("Recording the commands"):
+            graph = graph_workload(workload, chosen, memory, serial)
         with replacing(dot) as file:
             file.write(graph.dot().encode())
         files["Graph"] = (

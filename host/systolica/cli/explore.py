@@ -8,14 +8,18 @@ from rich.cells import cell_len
 from rich.text import Text
 
 import systolica as sy
+from systolica_sim import progress
 
+from .configuration import open_config
 from .errors import Status, fail
 from .figures import describe_conditions
 from .options import (
     DEFAULT_LATENCY,
+    JobsOption,
     JsonOption,
     LatencyOption,
     LayersOption,
+    NoFuseOption,
     SchedulerOption,
     SeedOption,
     SerialOption,
@@ -35,8 +39,8 @@ __all__ = ["explore"]
 _GOALS, _FILES = "Goals", "Files"
 
 
-def _option(name: str, metavar: str, text: str, panel: str | None = None) -> Any:
-    return typer.Option(name, metavar=metavar, help=text, rich_help_panel=panel)
+def _option(names: str, metavar: str, text: str, panel: str | None = None) -> Any:
+    return typer.Option(*names.split(), metavar=metavar, help=text, rich_help_panel=panel)
 
 
 def explore(
@@ -56,14 +60,16 @@ def explore(
     every: Annotated[
         bool, _option("--all", "", "Measure every point of a large sweep, not just its front.")
     ] = False,
-    jobs: Annotated[
-        int | None,
-        typer.Option("--jobs", "-j", metavar="N", min=1, help="Points at once: one a core."),
-    ] = None,
+    jobs: JobsOption = None,
     scheduler: SchedulerOption = None,
     area: Annotated[
         str | None,
-        _option("--area", "TARGET", "Ask Yosys for the area on ecp5, ice40 or xc7.", _GOALS),
+        _option(
+            "--area --target",
+            "FAMILY",
+            "Ask Yosys for the area on ecp5, ice40 or xc7. Needs the fpga extra.",
+            _GOALS,
+        ),
     ] = None,
     board: Annotated[
         str | None,
@@ -97,7 +103,8 @@ def explore(
         ),
     ] = None,
     energy: Annotated[
-        Path | None, _option("--energy", "FILE", "A TOML table of costs for the estimate.", _GOALS)
+        Path | None,
+        _option("--energy", "FILE", "A TOML table of picojoules, for the energy estimate.", _GOALS),
     ] = None,
     csv: Annotated[
         Path | None, _option("--csv", "FILE", "Write each point's figures as CSV.", _FILES)
@@ -119,7 +126,12 @@ def explore(
     ] = False,
     config: Annotated[
         str | None,
-        _option("--config", "PRESET|FILE", "Gives the keys that are not swept.", "Accelerator"),
+        _option(
+            "--config",
+            "PRESET|FILE",
+            "A preset or a TOML file, for the keys that are not swept.",
+            "Accelerator",
+        ),
     ] = None,
     settings: SetOption = None,
     backend: Annotated[
@@ -130,9 +142,14 @@ def explore(
     stall: StallOption = 0.0,
     seed: SeedOption = 0,
     serial: SerialOption = False,
+    no_fuse: NoFuseOption = False,
     json: JsonOption = False,
 ) -> None:
-    """Compare configurations on a workload, and find those that no other beats."""
+    """Compare configurations on a workload, and find those that no other beats.
+
+    Each design that is measured needs a simulator of its own, which takes about a minute to
+    compile. --predict needs none.
+    """
     from .. import exploration
     from ..exploration.goals import Goals
 
@@ -150,10 +167,10 @@ def explore(
         "host_share": host_share,
     }
     preset = Goals(sweep, **goals).board or "default"
-    base = sy.load_config(config or preset, settings or ())
+    base = open_config(config or preset, settings)
     memory = sy.MemoryModel(latency=latency, stall=stall, seed=seed)
     outputs = {"Table": csv, "Page": html, "Saved": save}
-    workload = open_workload(words, layers, outputs=[*outputs.values(), record])
+    workload = open_workload(words, layers, [*outputs.values(), record], fuse=not no_fuse)
     if energy and energy.resolve() in {path.resolve() for path in outputs.values() if path}:
         raise sy.InputError(f"cannot write {energy}: it is an input")
     table = sy.EnergyTable.load(energy) if energy else None
@@ -174,10 +191,11 @@ def explore(
         record=record,
         fresh=fresh,
     )
-    if csv:
-        found.write_csv(csv)
-    if html:
-        found.write_html(html)
+    with progress.task("Writing the reports"):
+        if csv:
+            found.write_csv(csv)
+        if html:
+            found.write_html(html)
     if json:
         print_json(found.as_dict())
     else:

@@ -7,6 +7,7 @@ import typer
 
 import systolica as sy
 
+from .configuration import open_config
 from .options import ConfigOption, JsonOption, SetOption
 from .output import describe_config, format_bytes, print_fields, print_json
 
@@ -33,7 +34,7 @@ def generate(
     json: JsonOption = False,
 ) -> None:
     """Write an accelerator's Verilog, C header and configuration."""
-    chosen = sy.load_config(config, settings or ())
+    chosen = open_config(config, settings)
     paths = sy.generate(chosen, output, name=name)
     if json:
         print_json(

@@ -1,7 +1,6 @@
 """The options that several subcommands take, as annotations for their parameters.
 
-`load_config(config, settings or ())` and `MemoryModel(latency, stall, seed)` check the values.
-A flag has an empty `metavar`, or the help would show it as taking a value.
+`open_config(config, settings)` and `MemoryModel(latency, stall, seed)` check the values.
 """
 
 from pathlib import Path
@@ -15,6 +14,7 @@ __all__ = [
     "ConfigOption",
     "CsvOption",
     "InputOption",
+    "JobsOption",
     "JsonOption",
     "LatencyOption",
     "LayersOption",
@@ -53,19 +53,30 @@ LayersOption = Annotated[
 InputOption = Annotated[
     list[Path] | None,
     typer.Option(
-        "--input", metavar="X.npy", help="A model's int8 input, or else it is random. One for each."
+        "--input",
+        metavar="X.npy",
+        help="A model's int8 input, in place of random values. Repeat it for each input.",
     ),
 ]
 NoFuseOption = Annotated[
     bool,
     typer.Option(
         "--no-fuse",
-        metavar="",
-        help="Run each operator on its own, from main memory to main memory, for comparison.",
+        help="Send the intermediates of a model or of attention through main memory.",
     ),
 ]
 CsvOption = Annotated[
     Path | None, typer.Option("--csv", metavar="FILE", help="Write each layer's figures as CSV.")
+]
+JobsOption = Annotated[
+    int | None,
+    typer.Option(
+        "--jobs",
+        "-j",
+        metavar="N",
+        min=1,
+        help="Processes to work in. By default, one for each CPU core.",
+    ),
 ]
 SchedulerOption = Annotated[
     str | None,
@@ -76,7 +87,7 @@ SchedulerOption = Annotated[
     ),
 ]
 SerialOption = Annotated[
-    bool, typer.Option("--serial", metavar="", help="Let no two commands overlap.")
+    bool, typer.Option("--serial", help="Let no two commands overlap, to show what overlap gains.")
 ]
 ConfigOption = Annotated[
     str,
@@ -92,11 +103,12 @@ SetOption = Annotated[
     typer.Option(
         "--set",
         metavar="KEY=VALUE",
-        help="Change one configuration key, such as rows=8. Repeatable.",
+        help="Change one key, such as rows=8, dataflow=os or dtype=bfloat16. Repeatable. "
+        "The config.toml of `generate` lists them all.",
         rich_help_panel=_ACCELERATOR,
     ),
 ]
-JsonOption = Annotated[bool, typer.Option("--json", metavar="", help="Print one JSON object.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 BackendOption = Annotated[
     str,
     typer.Option(

@@ -8,6 +8,7 @@ from rich.text import Text
 
 import systolica as sy
 
+from .configuration import open_config
 from .errors import fail
 from .figures import describe_conditions, describe_cost, describe_workload, print_layers
 from .options import (
@@ -16,6 +17,7 @@ from .options import (
     ConfigOption,
     CsvOption,
     InputOption,
+    JobsOption,
     JsonOption,
     LatencyOption,
     LayersOption,
@@ -50,10 +52,7 @@ def run(
     inputs: InputOption = None,
     layers: LayersOption = None,
     csv: CsvOption = None,
-    jobs: Annotated[
-        int | None,
-        typer.Option("--jobs", "-j", metavar="N", min=1, help="Layers at once: one a core."),
-    ] = None,
+    jobs: JobsOption = None,
     scheduler: SchedulerOption = None,
     config: ConfigOption = "default",
     settings: SetOption = None,
@@ -67,7 +66,6 @@ def run(
         bool,
         typer.Option(
             "--tune",
-            metavar="",
             help="Measure the best few schedules, and keep the winner for later runs.",
         ),
     ] = False,
@@ -76,7 +74,10 @@ def run(
     trace_window: TraceWindowOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Run a workload on the RTL, check it against NumPy, and count its cycles."""
+    """Run a workload on the RTL, check it against NumPy, and count its cycles.
+
+    The first run of a configuration compiles its simulator, which takes about a minute.
+    """
     from ..board import is_board, settings_for
     from ..device import checked_trace
     from ..executor import cores
@@ -89,7 +90,7 @@ def run(
         save_npy,
     )
 
-    chosen = sy.load_config(config, settings or ())
+    chosen = open_config(config, settings)
     memory = sy.MemoryModel(latency=latency, stall=stall, seed=seed)
     workload = open_workload(words, layers, [output, csv], inputs or (), fuse=not no_fuse)
     if output:

@@ -8,10 +8,9 @@ import typer
 from rich.table import Table
 from rich.text import Text
 
-import systolica as sy
-
+from .configuration import open_config
 from .errors import fail
-from .options import ConfigOption, JsonOption, SchedulerOption, SetOption
+from .options import ConfigOption, JobsOption, JsonOption, SchedulerOption, SetOption
 from .output import console, describe_config, print_fields, print_json
 from .simulators import require_simulator
 
@@ -26,7 +25,13 @@ DEFAULT_SEEDS = 24
 
 def verify(
     sim: Annotated[
-        str, typer.Option("--sim", metavar="NAME", help="icarus, which sees X, or verilator.")
+        str,
+        typer.Option(
+            "--sim",
+            "--backend",
+            metavar="NAME",
+            help="verilator, which is faster, or icarus, which also finds X.",
+        ),
     ] = "verilator",
     seeds: Annotated[
         int,
@@ -35,7 +40,10 @@ def verify(
     seed: Annotated[
         int,
         typer.Option(
-            "--seed", metavar="FIRST", min=0, help="The first seed, which directed tests use too."
+            "--seed",
+            metavar="FIRST",
+            min=0,
+            help="The first program's seed, and that of the directed tests' data.",
         ),
     ] = 0,
     only: Annotated[
@@ -43,19 +51,20 @@ def verify(
         typer.Option(
             "--only",
             metavar="TEST",
-            help="Run only a test, a group such as faults, or a pattern. Repeatable.",
+            help="Run only a test such as bus.stalls, a group such as faults, or a pattern. "
+            "Repeatable.",
         ),
     ] = None,
-    jobs: Annotated[
-        int | None,
-        typer.Option("--jobs", "-j", metavar="N", min=1, help="Simulators at once: one a core."),
-    ] = None,
+    jobs: JobsOption = None,
     scheduler: SchedulerOption = None,
     junit: Annotated[
         Path | None, typer.Option("--junit", metavar="FILE", help="Write the results as JUnit XML.")
     ] = None,
     waveforms: Annotated[
-        Path, typer.Option("--waveforms", metavar="DIR", help="Where failures are traced to.")
+        Path,
+        typer.Option(
+            "--waveforms", metavar="DIR", help="The folder for the waveforms of failed tests."
+        ),
     ] = Path("build/verify"),
     config: ConfigOption = "default",
     settings: SetOption = None,
@@ -66,7 +75,8 @@ def verify(
 
     from ..verify import regression
 
-    chosen, numbers = sy.load_config(config, settings or ()), range(seed, seed + seeds)
+    chosen, numbers = open_config(config, settings), range(seed, seed + seeds)
+    sim = sim.removeprefix("cocotb-")  # As `run --backend` spells it.
     regression.plan(chosen, numbers, only or ())
     if junit:
         check_writable(junit)

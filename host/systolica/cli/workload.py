@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from systolica_hw.spec.errors import InputError
+from systolica_sim import progress
 from systolica_sim.files import check_writable
 
 from .output import print_warning
@@ -25,7 +26,8 @@ def open_workload(
     """Read it, pick its layers and show its warnings, and check the files to be written after."""
     from ..workloads import parse_workload
 
-    workload = parse_workload(*words, inputs=inputs).select(*choices or ())
+    with progress.task("Reading the workload"):
+        workload = parse_workload(*words, inputs=inputs).select(*choices or ())
     taken = {path.resolve(): "an input" for path in (*map(Path, words), *inputs) if path.exists()}
     if workload.listed:
         taken[Path(workload.name).resolve()] = "the layer list"

@@ -1,12 +1,15 @@
 import subprocess
 import sys
 from importlib.metadata import version
+from pathlib import Path
 
 import pytest
+from typer.main import get_command
 
 import systolica as sy
+from systolica.cli.app import app
 from systolica.cli.options import DEFAULT_LATENCY
-from systolica_hw.spec.config_file import PRESETS
+from systolica_hw.spec.config_file import PRESETS, dump_config
 from systolica_sim.errors import SimulationError, ToolError
 
 
@@ -33,6 +36,34 @@ def test_help_agrees_with_the_library_that_it_does_not_import(cli):
     text = cli("run", "--help").out
     assert [name for name in (*PRESETS, *sy.BACKENDS) if name not in text] == []
     assert sy.MemoryModel().latency == DEFAULT_LATENCY
+
+
+@pytest.mark.parametrize("command", ["", *get_command(app).commands])
+def test_help_has_an_example_and_gives_no_flag_a_value(cli, command):
+    text = cli(*command.split(), "-h").out
+    assert (f"$ systolica {command} " if command else "Start with") in text
+    assert "<bool>" not in text
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        ("--config icebreaker --set cols=5", "--set cell_cols=1"),
+        ("--config icebreaker --set dataflow=os", "--set cell_cols=1"),
+        ("--config icebreaker --set dtype=int16", "--set cell_cols=1"),
+        ("--config full.toml --set dtype=int4", "--set zero_points=false --set vector_lanes=0"),
+        ("--set unaligned=false", ""),
+        ("--config icebreaker --set cols=5 --set Cell-Cols=2", ""),
+        ("--config wrong.toml --set cols=5", ""),
+    ],
+)
+def test_a_refused_setting_comes_with_those_that_it_needs(cli, arguments, advice):
+    Path("full.toml").write_text(dump_config(sy.Config()))
+    Path("wrong.toml").write_text("rows = 65")
+    ended = cli("estimate", "4x4x4", *arguments.split())
+    assert (ended.status, ended.err.rstrip().partition(". Add ")[2]) == (2, advice)
+    if advice:
+        assert cli("estimate", "4x4x4", *arguments.split(), *advice.split()).status == 0
 
 
 @pytest.mark.parametrize("arguments", ["", "ran", "run", "run 1x1x1 --fast", "generate"])

@@ -1,0 +1,50 @@
+"""Taking the configuration from a command line."""
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import systolica as sy
+
+if TYPE_CHECKING:
+    from systolica_hw.spec.config import Config
+
+__all__ = ["open_config"]
+
+_DEMAND = re.compile(r"(\w+) = \S+ is not allowed: it must be (?:at least )?(\d+|true|false) ")
+
+
+def open_config(source: str, settings: Sequence[str] | None) -> "Config":
+    """That of `--config` and `--set`. A refusal names the further settings that would mend it."""
+    try:
+        return sy.load_config(source, settings or ())
+    except sy.ConfigError as error:
+        if not settings or not _is_valid(source) or not (more := _remedy(source, settings)):
+            raise
+        advice = " ".join(f"--set {setting}" for setting in more)
+        raise sy.ConfigError(f"{error}. Add {advice}") from None
+
+
+def _is_valid(source: str) -> bool:
+    try:
+        sy.load_config(source)
+    except sy.ConfigError:
+        return False
+    return True
+
+
+def _remedy(source: str, settings: Sequence[str]) -> list[str]:
+    """Settings of other keys that make these valid, or none if meeting each demand does not."""
+    taken = {setting.partition("=")[0].strip().lower().replace("-", "_") for setting in settings}
+    more: list[str] = []
+    while True:
+        try:
+            sy.load_config(source, [*settings, *more])
+        except sy.ConfigError as error:
+            demand = _DEMAND.search(str(error))
+            if not demand or demand[1] in taken:
+                return []
+            taken.add(demand[1])
+            more.append(f"{demand[1]}={demand[2]}")
+        else:
+            return more
