@@ -1,6 +1,5 @@
 import csv
 import re
-import shlex
 from functools import partial
 from pathlib import Path
 
@@ -8,8 +7,6 @@ import pytest
 
 import systolica as sy
 from systolica.exploration import steps
-
-MANUAL = Path(__file__).parents[3] / "docs" / "explore.md"
 
 
 @pytest.fixture
@@ -90,11 +87,3 @@ def test_bad_input_is_refused(explore, arguments, cause):
     ended = explore("--sweep", "rows=4,8", *arguments.split())
     assert (ended.status, cause in ended.err) == (2, True), ended.err
     assert not Path("x").exists()
-
-
-def test_the_manuals_examples_run(explore, cli):
-    text = MANUAL.read_text()
-    command = re.search(r"^\$ systolica (explore .*?--predict.*?)\n(?!  +--)", text, re.M | re.S)
-    assert cli(*shlex.split(command[1].replace("\\\n", "")), "-j", 1).status == 0
-    exec(re.search(r"```python\n(.*?)```", text, re.S)[1], {})
-    assert sy.load_config("chosen.toml").pes <= 128

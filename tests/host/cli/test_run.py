@@ -134,3 +134,9 @@ def test_a_simulator_that_may_not_be_installed_is_bad_input(cli, cache, backend,
     assert ended.status == 2
     assert f"put {program} on PATH" in ended.err
     assert not (cache / "verilog").exists()
+
+
+def test_the_manual_names_every_key_of_the_json(cli, request):
+    manual = (request.config.rootpath / "docs/workloads.md").read_text(encoding="utf-8")
+    report = cli("run", "1x1x1", "--backend", "model", "--json").json
+    assert [key for key in (*report, *report["layers"][0]) if f"`{key}`" not in manual] == []

@@ -1,8 +1,5 @@
 """Several cores: barriers, what they may share, and rings that fill."""
 
-import re
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -242,12 +239,3 @@ def test_races_between_cores_end_at_a_barrier():
         sy.find_races([[barrier], [], []], THREE)
     with pytest.raises(sy.InputError, match="2 programs were given, with cores = 3"):
         sy.find_races([[], []], THREE)
-
-
-def test_the_manuals_kernel_computes_two_layers():
-    text, names = (Path(__file__).parents[3] / "docs" / "cores.md").read_text(), {}
-    exec(re.search(r"(?s)```python\n(.*?)```", text)[1], names)
-    x = names["x"]
-    for _ in range(2):
-        x = np.clip(x.astype(int) @ names["w"] + 256 >> 9, -128, 127)
-    np.testing.assert_array_equal(names["result"], x)

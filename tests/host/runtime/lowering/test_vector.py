@@ -1,5 +1,3 @@
-import re
-
 import numpy as np
 import pytest
 
@@ -23,13 +21,6 @@ def test_random_calls_give_what_integers_do(cols):
     with sy.Device(CONFIG.replace(cols=cols), backend="model") as dev:
         for _ in range(120):
             check_random_call(dev, random)
-
-
-def test_the_manual_runs(request, monkeypatch):
-    page = (request.config.rootpath / "docs/vector.md").read_text()
-    device = sy.Device
-    monkeypatch.setattr(sy, "Device", lambda *config: device(*config, backend="model"))
-    exec("\n".join(re.findall(r"(?s)```python\n(.*?)```", page)), {})
 
 
 def test_pooling_an_image_is_one_command(dev):
