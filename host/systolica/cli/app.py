@@ -2,6 +2,7 @@
 
 import gc
 import io
+import os
 import sys
 from collections.abc import Callable, Sequence
 from typing import Annotated
@@ -80,5 +81,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="replace")
     # Importing the libraries makes many objects and no garbage, so look for it less often.
     gc.set_threshold(100_000)
+    # Checking a result takes little time beside simulating it, and idle BLAS threads spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     with exiting_on_error(), reporting(stderr_reporter()):
         app(arguments, prog_name="systolica")

@@ -28,7 +28,6 @@ from .options import (
     WorkloadArgument,
 )
 from .output import console, print_fields, print_json, print_warning
-from .simulators import require_simulator
 from .workload import open_workload
 
 if TYPE_CHECKING:
@@ -174,8 +173,6 @@ def explore(
     if energy and energy.resolve() in {path.resolve() for path in outputs.values() if path}:
         raise sy.InputError(f"cannot write {energy}: it is an input")
     table = sy.EnergyTable.load(energy) if energy else None
-    if scheduler is None and not predict:
-        require_simulator(backend)
 
     found = exploration.explore(
         workload,

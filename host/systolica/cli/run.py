@@ -30,7 +30,6 @@ from .options import (
     WorkloadArgument,
 )
 from .output import describe_config, print_fields, print_json, print_warning
-from .simulators import require_simulator
 from .tracing import TraceAllOption, TraceOption, TraceWindowOption, parse_trace
 from .workload import open_workload
 
@@ -108,8 +107,6 @@ def run(
     seconds = expected_seconds(predicted, backend, tune=tune, jobs=at_once)
     _warn_if_long(seconds, listed=len(workload.layers) > 1)
     check_workload(workload, chosen, memory)
-    if scheduler is None:
-        require_simulator(backend)
 
     report = run_workload(
         workload,

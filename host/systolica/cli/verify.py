@@ -12,7 +12,6 @@ from .configuration import open_config
 from .errors import fail
 from .options import ConfigOption, JobsOption, JsonOption, SchedulerOption, SetOption
 from .output import console, describe_config, print_fields, print_json
-from .simulators import require_simulator
 
 if TYPE_CHECKING:
     from ..verify import Report
@@ -80,8 +79,6 @@ def verify(
     regression.plan(chosen, numbers, only or ())
     if junit:
         check_writable(junit)
-    if scheduler is None:
-        require_simulator(sim)
 
     report = regression.verify(
         chosen,

@@ -133,7 +133,7 @@ def test_a_simulator_that_may_not_be_installed_is_bad_input(cli, cache, backend,
     ended = cli("run", "1x1x1", "--backend", backend)
     assert ended.status == 2
     assert f"put {program} on PATH" in ended.err
-    assert not (cache / "verilog").exists()
+    assert not list(cache.glob("verilog/*/*"))
 
 
 def test_the_manual_names_every_key_of_the_json(cli, request):
