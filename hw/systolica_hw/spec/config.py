@@ -110,7 +110,8 @@ KEYS = {
         0,
         2,
         "Trades a few cycles a command for a faster clock. 1 registers the hand-over of commands "
-        "and tiles. 2 also puts skid buffers between the stages of the DMA.",
+        "and tiles. 2 also gives each tile, row and burst a cycle to settle, and puts skid "
+        "buffers between the stages of the DMA.",
     ),
     "ram_latency": _span(1, 3, "Cycles from a RAM's address to its data."),
     "multiplier_latency": _span(1, 6, "Register stages in a multiplier."),
@@ -232,6 +233,16 @@ class Config(BaseModel):
         """Cycles from a vector's entering a weight-stationary array to its sums' leaving it."""
         cells = self.cols // self.cell_cols
         return self.rows * self.adder_latency + cells + self.multiplier_latency
+
+    @property
+    def handover_cycles(self) -> int:
+        """What `retiming` adds wherever a command or a tile is handed on."""
+        return min(self.retiming, 1)
+
+    @property
+    def settle_cycles(self) -> int:
+        """What `retiming` adds to each decision on a command, a tile, a row or a burst."""
+        return self.retiming // 2
 
     @property
     def tile_depth(self) -> int:

@@ -84,7 +84,7 @@ class _WeightStationary(Dataflow):
         depths, widths = _tiles(command.k[0], config.rows), _tiles(command.n, config.cols)
         tiles = windows * sum(depths.values())
         # Only the first tile along K need not wait for the sums of the one before.
-        late = min(config.retiming, 1)
+        late = config.handover_cycles
         least = max(m + late, self._hazard * (tiles - 1) / tiles)
         cycles = clashing = 0.0
         for k, k_count in depths.items():
@@ -127,7 +127,7 @@ class _OutputStationary(Dataflow):
         windows, depths = math.prod(command.k[1:]), _tiles(command.k[0], config.tile_depth)
         heights = _tiles(rows, config.rows if command.c_stride else 1)
         widths = _tiles(command.n, config.cols)
-        late = 2 * min(config.retiming, 1)
+        late = 2 * config.handover_cycles
         cycles = clashing = 0.0
         for m, m_count in heights.items():
             for n, n_count in widths.items():

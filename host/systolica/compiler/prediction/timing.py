@@ -54,19 +54,19 @@ class Timing:
         self.bursts = min(config.max_bursts, MAX_BURSTS // cores)
         interconnect = 2 * (config.cores > 1)
         latency = max(memory.latency, 1) + interconnect + 2 * (self.beat / cores - 1)
-        skids, ram = 2 * config.unaligned + 2 * (config.retiming == 2), config.ram_latency
+        skids, ram = 2 * config.unaligned + 2 * config.settle_cycles, config.ram_latency
         reading = 1 + ram + (len(config.accumulator.banks) > 1)
         epilogue = (6 + config.multiplier_latency + 2) * bool(config.rescale_group)
 
         self.command_beats = COMMAND_BYTES // config.bus_bytes
-        self.fetch = latency + 4 + 3 * min(config.retiming, 1)
+        self.fetch = latency + 4 + 3 * config.handover_cycles + config.settle_cycles
         """From asking for a command to its first beat's decoding."""
         self.read_trip = latency + 2
         """How long a read burst is in flight, besides its beats."""
         self.write_trip = latency + reading + epilogue + skids + 1
-        self.load = self.read_trip + 3 + skids // 2
+        self.load = self.read_trip + 3 + skids // 2 + 2 * config.settle_cycles
         """From a load's start to its end, besides its `cycles`."""
-        self.store = self.write_trip + 3 + skids // 2
+        self.store = self.write_trip + 3 + skids // 2 + 2 * config.settle_cycles
         self.drain = self.dataflow.drain
         """From a vector's entering the array to its sums' being written."""
         self.latency = self.fetch + self.load + self.drain + self.store
@@ -92,7 +92,8 @@ class Timing:
         padded = zip(command.shape, command.before, command.after, strict=True)
         run, *sizes = (max(size - before - after, 0) for size, before, after in padded)
         rows = math.prod(sizes) if run else 0
-        fills = (math.prod(command.shape[1:]) - rows) * -(-command.shape[0] // bus)
+        step = 1 + config.settle_cycles
+        fills = (math.prod(command.shape[1:]) - rows) * max(-(-command.shape[0] // bus), step)
         fills += rows * sum(-(-edge // bus) for edge in (command.before[0], command.after[0]))
         if not rows:
             return TransferCost(fills, 0, 0, 1, 0)
@@ -101,7 +102,7 @@ class Timing:
         ends = starts + (run - 1)
         beats = int((ends // bus - starts // bus).sum()) + rows
         bursts = int((ends // config.burst_bytes).sum()) + rows
-        moving = beats * self.beat
+        moving = max(beats * self.beat, bursts * step)
         if command.space is not Space.SCRATCHPAD:
             moving = max(moving, self._chunks(command, run, ends % bus + 1))
         trip = (self.read_trip if isinstance(command, Load) else self.write_trip) + moving / bursts

@@ -198,7 +198,7 @@ def counts(bench: Bench) -> None:
     for counter in on_paper.keys() & found.keys():
         expect(counter.name, found[counter], on_paper[counter])
     span = period.last_response - (period.first_doorbell or 0)
-    near = span <= found[Counter.CYCLES] <= span + _FINISH_CYCLES + bool(config.retiming)
+    near = span <= found[Counter.CYCLES] <= span + _FINISH_CYCLES + config.handover_cycles
     expect(f"CYCLES = {found[Counter.CYCLES]} being near the ports' {span}", near, True)
     bench.expect_registers({each + half: 0 for each in counters(config) for half in (0, 4)})
 

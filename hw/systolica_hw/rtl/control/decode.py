@@ -26,7 +26,7 @@ from ..engine import command_bits, command_layout, slot_bits
 from ..parts.block import Block, probe, sink, source
 from ..parts.counting import Loop
 from ..parts.lanes import select, split
-from ..parts.pipeline import delayed, wire
+from ..parts.pipeline import delayed, settled, wire
 from ..parts.streams import fired
 
 __all__ = ["Decoder", "decoded_layout"]
@@ -71,7 +71,7 @@ class Decoder(Block):
         beats = [Signal(config.bus_bits, name=f"beat{n}", reset_less=True) for n in range(count)]
         word = wire(m, Cat(*beats), "word")
 
-        retimed = min(config.retiming, 1)
+        retimed = config.handover_cycles
         full = Signal()
         beat = Loop(m, fired(self.i), C(count - 1, exact_log2(count)), name="beat")
         m.d.sync += full.eq(full & ~fired(self.o) | beat.wraps)
@@ -118,9 +118,7 @@ class Decoder(Block):
         unreadable = first_seen(bus_fault(incoming.resp), "unreadable")
         with m.If(unreadable.any()):
             m.d.comb += fault.eq(unreadable)
-        runnable = full & (fault == Fault.NONE)
-        if retimed:
-            runnable = delayed(m, runnable & ~fired(self.o), 1, name="runnable", reset=True)
+        runnable = settled(m, full & (fault == Fault.NONE), fired(self.o), retimed, name="runnable")
         refused = delayed(m, Mux(full, fault, Fault.NONE), retimed, name="refused", reset=True)
         m.d.comb += [self.o.valid.eq(runnable), self.fault.eq(refused)]
         probe(m, platform, command=word, dispatch=fired(self.o))

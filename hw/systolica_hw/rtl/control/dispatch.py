@@ -13,8 +13,7 @@ from ..engine import command_layout, first_activity
 from ..parts.block import Block, sink, source
 from ..parts.counting import tally
 from ..parts.lanes import select
-from ..parts.pipeline import wire
-from ..parts.streams import fired
+from ..parts.pipeline import settled, wire
 from .decode import decoded_layout
 from .queue import CommandQueue
 
@@ -34,7 +33,8 @@ class Dispatcher(Block):
     """Moves one command a cycle, in program order, into its engine's queue.
 
     A wait is turned into a count of blockers here, which fixes what "earlier" means. Dispatch
-    pauses while the queue is full or the engine has `max_unfinished` commands.
+    pauses while the queue is full or the engine has `max_unfinished` commands. Each command takes
+    `settle_cycles` more.
 
     Each engine has a port of its name, with its `commands`, its `finished` pulse, and its
     `activity` as far as the queue can tell. `notify` comes with the `finished` that asked for it.
@@ -77,10 +77,13 @@ class Dispatcher(Block):
             m.submodules[f"{name}_queue"] = queue
             limit = config.max_unfinished
             count = tally(
-                m, up=fired(queue.i), down=port.finished, limit=limit, name=f"{name}_unfinished"
+                m, up=queue.i.valid, down=port.finished, limit=limit, name=f"{name}_unfinished"
             )
+            admits = offered & (decoded.engine == engine) & (count != limit) & queue.i.ready
             m.d.comb += [
-                queue.i.valid.eq(offered & (decoded.engine == engine) & (count != limit)),
+                queue.i.valid.eq(
+                    settled(m, admits, queue.i.valid, config.settle_cycles, name=f"{name}_admitted")
+                ),
                 queue.i.payload.eq(decoded[name]),
             ]
             connect(m, queue.o, flipped(port.commands))
@@ -93,7 +96,7 @@ class Dispatcher(Block):
 
             # The newest command's flag is in bit 0, so the oldest one's is `count` places up.
             flags = Signal(limit, name=f"{name}_notify", reset_less=True)
-            with m.If(fired(queue.i)):
+            with m.If(queue.i.valid):
                 m.d.sync += flags.eq(Cat(decoded.notify, flags))
             notices.append(port.finished & select(count, [0, *flags]))
 
@@ -112,7 +115,7 @@ class Dispatcher(Block):
                 mine.eq(given) for mine, given in zip(queue.blockers, blockers, strict=True)
             ]
         m.d.comb += [
-            self.i.ready.eq(Cat(fired(queue.i) for queue in queues).any() | passing),
+            self.i.ready.eq(Cat(queue.i.valid for queue in queues).any() | passing),
             barrier.arrived.eq(self.i.valid & decoded.barrier.any() & ~self.busy),
             self.busy.eq(Cat(*unfinished).any()),
             self.notify.eq(Cat(*notices, passing & decoded.notify).any()),

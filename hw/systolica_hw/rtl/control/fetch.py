@@ -13,7 +13,7 @@ from ...spec.registers import index_bits
 from ..axi import FETCH_ID, burst_fields, read_beat_layout, read_channels
 from ..parts.block import Block, source
 from ..parts.counting import Loop, tally
-from ..parts.pipeline import delayed
+from ..parts.pipeline import settled
 from ..parts.streams import Queue, fired
 
 __all__ = ["Fetcher", "ring_signature"]
@@ -75,8 +75,7 @@ class Fetcher(Block):
         announced = requested != self.ring.doorbell
         beat = Cat(part.index, self.ring.base + requested[:-1])
         asking = announced & (held != room)
-        if config.retiming:
-            asking = delayed(m, asking & ~fired(requests), 1, name="asking", reset=True)
+        asking = settled(m, asking, fired(requests), config.handover_cycles, name="asking")
         m.d.comb += [
             requests.valid.eq(asking & ~self.halt),
             *burst_fields(config, requests.p, id=FETCH_ID, beat=beat, span=burst_beats - 1),

@@ -10,7 +10,7 @@ from ...spec.config import Config
 from ..parts.block import Block, sink, source
 from ..parts.counting import Loop
 from ..parts.lanes import select
-from ..parts.pipeline import delayed
+from ..parts.pipeline import delayed, settled
 from ..parts.streams import Queue, fired
 
 __all__ = ["CommandQueue"]
@@ -41,7 +41,7 @@ class CommandQueue(Block):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         depth, engines = self._config.queue_depth, self._config.engines
-        retimed = min(self._config.retiming, 1)
+        retimed = self._config.handover_cycles
         m.submodules.commands = commands = Queue(self._command, depth=depth)
         connect(m, flipped(self.i), commands.i)
 
@@ -64,8 +64,7 @@ class CommandQueue(Block):
             blocked.append(Cat(count.any() for count in counts))
 
         free = commands.o.valid & ~self.waiting.any()
-        if retimed:
-            free = delayed(m, free & ~fired(self.o) & ~leaving, 1, name="free", reset=True)
+        free = settled(m, free, fired(self.o) | leaving, retimed, name="free")
         m.d.comb += [
             self.waiting.eq(select(head.index, blocked) & commands.o.valid.replicate(len(engines))),
             self.o.valid.eq(free),

@@ -10,7 +10,7 @@ from ...spec.config import Config
 from ...spec.geometry import ceil_pow2
 from ...spec.isa import Load, Space, Store, Transfer
 from ..parts.block import Block, sink, source
-from ..parts.counting import smaller
+from ..parts.counting import past, smaller
 from ..parts.lanes import aligned
 from ..parts.pipeline import held, wire
 from ..parts.streams import copy_fields, fired
@@ -50,9 +50,11 @@ class Chunker(Block):
         row_span = Mux(rescale, config.cols - 1, config.accumulator.row_bytes - 1)
         group_span = Mux(rescale, max(config.rescale_group - 1, 0), group_bytes(config) - 1)
 
-        row_room = wire(m, (row_span - column)[: len(column)], "row_room")
+        ragged = config.cols.bit_count() > 1
+        row_room = row_span - column if ragged else row_span & ~column
+        row_room = wire(m, row_room[: len(column)], "row_room")
         room = ~Cat(column, C(0, lane_bits))[:lane_bits] & group_span
-        if config.cols.bit_count() > 1:
+        if ragged:
             room = smaller(room, row_room)[:lane_bits]
         rooms = [wire(m, Mux(in_scratchpad, config.bus_bytes - 1, room), "chip_room")]
         if self._kind is Load:
@@ -71,9 +73,10 @@ class Chunker(Block):
         # Only a run that follows padding needs the cursor to stop exactly where a run ends.
         moved = chunk.span if config.dma_padding else room
         with m.If(fired(self.o)):
-            m.d.sync += [run.address.eq(address + room + 1), run.span.eq(run.span - room - 1)]
+            # Going past its complement counts a span down.
+            m.d.sync += [run.address.eq(past(address, room)), run.span.eq(~past(~run.span, room))]
             with m.If(in_scratchpad):
-                m.d.sync += cursor.address.eq(cursor.address + moved + 1)
+                m.d.sync += cursor.address.eq(past(cursor.address, moved))
             with m.Elif(moved == row_room):
                 m.d.sync += [
                     cursor.address.eq(cursor.address + 1),
@@ -81,7 +84,7 @@ class Chunker(Block):
                     cursor.column.eq(0),
                 ]
             with m.Else():
-                m.d.sync += cursor.column.eq(column + moved + 1)
+                m.d.sync += cursor.column.eq(past(column, moved))
 
         with m.If(self.i.ready):
             m.d.sync += self.o.valid.eq(self.i.valid)

@@ -13,6 +13,7 @@ from ..axi import DATA_ID, burst_fields, burst_layout
 from ..parts.block import Block, sink, source
 from ..parts.counting import tally
 from ..parts.lanes import aligned
+from ..parts.pipeline import delayed, settled
 from ..parts.streams import fired
 from .runs import span_shape
 
@@ -30,8 +31,8 @@ class Legaliser(Block):
     A burst ends at every multiple of `burst_bytes`, which divides 4 KiB. So the data path can
     find a burst's last beat from its address alone.
 
-    One burst a cycle, with no gap between extents, from a cycle after the extent. It pauses while
-    `max_bursts` await their `completed` pulse.
+    One burst a cycle, with no gap between extents, from a cycle after the extent. Each takes
+    `settle_cycles` more. It pauses while `max_bursts` await their `completed` pulse.
     """
 
     def __init__(self, config: Config, kind: type[Transfer]) -> None:
@@ -52,13 +53,15 @@ class Legaliser(Block):
         left = Signal(len(beats), reset_less=True)
         room = ~beat[:burst_bits]
         final = ~left[burst_bits:].any() & (left[:burst_bits] <= room)
+        final = delayed(m, final, config.settle_cycles, name="final")
 
         in_flight = tally(
             m, up=fired(self.o), down=self.completed, limit=config.max_bursts, name="in_flight"
         )
         span = Mux(final, left[:burst_bits], room)
+        allowed = active & (in_flight != config.max_bursts)
         m.d.comb += [
-            self.o.valid.eq(active & (in_flight != config.max_bursts)),
+            self.o.valid.eq(settled(m, allowed, fired(self.o), config.settle_cycles, name="due")),
             *burst_fields(config, self.o.p, id=DATA_ID, beat=beat, span=span),
             self.i.ready.eq(~active | fired(self.o) & final),
         ]

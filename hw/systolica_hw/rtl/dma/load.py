@@ -16,7 +16,7 @@ from ..memory.scratchpad import scratchpad_write_layout
 from ..memory.tables import table_write_layout
 from ..parts.block import Block, probe, sink, source
 from ..parts.lanes import aligned, repeated, rotate_bytes, window
-from ..parts.pipeline import wire
+from ..parts.pipeline import delayed, wire
 from ..parts.streams import fired
 from .front import FrontEnd
 from .runs import is_space
@@ -67,12 +67,13 @@ class LoadEngine(Block):
         )
         report(m, status, finishing=fired(chunks) & chunk.last, fault=fault)
         m.d.sync += status.quiet.eq(status.quiet | stopping)
+        activity = first_activity(
+            (fired(chunks), Activity.WORKING),
+            (have_data, Activity.BANK),
+            (chunks.valid, Activity.BUS),
+        )
         m.d.comb += status.activity.eq(
-            first_activity(
-                (fired(chunks), Activity.WORKING),
-                (have_data, Activity.BANK),
-                (chunks.valid, Activity.BUS),
-            )
+            delayed(m, activity, config.settle_cycles, name="activity", reset=True)
         )
         probe(m, platform, load_bytes=Mux(fired(chunks) & ~chunk.stop, chunk.span + 1, 0))
         return m
@@ -89,7 +90,8 @@ class LoadEngine(Block):
 
         # Move each byte to the lane of its on-chip address, modulo the bus's width.
         lane = Signal(lane_bits)
-        m.d.comb += lane.eq(Mux(targets(Space.SCRATCHPAD), cursor.address, cursor.column))
+        by_bytes = is_space(config, Load, chunk.options, Space.SCRATCHPAD)
+        m.d.comb += lane.eq(Mux(by_bytes, cursor.address, cursor.column))
         value = rotate_bytes(m, beat, chunk.address - lane, alignment=config.alignment, name="beat")
         if config.dma_padding:
             value = wire(

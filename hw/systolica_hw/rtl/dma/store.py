@@ -15,6 +15,7 @@ from ..memory.banked import row_read_port
 from ..memory.scratchpad import scratchpad_read_port, scratchpad_write_layout
 from ..memory.tables import table_read_port
 from ..parts.block import Block, probe, sink, source
+from ..parts.pipeline import delayed
 from ..parts.streams import Queue, chain, copy_fields, fired, queued, skid_depth
 from .front import FrontEnd
 from .packer import Packer
@@ -76,12 +77,13 @@ class StoreEngine(Block):
         )
         report(m, status, finishing=fired(receipts.o) & receipt.last, fault=fault)
         m.d.sync += status.quiet.eq(status.quiet | stopping)
+        activity = first_activity(
+            (fired(reader.i), Activity.WORKING),
+            (reader.conflict, Activity.BANK),
+            (reader.i.valid | bus.aw.valid | bus.w.valid | bus.b.ready, Activity.BUS),
+        )
         m.d.comb += status.activity.eq(
-            first_activity(
-                (fired(reader.i), Activity.WORKING),
-                (reader.conflict, Activity.BANK),
-                (reader.i.valid | bus.aw.valid | bus.w.valid | bus.b.ready, Activity.BUS),
-            )
+            delayed(m, activity, config.settle_cycles, name="activity", reset=True)
         )
         chunk = reader.i.p
         size = (chunk.span + 1) * Mux(chunk.options.rescale.any(), SUM_BYTES, 1)

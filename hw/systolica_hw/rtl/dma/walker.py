@@ -11,7 +11,7 @@ from ...spec.isa import Store, Transfer
 from ..engine import command_layout
 from ..parts.block import Block, sink, source
 from ..parts.counting import Loop
-from ..parts.pipeline import wire
+from ..parts.pipeline import delayed, settled, wire
 from ..parts.streams import copy_fields, fired
 from .runs import options_layout
 
@@ -45,7 +45,7 @@ def row_layout(config: Config, kind: type[Transfer]) -> data.StructLayout:
 
 
 class BoxWalker(Block):
-    """Yields a command's rows: one a cycle, with no latency and no gap between commands."""
+    """Yields a command's rows, each in `1 + settle_cycles`, with no gap between commands."""
 
     def __init__(self, config: Config, kind: type[Transfer]) -> None:
         self._config, self._kind = config, kind
@@ -54,25 +54,31 @@ class BoxWalker(Block):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         config, command, row = self._config, self.i.p, self.o.p
-        spans = command.spans
+        spans, settle = command.spans, config.settle_cycles
+
+        def late(value: Any, name: str) -> Any:
+            return delayed(m, value, settle, name=name)
 
         step = fired(self.o)
-        address, chip_address = command.address, command.chip_address
-        lasts, outside = [], []
+        address = late(command.address + command.before[0], "first_address")
+        offsets, chip_offsets, lasts, outside = [], [], [], []
         for dim in range(1, config.dma_dims):
-            loop = Loop(m, step, spans[dim], name=f"dim{dim}")
-            address += loop.offset(command.strides[dim - 1], len(row.address), name="address")
-            chip_address += loop.offset(
-                command.chip_strides[dim - 1], len(row.chip_address), name="chip_address"
+            loop = Loop(m, step, spans[dim], settle=settle, name=f"dim{dim}")
+            stride, chip_stride = command.strides[dim - 1], command.chip_strides[dim - 1]
+            offsets.append(loop.offset(stride, len(row.address), name="address"))
+            chip_offsets.append(
+                loop.offset(chip_stride, len(row.chip_address), name="chip_address")
             )
             outside += [
-                loop.index < command.before[dim],
-                (spans[dim] - command.after[dim] - loop.index)[-1],
+                late(loop.index < command.before[dim], f"dim{dim}_before"),
+                (late(spans[dim] - command.after[dim], f"dim{dim}_end") - loop.index)[-1],
             ]
             lasts.append(loop.last)
             step = loop.wraps
 
-        data_span = wire(m, spans[0] - command.before[0] - command.after[0], "data_span")
+        data_span = wire(
+            m, late(spans[0] - command.before[0], "rest") - command.after[0], "data_span"
+        )
         blank = (
             wire(m, Cat(data_span[-1], *outside).any(), "blank") if config.dma_padding else C(0, 1)
         )
@@ -80,10 +86,12 @@ class BoxWalker(Block):
         if self._kind is Store:
             column = Mux(command.rescale.any(), column[exact_log2(SUM_BYTES) :], column)
         m.d.comb += [
-            self.o.valid.eq(self.i.valid),
+            self.o.valid.eq(settled(m, self.i.valid, fired(self.o), settle, name="valid")),
             self.i.ready.eq(step),
-            row.address.eq(address + command.before[0]),
-            row.chip_address.eq(chip_address),
+            row.address.eq(address + late(sum(offsets, C(0, 0)), "offset")),
+            row.chip_address.eq(
+                command.chip_address + late(sum(chip_offsets, C(0, 0)), "chip_offset")
+            ),
             row.chip_offset.eq(command.chip_offset),
             row.column.eq(column),
             row.last_column.eq(row.column + spans[0]),

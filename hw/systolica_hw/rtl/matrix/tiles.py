@@ -12,7 +12,7 @@ from ..engine import command_layout
 from ..memory.scratchpad import address_bits
 from ..parts.block import Block, sink, source
 from ..parts.counting import Loop
-from ..parts.pipeline import wire
+from ..parts.pipeline import settled, wire
 from ..parts.streams import copy_fields, fired
 from .operands import byte_offset, byte_span
 
@@ -69,7 +69,7 @@ def zeros_layout(config: Config) -> data.StructLayout:
 
 
 class TileWalker(Block):
-    """Yields a command's tiles, along K and then along N: one a cycle, with no latency.
+    """Yields a command's tiles, along K and then along N, each in `1 + settle_cycles`.
 
     A command may bring a `tag`, which each of its tiles carries on.
     """
@@ -83,10 +83,11 @@ class TileWalker(Block):
         m = Module()
         config, command, tile = self._config, self.i.p, self.o.p
 
-        k0 = Loop(m, fired(self.o), command.k[0], by=config.tile_depth, name="k0")
-        k1 = Loop(m, k0.wraps, command.k[1], name="k1")
-        k2 = Loop(m, k1.wraps, command.k[2], name="k2")
-        n = Loop(m, k2.wraps, command.n, by=config.cols, name="n")
+        settle = config.settle_cycles
+        k0 = Loop(m, fired(self.o), command.k[0], by=config.tile_depth, settle=settle, name="k0")
+        k1 = Loop(m, k0.wraps, command.k[1], settle=settle, name="k1")
+        k2 = Loop(m, k1.wraps, command.k[2], settle=settle, name="k2")
+        n = Loop(m, k2.wraps, command.n, by=config.cols, settle=settle, name="n")
 
         ends_k = wire(m, k0.last & k1.last & k2.last, "ends_k")
         first = Signal(init=1)
@@ -111,7 +112,7 @@ class TileWalker(Block):
             )
 
         m.d.comb += [
-            self.o.valid.eq(self.i.valid),
+            self.o.valid.eq(settled(m, self.i.valid, fired(self.o), settle, name="valid")),
             self.i.ready.eq(n.wraps),
             tile.a_address.eq(command.a_address + byte_offset(config, k0.index) + window),
             tile.b_address.eq(command.b_address + b_offset),

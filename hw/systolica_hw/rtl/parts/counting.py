@@ -8,17 +8,22 @@ from typing import Any
 
 from amaranth import C, Cat, Module, Mux, Signal, Value
 
-__all__ = ["Loop", "reaches", "smaller", "tally"]
+from .pipeline import delayed
+
+__all__ = ["Loop", "past", "reaches", "smaller", "tally"]
 
 
 class Loop:
     """Counts `range(0, span + 1, by)`, one value for each `step`, and then starts again.
 
     It has no set-up cycle: the next loop may begin in the cycle after `wraps`. Nest loops by
-    stepping the outer with the inner's `wraps`.
+    stepping the outer with the inner's `wraps`. With `settle`, `last` is that many cycles late, so
+    the caller steps only once it has `settled`.
     """
 
-    def __init__(self, m: Module, step: Any, span: Any, *, by: int = 1, name: str) -> None:
+    def __init__(
+        self, m: Module, step: Any, span: Any, *, by: int = 1, settle: int = 0, name: str
+    ) -> None:
         self._m, self._step, self._name = m, step, name
         self.last = Signal(name=f"{name}_last")
         self.wraps = step & self.last
@@ -31,11 +36,12 @@ class Loop:
             steps = self.offset(1, len(span[low:]), name="index")
             self.index: Any = Cat(C(0, low), steps)
             left: Any = span[:low]
-            m.d.comb += self.last.eq(steps == span[low:])
+            last = steps == span[low:]
         else:
             self.index = self.offset(by, len(span), name="index")
             left = (span - self.index)[: len(span)]
-            m.d.comb += self.last.eq(left < by)
+            last = left < by
+        m.d.comb += self.last.eq(delayed(m, last, settle, name=f"{name}_last"))
         m.d.comb += self.taken.eq(Mux(self.last, left, by - 1))
 
     def offset(self, stride: Any, width: int, *, name: str) -> Any:
@@ -54,6 +60,12 @@ def tally(m: Module, *, up: Any, down: Any, limit: int, name: str) -> Signal:
     with m.If(up != down):
         m.d.sync += count.eq(count + Mux(up, 1, (1 << len(count)) - 1))
     return count
+
+
+def past(value: Any, span: Any) -> Any:
+    """`value + span + 1`, modulo its width. A late `span` only chooses between two sums."""
+    low, high = value[: len(span)] + span + 1, value[len(span) :]
+    return Cat(low[: len(span)], Mux(low[len(span)], high + 1, high))[: len(value)]
 
 
 def reaches(value: Any, limit: int) -> Any:

@@ -4,7 +4,7 @@ from typing import Any
 
 from amaranth import Module, Signal, Value
 
-__all__ = ["delayed", "delayed_tag", "held", "taps", "wire"]
+__all__ = ["delayed", "delayed_tag", "held", "settled", "taps", "wire"]
 
 
 def wire(m: Module, value: Any, name: str) -> Any:
@@ -28,6 +28,18 @@ def taps(m: Module, value: Any, cycles: int, *, name: str, reset: bool = False) 
 def delayed(m: Module, value: Any, cycles: int, *, name: str, reset: bool = False) -> Any:
     """`value` as it was `cycles` ago."""
     return taps(m, value, cycles, name=name, reset=reset)[-1]
+
+
+def settled(m: Module, valid: Any, step: Any, cycles: int, *, name: str) -> Any:
+    """Whether something that changes with each `step` has been `valid` for `cycles` since.
+
+    What is worked out from it may then be `delayed` by as many cycles, and is still right.
+    """
+    for age in range(1, cycles + 1):
+        stage = Signal(name=f"{name}_d{age}")
+        m.d.sync += stage.eq(valid & ~step)
+        valid = stage
+    return valid
 
 
 def held(m: Module, value: Any, enable: Any, *, name: str) -> Signal:

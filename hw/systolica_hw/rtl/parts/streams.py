@@ -87,7 +87,7 @@ class Queue(Block):
 
 def skid_depth(config: Config, otherwise: int = 0) -> int:
     """The depth of a `Queue` that is there to cut a long path, if `retiming` asks for that."""
-    return 2 if config.retiming == 2 else otherwise
+    return 2 if config.settle_cycles else otherwise
 
 
 def queued(m: Module, stream: Any, *, depth: int, name: str) -> Any:

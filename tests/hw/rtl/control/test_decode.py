@@ -46,7 +46,7 @@ def beats(config, word):
 async def verdict(bench, beats):
     """The fault that a command raises. The decoder is left empty."""
     await bench.i.put(beats)
-    await bench.tick(1 + bool(bench.arguments[0].retiming))
+    await bench.tick(1 + bench.arguments[0].handover_cycles)
     fault = bench.fault.get()
     assert bool(bench.o.valid) == (fault == Fault.NONE)
     await (bench.restart(1) if fault else bench.o.get(1))

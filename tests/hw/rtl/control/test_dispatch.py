@@ -21,10 +21,10 @@ TAGS = {
 """A field of each engine's commands, which carries their place in the program."""
 
 
-@pytest.mark.parametrize(("queue_depth", "vector_lanes"), [(1, 0), (3, 1)])
-def test_dispatcher(simulate, queue_depth, vector_lanes):
+@pytest.mark.parametrize(("queue_depth", "vector_lanes", "retiming"), [(1, 0, 1), (3, 1, 2)])
+def test_dispatcher(simulate, queue_depth, vector_lanes, retiming):
     keys = {"queue_depth": queue_depth, "vector_lanes": vector_lanes, "unaligned": True}
-    simulate(Dispatcher, PRESETS["icebreaker"].replace(**keys))
+    simulate(Dispatcher, PRESETS["icebreaker"].replace(retiming=retiming, **keys))
 
 
 @dataclass
@@ -93,5 +93,5 @@ async def a_blocked_command_names_its_blocker_and_lets_others_pass(bench, config
     bench.load.finished.set(1)
     await bench.tick()
     bench.load.finished.set(0)
-    await bench.tick(1 + min(config.retiming, 1))
+    await bench.tick(1 + config.handover_cycles)
     assert bench.matrix.commands.valid and bench.load.activity.get() == Activity.IDLE

@@ -1,5 +1,5 @@
 import random
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import pytest
 from cocotb import start_soon
@@ -12,6 +12,7 @@ from ..bench import bench_test
 
 CONFIGS = {
     "narrow": Config(bus_bits=32, max_burst_beats=4, max_bursts=3),
+    "retimed": Config(bus_bits=32, max_burst_beats=4, max_bursts=2, retiming=2),
     "longer_than_a_page": Config(bus_bits=512, max_burst_beats=256, max_bursts=2),
 }
 
@@ -54,9 +55,9 @@ async def bursts_cover_each_extent(bench, config, kind):
 
 
 @bench_test
-async def a_burst_leaves_every_cycle(bench, config, kind):
+async def bursts_leave_without_a_pause(bench, config, kind):
     await check(bench, config, idle=0, stall=0)
-    assert bench.o.gapless()
+    assert {b - a for a, b in pairwise(bench.o.cycles)} == {1 + config.settle_cycles}
 
 
 @bench_test

@@ -31,6 +31,7 @@ PIPELINED = {"ram_latency": 2, "multiplier_latency": 2, "adder_latency": 2}
 CONFIGS = {
     "icebreaker": PRESETS["icebreaker"],
     "3x5": small(3, 5),
+    "4x3_retimed": small(4, 3, retiming=2),
     "5x2_pipelined": small(5, 2, cell_cols=2, **PIPELINED),
     "4x2_int4": small(4, 2, dtype="int4"),
     "2x3_int16": small(2, 3, dtype="int16"),
@@ -217,7 +218,7 @@ async def a_row_is_not_read_before_its_last_write(bench, config):
 async def a_tile_takes_the_larger_of_m_and_k_with_no_gap_between_commands(bench, config):
     rows, cols = config.rows, config.cols
     shapes = [(rows + 2, rows), (rows, rows), (1, rows), (2, max(rows - 1, 1)), (rows, 1), (1, 1)]
-    late = min(config.retiming, 1)
+    late = config.handover_cycles
     each, plain = 3, {"accumulate": False, "transpose_b": False, "c_stride": 2}
     commands = [
         random_matmul(config, m=(m, 1), k=(k, 1, 1), n=2 * cols, **plain)

@@ -10,7 +10,7 @@ from ...memory.scratchpad import scratchpad_latency
 from ...parts.block import Block, sink
 from ...parts.counting import Loop, reaches, smaller
 from ...parts.lanes import aligned, through
-from ...parts.pipeline import delayed, delayed_tag, taps, wire
+from ...parts.pipeline import delayed, delayed_tag, held, taps, wire
 from ...parts.streams import copy_fields, fired
 from ..operands import byte_span, lane_layout, operand_lanes, vector_port
 from ..tiles import tile_layout, zeros_layout
@@ -55,6 +55,7 @@ class InputFeeder(Block):
         line = Signal.like(tile.a_address, reset_less=True)
         pointer = Signal.like(tile.a_address, reset_less=True)
         reading = Signal()
+        asking = Signal()
         swap = Signal()
 
         # A vector that must wait is read anyway, to keep the interlock out of arbitration.
@@ -75,11 +76,12 @@ class InputFeeder(Block):
         with m.If(fired(self.i)):
             m.d.sync += tile.eq(self.i.payload)
             m.d.sync += [each.eq(self.i.p.a_address) for each in (line, pointer)]
-        m.d.sync += [reading.eq(reading & ~m1.wraps | fired(self.i)), swap.eq(fired(self.i))]
+        more = wire(m, reading & ~m1.wraps | fired(self.i), "more")
+        m.d.sync += [reading.eq(more), asking.eq(more & ~self.halt), swap.eq(fired(self.i))]
 
         m.d.comb += [
             self.hazard.eq(reading & tile.accumulate & clash),
-            request.valid.eq(reading & ~self.halt),
+            request.valid.eq(asking),
             request.payload.eq(address),
             self.i.ready.eq(~reading if config.retiming else ~reading | m1.wraps),
             update.valid.eq(issued),
@@ -94,8 +96,8 @@ class InputFeeder(Block):
             *copy_fields(self.zeros, tile, self.zeros.shape().members),
         ]
         if config.counters:
-            full = (tile.k_span + 1) * (tile.n_span + 1)
-            macs = Mux(tile.diagonal.any(), smaller(tile.k_span, tile.n_span) + 1, full)
+            k, n = (held(m, self.i.p[f"{x}_span"] + 1, fired(self.i), name=x) for x in "kn")
+            macs = Mux(tile.diagonal.any(), smaller(k, n), k * n)
             counted, macs = delayed_tag(m, issued, macs, 1, name="macs")
             m.d.comb += self.macs.eq(Mux(counted, macs, 0))
 
