@@ -10,6 +10,7 @@ from amaranth.lib.cdc import ResetSynchronizer
 
 from systolica_hw.spec.config import Config
 
+from .floorplan import Region
 from .memory.base import MainMemory
 from .resources import Resources
 from .system import System
@@ -45,6 +46,7 @@ class Board:
     seed: int = 1
     yosys_options: tuple[str, ...] = ()
     nextpnr_options: tuple[str, ...] = ()
+    floorplan: tuple[Region, ...] = ()
     memory: Callable[[Module, Any, Config, float], MainMemory]
     """Given the top module, the platform, the configuration and the clock in Hz, this returns
     the main memory with its pins connected."""

@@ -10,11 +10,52 @@ from systolica_hw.spec.config import Config
 from systolica_hw.spec.config_file import PRESETS
 
 from ..board import Board, Programmer
+from ..floorplan import Region
 from ..memory.sdram import Sdram
 from ..resources import Resources
 from ..vendor import Ecp5
 
 __all__ = ["BOARD"]
+
+# The chip has rows of DSP blocks at Y10, Y34 and Y58, and of RAM blocks at Y22, Y46, Y70 and Y82.
+# Each row has groups of four, which start at these X.
+_GROUPS = 4, 13, 22, 31, 40, 49, 58, 69, 78, 87, 96, 105, 114
+
+
+def _dsps(y: int) -> list[str]:
+    return [f"X{x + place}/Y{y}/MULT18_{place}" for x in _GROUPS for place in (0, 1, 4, 5)]
+
+
+def _rams(y: int) -> list[str]:
+    return [f"X{x + 2 * place}/Y{y}/EBR{place}" for x in _GROUPS for place in range(4)]
+
+
+def _column(y: int, third: int) -> list[str]:
+    return _dsps(y)[1 + 16 * third :][:16]
+
+
+# A column of PEs lies along a third of a row of DSP blocks, so the wide sums and weights go only
+# to the next block. The narrow inputs wind from column to column: up from the scratchpad on the
+# left, and down to the accumulator on the right.
+_COLUMNS = (58, 0), (34, 0), (10, 0), (10, 1), (10, 2), (34, 2), (34, 1), (58, 1)
+_FLOORPLAN = (
+    Region(
+        "MULT18X18D",
+        [site for column in _COLUMNS for site in _column(*column)],
+        r"core(?P<core>\d+).*\.pe_(?P<row>\d+)_(?P<col>\d+)",
+        order=("core", "col", "row"),
+    ),
+    *(
+        Region("DP16KD", _rams(y)[part], rf"{memory}.*bank{bank}_lane(?P<lane>\d+)", ["lane"])
+        for memory, part in [("scratchpad", slice(32)), ("accumulator", slice(34, None))]
+        for bank, y in enumerate([70, 82])
+    ),
+    # The static placer would scatter whatever blocks were left to it.
+    Region(
+        "MULT18X18D", [*_dsps(58)[44:], *(site for y in (58, 34, 10) for site in _dsps(y)[::-1])]
+    ),
+    Region("DP16KD", [site for y in (46, 70, 82, 22) for site in _rams(y)[::-1]]),
+)
 
 
 def _sdram(m: Module, platform: Any, config: Config, clock_hz: float) -> Sdram:
@@ -47,7 +88,8 @@ BOARD = Board(
     seed=1,
     # With every path at its shortest, LUTs of five to seven inputs would double the design.
     yosys_options=("-nowidelut",),
-    nextpnr_options=("--placer-heap-timingweight", "30"),
+    nextpnr_options=("--placer", "static"),
+    floorplan=_FLOORPLAN,
     memory=_sdram,
     # Left to its pull-down, this pin makes a fitted ESP32 reboot the FPGA.
     held_high=(("esp32", "gpio0"),),

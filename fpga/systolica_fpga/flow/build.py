@@ -23,6 +23,7 @@ from systolica_hw.spec.config_file import dump_config
 from systolica_hw.spec.errors import InputError
 
 from ..board import Board, Top
+from ..floorplan import assign_sites
 from ..vendor import Family
 from .advice import check_fit, check_sites, check_timing, clock_warnings
 from .errors import BuildError
@@ -47,6 +48,9 @@ _SHORT_PATHS = (
     # ABC would let every path grow as long as the longest, not knowing which have far to go.
     "scratchpad -set abc9.script +&sweep;&dc2;&dch,-f;&if,-W,700,-t",
 )
+# The copies of a cell that was synthesised once lose what nothing reads.
+_FLATTEN = ("setattr -unset keep_hierarchy", "flatten", "opt_clean", f"hierarchy -top {NAME}")
+_COUNT = f"tee -q -o {_STATISTICS} stat -json -top {NAME}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,6 +108,8 @@ class Flow:
         if synthesis_only:
             return build
 
+        if board.floorplan:
+            self._fix_sites()
         self._place_and_route(tools[place[0]], place[1:])
         build = replace(build, bitstream=bitstream, **read_timing(self.folder / _REPORT))
         with self.task("Packing the bitstream"):
@@ -122,7 +128,7 @@ class Flow:
                 emit_src=False,
                 script_after_read="\n".join([*family.preparation, *_SHORT_PATHS]),
                 synth_opts=" ".join(self.yosys_options),
-                script_after_synth=f"tee -q -o {_STATISTICS} stat -json -top {NAME}",
+                script_after_synth="\n".join([*(_FLATTEN if family.kept_variants else ()), _COUNT]),
                 nextpnr_opts=f"--seed {self.seed} --freq {self.clock_hz / 1e6} "
                 f"--timing-allow-fail --report {_REPORT}",
             )
@@ -134,7 +140,8 @@ class Flow:
 
     def _synthesise(self, yosys: Tool, arguments: list[str], files: dict[str, str]) -> None:
         """Keep the folder's netlist if it came from the same inputs, as when trying seeds."""
-        inputs = repr((yosys.version(), files[f"{NAME}.ys"], files[f"{NAME}.il"]))
+        sources = files[f"{NAME}.ys"], files[f"{NAME}.il"], self.board.floorplan
+        inputs = repr((yosys.version(), *sources))
         digest, stamp = hashlib.sha256(inputs.encode()).hexdigest().encode(), self.folder / _STAMP
         products = stamp, self.folder / _STATISTICS, self.folder / f"{NAME}.json"
         if all(path.is_file() for path in products) and stamp.read_bytes() == digest:
@@ -143,6 +150,16 @@ class Flow:
         with self.task("Synthesising with Yosys"):
             yosys.run(arguments, self.folder)
         stamp.write_bytes(digest)
+
+    def _fix_sites(self) -> None:
+        """Write the board's floorplan into the netlist."""
+        path = self.folder / f"{NAME}.json"
+        netlist = json.loads(path.read_bytes())
+        cells = netlist["modules"][NAME]["cells"]
+        types = {name: cell["type"] for name, cell in cells.items()}
+        for name, site in assign_sites(self.board.floorplan, types).items():
+            cells[name]["attributes"]["BEL"] = site
+        path.write_text(json.dumps(netlist), "utf-8")
 
     def _place_and_route(self, nextpnr: Tool, arguments: list[str]) -> None:
         arguments = [word for word in arguments if word != "--quiet"] + [*self.nextpnr_options]

@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from amaranth import Module
@@ -13,6 +14,7 @@ from systolica_hw.rtl.parts.multiplier import PairMultiplier
 
 BUILD = "build", "icebreaker", "-o", "out", "--native"
 BITSTREAM = "out/systolica_top.bin"
+NETLIST = {"core0.array.pe_1_0.dsp": {"type": "MULT18X18D", "attributes": {}}}
 CELLS = {"SB_LUT4": 2000, "SB_DFF": 500, "SB_DFFESR": 40, "SB_MAC16": 8, "SB_RAM40_4K": 20}
 
 
@@ -54,7 +56,11 @@ class Tools:
 
     def yosys(self, cells):
         text = json.dumps({"design": {"num_cells_by_type": cells}})
-        self.add("yosys", f"echo '{text}' > systolica_top.stat.json; : > systolica_top.json")
+        netlist = json.dumps({"modules": {"systolica_top": {"cells": NETLIST}}})
+        self.add(
+            "yosys",
+            f"echo '{text}' > systolica_top.stat.json; echo '{netlist}' > systolica_top.json",
+        )
 
     def nextpnr(self, fmax_mhz, name="nextpnr-ice40"):
         text = json.dumps(nextpnr_report(fmax_mhz))
@@ -134,6 +140,15 @@ def test_missed_timing_fails_with_a_report_and_programs_nothing(cli, tools):
     assert "--clock 28," in ended.err
     assert "lower counter_bits" in ended.err
     assert "iceprog" not in tools.names
+
+
+def test_the_floorplan_reaches_nextpnr_in_the_netlist(cli, tools):
+    tools.add("ecppack")
+    tools.nextpnr(110, "nextpnr-ecp5")
+    assert cli("build", "ulx3s", "-o", "out", "--native", "--set", "rows=2").status == 0
+    netlist = json.loads(Path("out/systolica_top.json").read_text())
+    (dsp,) = netlist["modules"]["systolica_top"]["cells"].values()
+    assert dsp["attributes"] == {"BEL": "X5/Y58/MULT18_1"}
 
 
 def test_a_clock_too_slow_for_the_sdram_is_warned_of_and_never_advised(cli, tools):
