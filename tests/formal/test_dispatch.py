@@ -67,6 +67,8 @@ class Followed:
 def properties(h, dispatcher, inside, *, config, engine):
     lanes = [Lane(h, dispatcher, each, config) for each in config.engines]
     h.assume("names_an_engine", dispatcher.i.p.engine.matches(*config.engines))
+    if config.settle_cycles:
+        h.assume("a_command_stays_on_offer", h.holds(dispatcher.i))
     for each in lanes:
         h.assume(f"{each.name}_finishes_what_it_took", implies(each.finished, each.running != 0))
 
@@ -79,10 +81,13 @@ def properties(h, dispatcher, inside, *, config, engine):
 
     h.claim("not_before_its_waits", implies(offered, met))
     overdue = due
-    for _ in range(1 + 2 * config.retiming):
+    for _ in range(1 + 2 * config.handover_cycles):
         overdue = due & h.past(overdue)
     h.claim("offered_once_due", implies(overdue, offered))
-    h.claim("accepted_when_idle", implies(lane.addressed & ~lane.unfinished.any(), lane.dispatched))
+    kept_waiting = lane.addressed & ~lane.unfinished.any() & ~lane.dispatched
+    h.claim(
+        "accepted_when_idle", ~(kept_waiting & (h.past(kept_waiting) | (not config.settle_cycles)))
+    )
     h.claim("unchanged", implies(offered, Value.cast(lane.commands.payload) == payload))
     h.claim("invents_nothing", implies(lane.commands.valid, lane.queued != 0))
     h.claim("within_max_unfinished", lane.unfinished <= config.max_unfinished)
@@ -117,6 +122,10 @@ def state_lemmas(h, inside, config, lanes):
             shown = queue.commands.fifo["r_rdy"] if depth > 2 else queue.commands["o__valid"]
             offered, left = queue["free_d1"], queue["taken_d1"]
             h.lemma(f"{lane.name}_head", implies(offered | left, shown & ~(offered & left)))
+        if config.settle_cycles:
+            room = (lane.unfinished != config.max_unfinished) & (held != depth)
+            admitted = inside[f"{lane.name}_admitted_d1"]
+            h.lemma(f"{lane.name}_admitted", implies(admitted, lane.addressed & room))
         if depth > 1:
             head, tail = queue["head_index"], queue["tail_index"]
             h.lemma(f"{lane.name}_slots", (head < depth) & (tail == wrapped(head + held, depth)))
@@ -151,8 +160,9 @@ def test_proof(solver, queue_depth, engine):
 
 
 @pytest.mark.parametrize("queue_depth", [1, 4])
-def test_proof_with_retiming(solver, queue_depth):
-    solver.prove(*dispatcher(queue_depth, retiming=1))
+@pytest.mark.parametrize("retiming", [1, 2])
+def test_proof_with_retiming(solver, queue_depth, retiming):
+    solver.prove(*dispatcher(queue_depth, retiming=retiming))
 
 
 def test_proof_for_the_vector_engine(solver):
