@@ -22,7 +22,7 @@ from .networks import AveragePool, Graph, MaxPool, Model, read_tflite, single
 from .operators import attention, conv2d, matmul
 from .operators.arguments import Given, on_host
 from .operators.lookup import Activation
-from .runtime.control.ring import ring_bytes
+from .runtime.control.ring import free_bytes
 from .runtime.rescale import Rescale
 from .runtime.runtime import Runtime
 from .runtime.settings import as_config, as_memory
@@ -253,8 +253,8 @@ def check_matmul(
 ) -> None:
     """Raise what `matmul` would for these shapes on a new device, without opening one."""
     config = as_config(config)
-    capacity = len(as_memory(memory).addresses(config)) - ring_bytes(config)
-    matmul.check_matmul(config, max(capacity, 0), a_shape, b_shape, bias=bias, rescale=rescale)
+    capacity = free_bytes(config, as_memory(memory))
+    matmul.check_matmul(config, capacity, a_shape, b_shape, bias=bias, rescale=rescale)
 
 
 def checked_trace(trace: Trace | str | PathLike[str] | None, backend: object) -> Trace | None:

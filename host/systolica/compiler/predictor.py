@@ -9,7 +9,7 @@ from systolica_hw.spec.errors import InputError
 from systolica_sim.memory_model import MemoryModel
 
 from ..errors import CapacityError
-from ..runtime.control.ring import ring_bytes
+from ..runtime.control.ring import free_bytes
 from ..runtime.memory.memories import buffer_bytes
 from ..runtime.settings import ConfigLike, as_config, as_memory
 from ..runtime.sketch import Sketch
@@ -38,8 +38,8 @@ MAX_PREDICTED_BYTES = 1 << 50
 def check(operator: Operator, config: ConfigLike = None, memory: MemoryModel | None = None) -> None:
     """Raise what running an operator on a new device would, at once and without opening one."""
     config = as_config(config)
-    capacity = len(as_memory(memory).addresses(config)) - ring_bytes(config)
-    check_capacity(_as_operator(operator), config, max(capacity, 0))
+    capacity = free_bytes(config, as_memory(memory))
+    check_capacity(_as_operator(operator), config, capacity)
 
 
 def check_capacity(operator: Operator, config: Config, capacity: int) -> None:

@@ -39,7 +39,8 @@ def load_schedule(path: str | PathLike[str]) -> Schedule:
         raise InputError(f"cannot read {path}: {error.strerror or error}") from None
     except ValidationError as error:
         problem = error.errors()[0]
-        reason = ": ".join(filter(None, [".".join(map(str, problem["loc"])), problem["msg"]]))
+        place, message = ".".join(map(str, problem["loc"])), problem["msg"]
+        reason = ": ".join(filter(None, [place, message.removeprefix("Value error, ")]))
     except InputError as error:
         reason = str(error)
     raise ScheduleError(f"{path} is not a schedule that this version can use: {reason}")

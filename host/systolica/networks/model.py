@@ -11,6 +11,7 @@ from systolica_hw.spec.errors import InputError
 from systolica_sim import progress
 
 from ..compiler.prediction.timing import Timing
+from ..operators.launch import whole_run
 from ..runtime.memory.views import Buffer
 from ..runtime.runtime import Runtime
 from .costs import NodeCost
@@ -44,16 +45,9 @@ class Model:
         dev, graph = self._dev, self.graph
         for tensor, values in graph.checked(inputs).items():
             self._program.buffer(tensor).write(values)
-        with (
-            dev.measure(sum(node.macs for node in graph.nodes)),
-            closing(self._program.enqueue()) as nodes,
-        ):
-            try:
-                layers = self._run(nodes)
-            except BaseException:
-                # After Ctrl-C, whatever runs next should not first have to finish this.
-                dev.stream.cancel()
-                raise
+        macs = sum(node.macs for node in graph.nodes)
+        with whole_run(dev, macs), closing(self._program.enqueue()) as nodes:
+            layers = self._run(nodes)
         self._layers = layers
         outputs = tuple(self._program.buffer(tensor).numpy() for tensor in graph.outputs)
         return outputs if outputs[1:] else outputs[0]

@@ -15,7 +15,7 @@ from systolica_sim.memory_model import MemoryModel
 from ..compiler.prediction.timeline import finish_times
 from ..compiler.prediction.timing import Timing
 from ..errors import CapacityError
-from ..runtime.control.ring import ring_bytes
+from ..runtime.control.ring import free_bytes
 from ..runtime.memory.memories import Shape
 from ..runtime.memory.views import Buffer
 from ..runtime.ordering.dependencies import with_waits
@@ -50,7 +50,7 @@ def sketch(
 ) -> list[list[Command]]:
     """Each node's commands, without waits. It raises what a run on a new device would."""
     if capacity is None:
-        capacity = max(len(memory.addresses(config)) - ring_bytes(config), 0)
+        capacity = free_bytes(config, memory)
     dev = _Bounded(config, capacity)
 
     def upload(array: NDArray[Any]) -> Buffer:

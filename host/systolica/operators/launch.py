@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import zip_longest
 from typing import Any
 
@@ -28,7 +28,7 @@ from ..runtime.runtime import Runtime
 from ..runtime.sketch import Sketch
 from .arguments import Arguments
 
-__all__ = ["launch"]
+__all__ = ["launch", "whole_run"]
 
 _STEPS_PER_SUBMIT = 16
 _TRIALS = 6
@@ -69,6 +69,18 @@ def launch(
         return result.numpy()
 
 
+@contextmanager
+def whole_run(dev: Runtime, macs: int) -> Iterator[None]:
+    """Measure an operator's commands, or drop them if it is cut short."""
+    with dev.measure(macs):
+        try:
+            yield
+        except BaseException:
+            # After Ctrl-C, whatever runs next should not first have to finish this.
+            dev.stream.cancel()
+            raise
+
+
 def _choose(dev: Runtime, operator: Operator, operands: Operands, tune: bool) -> Schedule:
     """The tuned schedule, if there is one and room for it, or else the best of the candidates."""
     entry = Tuned(operator, dev.config, dev.memory, dev.serial)
@@ -107,13 +119,8 @@ def _run(dev: Runtime, schedule: Schedule, operands: Operands, macs: int) -> Non
     plan = Plan(schedule, dev.config)
     with ExitStack() as held:
         lowerings = _lowerings(dev, plan, operands, held)
-        with dev.measure(macs):
-            try:
-                _feed(dev, plan, lowerings)
-            except BaseException:
-                # After Ctrl-C, whatever runs next should not first have to finish this.
-                dev.stream.cancel()
-                raise
+        with whole_run(dev, macs):
+            _feed(dev, plan, lowerings)
 
 
 def _feed(dev: Runtime, plan: Plan, lowerings: list[Lowering]) -> None:

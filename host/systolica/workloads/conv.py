@@ -12,6 +12,7 @@ from systolica_sim.memory_model import MemoryModel
 
 from ..compiler import Conv2d, check
 from ..device import Device
+from ..networks.graph import sides
 from .judgement import judge
 from .layer import Outcome
 from .limit import conv_limit
@@ -32,10 +33,10 @@ class ConvLayer:
     def shape(self) -> str:
         conv = self.operator
         image = [conv.batch] * (conv.batch > 1) + [conv.height, conv.width, conv.channels]
-        stride = f"/{_sides(*dict.fromkeys(conv.stride))}" * (max(conv.stride) > 1)
+        stride = f"/{sides(*dict.fromkeys(conv.stride))}" * (max(conv.stride) > 1)
         groups = " dw" if conv.groups == conv.channels else f" g{conv.groups}"
-        window = f"{_sides(*conv.kernel)}{stride}{groups * (conv.groups > 1)}"
-        return f"{_sides(*image)} {window} →{conv.filters}"
+        window = f"{sides(*conv.kernel)}{stride}{groups * (conv.groups > 1)}"
+        return f"{sides(*image)} {window} →{conv.filters}"
 
     def check(self, config: Config, memory: MemoryModel) -> None:
         check(self.operator, config, memory)
@@ -57,7 +58,3 @@ class ConvLayer:
             return reference_conv2d(x, w, *window, dtype)
 
         return judge(device, compute, reference, (x, w), math.prod(filters[1:]))
-
-
-def _sides(*sizes: int) -> str:
-    return "×".join(map(str, sizes))

@@ -3,6 +3,7 @@ import pytest
 import systolica as sy
 from systolica.exploration import steps
 from systolica.workloads import estimate_workload, parse_workload, run_workload
+from systolica_sim.errors import MissingToolError
 
 LARGE = {"rows": [2, 4, 8, 16], "cols": [2, 4, 8, 16]}
 
@@ -100,6 +101,16 @@ def test_any_other_swept_number_is_a_cost_unless_costs_are_named(explore):
     sweep = {"bus_bits": [32, 128]}
     assert len(explore(sweep, measure="none").front) == 2
     assert [p.number for p in explore(sweep, measure="none", costs=["pes"]).front] == [2]
+
+
+def test_a_missing_simulator_ends_a_sweep_before_it_starts(explore, done, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("SYSTOLICA_CACHE", str(tmp_path))
+    monkeypatch.setenv("SYSTOLICA_NO_INSTALL", "1")
+    with pytest.raises(MissingToolError, match="Verilator"):
+        explore({"rows": [2]})
+    assert not done
+    assert explore({"rows": [2]}, measure="none").front
 
 
 def test_speedups_follow_amdahl_from_the_first_point_that_runs(explore, done):

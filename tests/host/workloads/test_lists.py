@@ -242,6 +242,12 @@ def test_a_title_above_the_header_may_hold_numbers(read, title):
     assert operators(read(f"{title}\n{GEMM}a,1,2,3\n")) == [Gemm(1, 2, 3)]
 
 
+def test_an_exponent_needs_no_decimals_where_none_can_be_lost(read):
+    assert operators(read(f"{GEMM}a,8E+00,2,3\n")) == [Gemm(8, 2, 3)]
+    with pytest.raises(sy.InputError, match="M is '8E"):
+        read(f"{GEMM}a,8E+02,2,3\n")
+
+
 def test_a_number_split_at_its_comma_is_refused(read):
     with pytest.raises(sy.InputError, match="'024': is a number split at a comma"):
         read("Layer,M,N,K,Notes\nb,1,024,64,32\n")

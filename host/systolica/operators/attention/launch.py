@@ -21,6 +21,7 @@ from ...runtime.core import Core
 from ...runtime.memory.memories import buffer_bytes
 from ...runtime.runtime import Runtime
 from ...runtime.sketch import Sketch
+from ..launch import whole_run
 from .blocking import Band, Blocking, Step, shares
 from .kernel import Job, Kernel, Spills
 from .problem import Attention, Scales
@@ -86,13 +87,8 @@ def attention(
             buffer.write(as_integers(name, values, np.int8))
         job.exps.write(scales.weights)
         job.fades.write(scales.fades)
-        with dev.measure(problem.macs):
-            try:
-                _feed(dev, program)
-            except BaseException:
-                # After Ctrl-C, whatever runs next should not first have to finish this.
-                dev.stream.cancel()
-                raise
+        with whole_run(dev, problem.macs):
+            _feed(dev, program)
         return job.result.numpy()
 
 

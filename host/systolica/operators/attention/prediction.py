@@ -10,7 +10,7 @@ from systolica_sim.memory_model import MemoryModel
 from ...compiler.prediction.replay import Prediction
 from ...compiler.prediction.timeline import finish_times
 from ...compiler.prediction.timing import Timing
-from ...runtime.control.ring import ring_bytes
+from ...runtime.control.ring import free_bytes
 from ...runtime.ordering.dependencies import with_waits
 from ...runtime.sketch import Sketch
 from .blocking import Band, Blocking
@@ -64,7 +64,7 @@ def _sketch(
     problem: Attention, config: Config, memory: MemoryModel, held: ExitStack, fuse: bool
 ) -> tuple[Program, list[Sketch]]:
     cores = [Sketch(config) for _ in range(config.cores)]
-    capacity = max(len(memory.addresses(config)) - ring_bytes(config), 0)
+    capacity = free_bytes(config, memory)
     return Program(cores, held, problem, Scales.of(1, 1, problem.keys), capacity, fuse=fuse), cores
 
 

@@ -11,15 +11,21 @@ from systolica_hw.spec.encoding import encode
 from systolica_hw.spec.isa import COMMAND_BYTES, Barrier, Command, Engine
 from systolica_hw.spec.link import Link
 from systolica_hw.spec.registers import Register, core_offset, finished_register
+from systolica_sim.memory_model import MemoryModel
 
 from ..ordering.regions import Region
 
-__all__ = ["Entry", "Ring", "ring_bytes"]
+__all__ = ["Entry", "Ring", "free_bytes", "ring_bytes"]
 
 
 def ring_bytes(config: Config) -> int:
     """The main memory that the rings of all cores take, one after another."""
     return config.cores * config.ring_commands * COMMAND_BYTES
+
+
+def free_bytes(config: Config, memory: MemoryModel) -> int:
+    """The main memory that the rings leave to a new device's buffers."""
+    return max(len(memory.addresses(config)) - ring_bytes(config), 0)
 
 
 @dataclass(slots=True)

@@ -19,7 +19,7 @@ _QUOTED_CHARACTERS = 40
 
 # "1.000" is left out, being one in some countries and a thousand in others.
 _WHOLE = re.compile(r"\+?(\d{1,15}|[1-9]\d{0,2}(?:[, '’]\d{3}){1,4})(?:[.,]00?)?")  # noqa: RUF001
-_SCIENTIFIC = re.compile(r"\d\.(\d{1,30})[eE]\+?(\d\d?)")
+_SCIENTIFIC = re.compile(r"\d(?:\.(\d{1,30}))?[eE]\+?(\d\d?)")
 _SEPARATED = re.compile(r"(?:[,;|，]-?\d[^,;|，]{0,20}){2}")  # noqa: RUF001
 _SHAPE = re.compile(r"\d[x×]\d{1,15}[x×]\d", re.IGNORECASE)
 _NUMBERS_IN_A_ROW = re.compile(r"(?:(?:^|[\s,;|\"])[\s,;|\"]{0,80}\d+\b){3}")
@@ -52,7 +52,7 @@ class Row:
         """A cell's value, if it is a whole number such as `1024`, `1024.0` or `1,024`."""
         if match := _SCIENTIFIC.fullmatch(self[column]):
             # With fewer digits than the number has, a spreadsheet may have rounded it.
-            value, complete = Decimal(match[0]), len(match[1]) >= int(match[2])
+            value, complete = Decimal(match[0]), len(match[1] or "") >= int(match[2])
             return int(value) if complete and value == int(value) else None
         match = _WHOLE.fullmatch(self[column])
         # Semicolons separate cells where the comma is the decimal mark.
