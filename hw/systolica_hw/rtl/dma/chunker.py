@@ -70,21 +70,27 @@ class Chunker(Block):
             self.i.ready.eq(~self.o.valid | self.o.ready & chunk.final),
         ]
 
-        # Only a run that follows padding needs the cursor to stop exactly where a run ends.
-        moved = chunk.span if config.dma_padding else room
-        with m.If(fired(self.o)):
-            # Going past its complement counts a span down.
-            m.d.sync += [run.address.eq(past(address, room)), run.span.eq(~past(~run.span, room))]
+        def move_cursor(span: Any) -> None:
             with m.If(in_scratchpad):
-                m.d.sync += cursor.address.eq(past(cursor.address, moved))
-            with m.Elif(moved == row_room):
+                m.d.sync += cursor.address.eq(past(cursor.address, span))
+            with m.Elif(span == row_room):
                 m.d.sync += [
                     cursor.address.eq(cursor.address + 1),
                     cursor.table_row.eq(cursor.table_row + 1),
                     cursor.column.eq(0),
                 ]
             with m.Else():
-                m.d.sync += cursor.column.eq(past(column, moved))
+                m.d.sync += cursor.column.eq(past(column, span))
+
+        with m.If(fired(self.o)):
+            # Going past its complement counts a span down.
+            m.d.sync += [run.address.eq(past(address, room)), run.span.eq(~past(~run.span, room))]
+            # Only a run that follows padding needs the cursor to stop exactly where a run ends.
+            # `final` comes late, so both moves are worked out.
+            with m.If(chunk.final & config.dma_padding):
+                move_cursor(run.span[:lane_bits])
+            with m.Else():
+                move_cursor(room)
 
         with m.If(self.i.ready):
             m.d.sync += self.o.valid.eq(self.i.valid)

@@ -64,17 +64,18 @@ class InputFeeder(Block):
         m0 = Loop(m, issued, tile.m[0], name="m0")
         m1 = Loop(m, m0.wraps, tile.m[1], name="m1")
         # The interlock is decided a cycle ahead, for each row that may come next.
-        following = wire(m, tile.c_row + tile.c_stride, "following")
+        following = Signal.like(tile.c_row, reset_less=True)
         new, moved, same = self._clashes(m, [self.i.p.c_row, following, tile.c_row])
         clash = delayed(m, Mux(fired(self.i), new, Mux(issued, moved, same)), 1, name="clash")
         with m.If(issued):
-            m.d.sync += tile.c_row.eq(following)
+            m.d.sync += [tile.c_row.eq(following), following.eq(following + tile.c_stride)]
             m.d.sync += pointer.eq(address + tile.m_strides[0])
             if config.windows:
                 with m.If(m0.last):
                     m.d.sync += [each.eq(line + tile.m_strides[1]) for each in (line, pointer)]
         with m.If(fired(self.i)):
             m.d.sync += tile.eq(self.i.payload)
+            m.d.sync += following.eq(self.i.p.c_row + self.i.p.c_stride)
             m.d.sync += [each.eq(self.i.p.a_address) for each in (line, pointer)]
         more = wire(m, reading & ~m1.wraps | fired(self.i), "more")
         m.d.sync += [reading.eq(more), asking.eq(more & ~self.halt), swap.eq(fired(self.i))]
