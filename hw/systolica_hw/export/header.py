@@ -82,6 +82,7 @@ def generate_header(config: Config, name: str = "systolica") -> str:
 
 def _sections(config: Config) -> Iterator[tuple[str, list[str]]]:
     numbers = {key: value for key, value in config if isinstance(value, int)} | {
+        **{f"{key}_{value}": 1 for key, value in config if isinstance(value, str)},
         "alignment": config.alignment,
         "accumulator_rows": config.accumulator.rows,
         "max_unfinished": config.max_unfinished,

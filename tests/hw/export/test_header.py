@@ -27,6 +27,9 @@ int main(void) {
     npu_set(&store, NPU_STORE_CLAMP_0, (uint64_t)-5);
     for (byte = 0; byte < sizeof store; byte++) printf("%02x", store.bytes[byte]);
     printf(" %u %u %d %d", NPU_CONFIG_ID, NPU_REG_DOORBELL, NPU_ROWS, SYSTOLICA_ROWS);
+#if NPU_DTYPE_INT8 && NPU_DATAFLOW_WS && !defined NPU_DATAFLOW_OS
+    printf(" int8 ws");
+#endif
     return 0;
 }
 """
@@ -53,4 +56,4 @@ def test_a_driver_encodes_what_python_does(language, tmp_path):
         clamp=(-5, 0),
     )
     printed = subprocess.check_output(tmp_path / "driver", text=True)
-    assert printed == f"{encode(store).hex()} {config.id} {Register.DOORBELL:d} 8 16"
+    assert printed == f"{encode(store).hex()} {config.id} {Register.DOORBELL:d} 8 16 int8 ws"
