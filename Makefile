@@ -31,17 +31,16 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 # LAYERS=DIR adds a folder of SCALE-Sim's layer lists, and MODELS=DIR one of .tflite files.
+# A missed target fails this, once all have run. `make bench-gemm` runs one.
+BENCHMARKS := simulation gemm analysis variants areas attention boards
+BENCHMARKS += $(if $(LAYERS),networks explore) $(if $(MODELS),models)
 bench: $(READY)
-	$(BIN)/python benchmarks/simulation.py
-	$(BIN)/python benchmarks/gemm.py
-	$(BIN)/python benchmarks/analysis.py
-	$(BIN)/python benchmarks/variants.py
-	$(BIN)/python benchmarks/areas.py
-	$(BIN)/python benchmarks/attention.py
-	$(BIN)/python benchmarks/boards.py
-	$(if $(LAYERS),$(BIN)/python benchmarks/networks.py "$(LAYERS)")
-	$(if $(LAYERS),$(BIN)/python benchmarks/explore.py "$(LAYERS)")
-	$(if $(MODELS),$(BIN)/python benchmarks/models.py "$(MODELS)")
+	$(MAKE) --keep-going --jobs=1 --no-print-directory $(BENCHMARKS:%=bench-%)
+
+bench-networks bench-explore: DATA = "$(LAYERS)"
+bench-models: DATA = "$(MODELS)"
+bench-%: $(READY)
+	$(BIN)/python benchmarks/$*.py $(DATA)
 
 fpga: fpga-icebreaker fpga-ulx3s
 
