@@ -90,3 +90,15 @@ def test_each_kind_of_error_has_its_status(cli, monkeypatch, error, status, mess
     monkeypatch.setattr(sy.Device, "matmul", matmul)
     ended = cli("run", "2x2x2", "--backend", "model", "--json")
     assert (ended.status, ended.out, ended.err) == (status, "", message)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("verify --backend cocotb-vcs --only random", "no simulator is called 'vcs'"),
+        ("explore 4x4x4 --sweep rows=4 --predict --target gowin", "'gowin'"),
+    ],
+)
+def test_a_flag_may_be_spelled_as_another_subcommand_does(cli, arguments, cause):
+    ended = cli(*arguments.split())
+    assert (ended.status, cause in ended.err) == (2, True), ended.err

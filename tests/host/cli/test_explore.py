@@ -87,3 +87,15 @@ def test_bad_input_is_refused(explore, arguments, cause):
     ended = explore("--sweep", "rows=4,8", *arguments.split())
     assert (ended.status, cause in ended.err) == (2, True), ended.err
     assert not Path("x").exists()
+
+
+def test_no_fuse_is_that_of_estimate_and_has_records_of_its_own(explore, cli):
+    def cycles(*flags):
+        sweep = "--sweep", "latency=32", "--predict", "-j", 1
+        (point,) = cli("explore", "attention:1x32x16", *sweep, *flags, "--json").json["points"]
+        assert (
+            point["cycles"] == cli("estimate", "attention:1x32x16", *flags, "--json").json["cycles"]
+        )
+        return point["cycles"]
+
+    assert cycles() < cycles("--no-fuse")
