@@ -37,6 +37,7 @@ BENCHMARKS += $(if $(LAYERS),networks explore) $(if $(MODELS),models)
 bench: $(READY)
 	$(MAKE) --keep-going --jobs=1 --no-print-directory $(BENCHMARKS:%=bench-%)
 
+DATA :=
 bench-networks bench-explore: DATA = "$(LAYERS)"
 bench-models: DATA = "$(MODELS)"
 bench-%: $(READY)
