@@ -1,6 +1,6 @@
 # amaranth: UnusedElaboratable=no
 import random
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 import cocotb
 import pytest
@@ -71,8 +71,9 @@ async def sdram_serves(bench, config, clock_hz, library):
     await exercise(manager, config)
     for gaps in await stream(manager, config):
         refreshes = sum(gaps) // int(7.7e-6 * clock_hz) + 1
-        # The first few only fill the pipeline, while the row opens.
-        assert sum(gap != 2 for gap in gaps[4:]) <= refreshes, "only a refresh leaves a gap"
+        # The first few only fill the pipeline, while the row opens. A beat may fall within a pause.
+        pauses = sum(late for late, _ in groupby(gap != 2 for gap in gaps[4:]))
+        assert pauses <= refreshes, "only a refresh leaves a gap"
 
 
 async def solder(bench, chip):
