@@ -1,5 +1,6 @@
 """The real tools. tests/host/cli/test_build.py has the flow's own logic."""
 
+import json
 import re
 from importlib.resources import files
 
@@ -8,6 +9,7 @@ import pytest
 
 import systolica as sy
 from systolica.board_simulation import Design, SimulatedBoard
+from systolica_fpga.boards import find_board
 from systolica_fpga.flow.report import read_primitives
 from systolica_fpga.flow.tools import find_tool
 
@@ -90,12 +92,23 @@ def test_the_icebreakers_netlist_multiplies_exactly(tmp_path, int8):
 
 
 @pytest.mark.slow
-def test_the_ulx3s_has_two_products_in_each_dsp(tmp_path):
+def test_the_ulx3s_has_two_products_in_each_dsp_and_the_names_that_its_floorplan_seeks(tmp_path):
     used = sy.build("ulx3s", tmp_path, synthesis_only=True).resources
     # Four more for the rescale lane.
     assert used.dsps == 16 * 16 // 2 + 4
     # The scratchpad and the accumulator hold 192 KiB, in blocks of two.
     assert 96 <= used.ram_blocks <= 208
+
+    netlist = json.loads((tmp_path / "systolica_top.json").read_text())
+    cells = netlist["modules"]["systolica_top"]["cells"]
+    found = [
+        sum(
+            cell["type"] == region.primitive and bool(re.search(region.pattern, name))
+            for name, cell in cells.items()
+        )
+        for region in find_board("ulx3s").floorplan
+    ]
+    assert found == [128, 32, 32, 16, 16, used.dsps, used.ram_blocks]
 
 
 @pytest.mark.slow

@@ -159,7 +159,10 @@ class Flow:
         types = {name: cell["type"] for name, cell in cells.items()}
         for name, site in assign_sites(self.board.floorplan, types).items():
             cells[name]["attributes"]["BEL"] = site
-        path.write_text(json.dumps(netlist), "utf-8")
+        # The next build trusts this file, so an interrupted one must not leave half of it.
+        draft = path.with_suffix(".draft")
+        draft.write_text(json.dumps(netlist), "utf-8")
+        draft.replace(path)
 
     def _place_and_route(self, nextpnr: Tool, arguments: list[str]) -> None:
         arguments = [word for word in arguments if word != "--quiet"] + [*self.nextpnr_options]

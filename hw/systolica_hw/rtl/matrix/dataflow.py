@@ -30,7 +30,7 @@ class Dataflow(Block):
 
     Each `update` comes `lead` cycles before its `sums`, and never too soon after another of the
     same row. A vector reaches the array `array_delay` cycles after `activity` is `WORKING`, and
-    `macs` is its useful work a cycle after. From `halt` on, no vector starts.
+    `macs` is its useful work a cycle after. After `halt` rises, no vector starts.
     """
 
     def __init__(self, config: Config, *, sum_shape: Shape, array_delay: int, lead: int) -> None:

@@ -32,6 +32,7 @@ CONFIGS = {
     "icebreaker": PRESETS["icebreaker"],
     "3x5": small(3, 5),
     "4x3_retimed": small(4, 3, retiming=2),
+    "os_4x3_retimed": small(4, 3, dataflow="os", retiming=2),
     "5x2_pipelined": small(5, 2, cell_cols=2, **PIPELINED),
     "4x2_int4": small(4, 2, dtype="int4"),
     "2x3_int16": small(2, 3, dtype="int16"),
