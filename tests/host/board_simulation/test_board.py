@@ -162,7 +162,8 @@ def test_data_that_looks_like_a_request_is_not_obeyed_when_a_sync_byte_is_lost(b
         link.write_memory(64, data)
         assert link.traffic.retries
         assert link.read_memory(64, len(data)) == data
-        assert (link.read_memory(0, 3), link.read_register(Register.IRQ_ENABLE)) == (b"old", 0)
+        assert link.read_memory(0, 3) == b"old"
+        assert link.read_register(Register.IRQ_ENABLE) == sum(Interrupt)
 
 
 def test_a_lost_reply_does_not_clear_an_interrupt_twice(board):

@@ -250,6 +250,7 @@ async def a_chunk_takes_the_larger_of_m_and_k_with_no_gap_between_tiles_or_comma
     steps = await check(bench, config, commands)
     # A chunk of one step is too short to hide the cycle that starts a command.
     gaps = len(commands) - 1 if depth == 1 else 0
+    gaps += (14 - 1) * 2 * config.handover_cycles
     assert (len(steps), steps[-1] + 1 - steps[0]) == (14 * shortest, 14 * shortest + gaps)
 
     if config.adder_latency == 1:
