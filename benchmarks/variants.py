@@ -17,6 +17,7 @@ from systolica_hw.spec.formats import FORMATS
 EIGHT = {"rows": 8, "cols": 8}
 HARD = {
     "16x512x300 on four cores of 8×8": "16x512x300 --set=rows=8 --set=cols=8 --set=cores=4",
+    "128x128x64": "128x128x64",
     "64x64x64 on icebreaker": "64x64x64 --config=icebreaker",
     "128x128x128 with --stall 0.3": "128x128x128 --stall=0.3",
 }
