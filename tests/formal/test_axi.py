@@ -94,8 +94,7 @@ def test_axi4_lite_covers(solver):
 
 
 def test_an_unregistered_read_address_is_caught(solver, sabotage):
-    queue = "Queue(burst_layout(self._config), depth={})"
-    sabotage(ReadArbiter.elaborate, queue.format(1), queue.format(0))
+    sabotage(ReadArbiter.elaborate, "skid_depth(self._config, 1)", "0")
     solver.refute(ReadArbiter(LEAN), read_properties, "ar_holds", depth=4)
 
 

@@ -57,7 +57,9 @@ def properties(h, legaliser, inside, *, config):
     every_burst("within_max_burst_beats", burst.len < config.max_burst_beats)
     every_burst("of_whole_beats", (burst.size == lane_bits) & (burst.burst == INCR))
     h.claim("drops_no_byte", i.ready == ((owed == 0) | settles))
-    h.claim("keeps_going", implies((owed != 0) & (outstanding < config.max_bursts), o.valid))
+    allowed = (owed != 0) & (outstanding < config.max_bursts)
+    due = h.past(allowed & ~fired(o)) if config.settle_cycles else allowed
+    h.claim("keeps_going", implies(due, o.valid))
     h.claim("within_max_bursts", outstanding <= config.max_bursts)
     h.claim("holds", h.holds(o))
 
@@ -66,8 +68,12 @@ def properties(h, legaliser, inside, *, config):
     h.lemma("beat", implies(owed, inside["beat"] == first[lane_bits:]))
     h.lemma("left", implies(owed, inside["left"] == (skipped + owed - 1)[lane_bits:]))
 
-    h.cover("goes_on_past_a_page", settles & h.past(fired(o) & ~settles & (page_end == PAGE_BYTES)))
-    h.cover("wraps_around_memory", settles & (burst.addr == 0) & h.past(fired(o) & ~settles))
+    def last_burst(condition):
+        before = h.past(fired(o) & ~settles & condition)
+        return h.past(before) if config.settle_cycles else before
+
+    h.cover("goes_on_past_a_page", settles & last_burst(page_end == PAGE_BYTES))
+    h.cover("wraps_around_memory", settles & (burst.addr == 0) & last_burst(1))
     h.cover("longest_burst_taken_late", h.taken_late(o) & (size == config.burst_bytes))
     h.cover("extents_back_to_back", settles & fired(i))
 
@@ -83,7 +89,7 @@ def test_proof(solver, config):
 
 @pytest.mark.parametrize("config", CONFIGS)
 def test_covers(solver, config):
-    solver.cover(*legaliser(config), depth=6)
+    solver.cover(*legaliser(config), depth=8)
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,7 @@ def test_covers(solver, depth):
     ("claim", "right", "wrong"),
     [
         ("holds", "advance = ~o.valid | o.ready", "advance = ~o.valid | o.ready | i.valid"),
-        ("in_order", "head.eq(spare)", "head.eq(incoming)"),
+        ("in_order", "Mux(spare_valid, spare, incoming)", "incoming"),
     ],
 )
 def test_a_broken_queue_is_caught(solver, sabotage, claim, right, wrong):
