@@ -35,7 +35,9 @@ def _is_valid(source: str) -> bool:
 
 def _remedy(source: str, settings: Sequence[str]) -> list[str]:
     """Settings of other keys that make these valid, or none if meeting each demand does not."""
-    taken = {setting.partition("=")[0].strip().lower().replace("-", "_") for setting in settings}
+    from systolica_hw.spec.config_file import key_name
+
+    taken = {key_name(setting.partition("=")[0]) for setting in settings}
     more: list[str] = []
     while True:
         try:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 from systolica_hw.spec.config import KEYS, Config, Key
+from systolica_hw.spec.config_file import key_name
 from systolica_hw.spec.errors import InputError
 from systolica_sim.memory_model import MAX_LATENCY, MemoryModel
 
@@ -83,7 +84,7 @@ class Sweep:
 
 def known_name(given: str, names: Collection[str], purpose: str) -> str:
     """The name that a user's spelling stands for, in any letter case and with hyphens."""
-    name = str(given).strip().lower().replace("-", "_")
+    name = key_name(str(given))
     if name not in names:
         (nearest,) = difflib.get_close_matches(name, names, n=1, cutoff=0)
         raise InputError(f"there is no {given!r} to {purpose}: did you mean {nearest!r}?")

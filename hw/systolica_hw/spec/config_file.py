@@ -9,7 +9,7 @@ from pathlib import Path
 from .config import Config
 from .errors import ConfigError
 
-__all__ = ["FORMAT_VERSION", "PRESETS", "dump_config", "load_config"]
+__all__ = ["FORMAT_VERSION", "PRESETS", "dump_config", "key_name", "load_config"]
 
 FORMAT_VERSION = 1
 """Of a configuration file. A file without `format_version` is taken to be current."""
@@ -81,7 +81,7 @@ def load_config(source: str | PathLike[str] = "default", settings: Iterable[str]
         key, equals, value = setting.partition("=")
         if not equals:
             raise ConfigError(f"{setting!r} is not a setting: write key=value, such as rows=8")
-        keys[_spelling(key)] = value
+        keys[key_name(key)] = value
         origin = origin and f"{source} with its settings: "
     try:
         return Config(**keys)
@@ -95,7 +95,8 @@ def dump_config(config: Config) -> str:
     return "".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items())
 
 
-def _spelling(key: str) -> str:
+def key_name(key: str) -> str:
+    """A key as users may type it, in the spelling of `Config`."""
     return key.strip().lower().replace("-", "_")
 
 
@@ -119,9 +120,9 @@ def _read(path: Path) -> dict[str, object]:
     for key, value in table.items():
         if isinstance(value, dict):
             raise ConfigError(f"{path}: keys belong at the top level, not under [{key}]")
-        if _spelling(key) in keys:
-            raise ConfigError(f"{path}: {_spelling(key)} is given twice")
-        keys[_spelling(key)] = value
+        if key_name(key) in keys:
+            raise ConfigError(f"{path}: {key_name(key)} is given twice")
+        keys[key_name(key)] = value
     version = keys.pop("format_version", FORMAT_VERSION)
     if version != FORMAT_VERSION:
         raise ConfigError(
