@@ -22,7 +22,7 @@ from systolica.verify.cases import RANDOM
 from systolica.verify.jobs import Job, Run
 from systolica.verify.regression import plan
 from systolica_hw.spec.config import Config
-from systolica_sim.cache import cached, digest
+from systolica_hw.support.cache import cached, digest
 from systolica_sim.process import run
 from systolica_sim.verilog import TOP, cached_verilog
 

@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from systolica_hw.spec.errors import ConfigError, Error, InputError
     from systolica_hw.spec.isa import Barrier, Command, Load, Matmul, Space, Store, Vector
     from systolica_hw.spec.link import Link
+    from systolica_hw.spec.memory_model import MemoryModel
     from systolica_hw.spec.registers import Fault
-    from systolica_sim.memory_model import MemoryModel
     from systolica_sim.trace import Trace
     from systolica_sim.waveform import TraceError
 
@@ -111,7 +111,7 @@ _MODULES = {
     "systolica_hw.spec.isa": ["Barrier", "Command", "Load", "Matmul", "Space", "Store", "Vector"],
     "systolica_hw.spec.link": ["Link"],
     "systolica_hw.spec.registers": ["Fault"],
-    "systolica_sim.memory_model": ["MemoryModel"],
+    "systolica_hw.spec.memory_model": ["MemoryModel"],
     "systolica_sim.trace": ["Trace"],
     "systolica_sim.waveform": ["TraceError"],
     ".analysis": ["Analysis", "Cause", "EnergyTable", "analyze"],

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeGuard
 from systolica_fpga.bridge.description import Description
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import ConfigError, InputError
-from systolica_sim.memory_model import MemoryModel
+from systolica_hw.spec.memory_model import MemoryModel
 
 from .runtime.settings import ConfigLike, as_config, as_memory
 

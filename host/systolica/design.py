@@ -5,8 +5,8 @@ from os import PathLike
 from pathlib import Path
 
 from systolica_hw.export.names import file_names
-from systolica_sim import progress
-from systolica_sim.files import as_path, check_writable, make_folder, replacing
+from systolica_hw.support import progress
+from systolica_hw.support.files import as_path, check_writable, make_folder, replacing
 
 from .runtime.settings import ConfigLike, as_config
 

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.link import Link
+from systolica_hw.spec.memory_model import MemoryModel
 from systolica_sim import backends
-from systolica_sim.memory_model import MemoryModel
 from systolica_sim.trace import Trace
 from systolica_sim.trace.recording import check_trace
 

@@ -13,9 +13,9 @@ from systolica_fpga.flow.report import Build
 from systolica_fpga.flow.tools import find_tool, native_tool
 from systolica_fpga.resources import Resources
 from systolica_hw.spec.errors import InputError
-from systolica_sim import progress
-from systolica_sim.cache import cached, digest, digest_tree
-from systolica_sim.files import as_path, check_writable, make_folder
+from systolica_hw.support import progress
+from systolica_hw.support.cache import cached, digest, digest_tree
+from systolica_hw.support.files import as_path, check_writable, make_folder
 from systolica_sim.verilog import cached_verilog
 
 from .runtime.settings import ConfigLike, as_config

@@ -2,9 +2,9 @@
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
+from systolica_hw.spec.memory_model import MemoryModel
 
 from .link import SimulatedLink
-from .memory_model import MemoryModel
 from .trace import Trace
 
 __all__ = ["BACKENDS", "open_link"]

@@ -1,14 +1,10 @@
 """What goes wrong with a simulator, as opposed to with the device that it simulates."""
 
-from systolica_hw.spec.errors import Error, InputError
+from systolica_hw.spec.errors import Error, InputError, ToolError
 
 __all__ = ["MissingToolError", "SimulationError", "ToolError", "tail"]
 
 TAIL_LINES = 60
-
-
-class ToolError(Error):
-    """A tool failed, as when a simulator cannot build a design."""
 
 
 class MissingToolError(ToolError, InputError):

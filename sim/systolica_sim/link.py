@@ -6,9 +6,9 @@ from typing import ClassVar, Self
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.link import Link, check_addresses, check_offset, check_value
+from systolica_hw.spec.memory_model import MemoryModel, Response
 
 from .errors import SimulationError
-from .memory_model import MemoryModel, Response
 
 __all__ = ["REGISTER_TIMEOUT_CYCLES", "RESET_CYCLES", "SimulatedLink", "register_timeout"]
 

@@ -1,81 +1,11 @@
-"""The main memory that a simulated device is given: where it lies, and how it answers."""
+"""Released names, which now live in `systolica_hw.spec.memory_model`."""
 
-import numbers
-from dataclasses import dataclass
-from enum import IntEnum
-
-from systolica_hw.spec.config import Config
-from systolica_hw.spec.errors import InputError
+from systolica_hw.spec.memory_model import (
+    MAX_BURSTS,
+    MAX_LATENCY,
+    PAGE_BYTES,
+    MemoryModel,
+    Response,
+)
 
 __all__ = ["MAX_BURSTS", "MAX_LATENCY", "PAGE_BYTES", "MemoryModel", "Response"]
-
-MAX_BURSTS = 32
-"""The bursts that the memory holds in each direction, from address to last beat or response."""
-
-MAX_LATENCY = 100_000
-DEFAULT_SIZE = 2 << 30
-MAX_SIZE = 1 << 40
-PAGE_BYTES = 4096
-
-
-class Response(IntEnum):
-    """How the memory answers a beat. The first three have AXI's encoding."""
-
-    OKAY = 0
-    SLVERR = 2
-    DECERR = 3
-    SILENCE = 4
-    """No answer, to this beat or to any behind it, until the response is changed."""
-
-
-@dataclass(frozen=True)
-class MemoryModel:
-    """An in-order AXI4 memory that takes one address and one beat a cycle in each direction."""
-
-    latency: int = 32
-    """Cycles from a read address to its first beat, and from a write's last beat to its response.
-
-    AXI allows no answer in the same cycle, so 0 acts as 1.
-    """
-    stall: float = 0.0
-    """The probability that a channel pauses in a cycle, drawn for each of the five."""
-    seed: int = 0
-    """Decides the stalls, and the garbage that memories hold before they are written."""
-    size: int | None = None
-    """In bytes, of which only those touched cost anything. By default 2 GiB, or all that fits."""
-    base: int = 0
-    """The first address, a multiple of 4 KiB. Addresses outside the memory answer DECERR."""
-
-    def __post_init__(self) -> None:
-        self._check_integer("latency", 0, MAX_LATENCY)
-        self._check_integer("seed", 0, 2**64 - 1)
-        self._check_integer("base", 0, 2**64 - PAGE_BYTES, PAGE_BYTES)
-        if self.size is not None:
-            self._check_integer("size", PAGE_BYTES, MAX_SIZE, PAGE_BYTES)
-        stall: object = self.stall
-        if not isinstance(stall, numbers.Real) or not 0 <= float(stall) < 1:
-            raise InputError(
-                f"stall = {stall!r} is not allowed: it must be a probability, from 0 to below 1"
-            )
-        object.__setattr__(self, "stall", float(stall))
-
-    def addresses(self, config: Config) -> range:
-        """The bus addresses that this memory has, all within a configuration's reach."""
-        reach = 1 << config.addr_bits
-        size = self.size or min(DEFAULT_SIZE, max(reach - self.base, PAGE_BYTES))
-        if self.base + size > reach:
-            raise InputError(
-                f"a memory of {size:,} bytes at {self.base:#x} is not allowed: with addr_bits = "
-                f"{config.addr_bits} it must end by {reach:#x}"
-            )
-        return range(self.base, self.base + size)
-
-    def _check_integer(self, name: str, low: int, high: int, step: int = 1) -> None:
-        value = getattr(self, name)
-        is_integer = isinstance(value, numbers.Integral) and not isinstance(value, bool)
-        if not is_integer or int(value) not in range(low, high + 1, step):
-            kind = "an integer" if step == 1 else f"a multiple of {step:,}"
-            raise InputError(
-                f"{name} = {value!r} is not allowed: it must be {kind} from {low:,} to {high:,}"
-            )
-        object.__setattr__(self, name, int(value))

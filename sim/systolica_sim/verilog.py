@@ -6,9 +6,9 @@ from pathlib import Path
 
 import systolica_hw
 from systolica_hw.spec.config import Config
+from systolica_hw.support import progress
+from systolica_hw.support.cache import cached, digest, digest_tree
 
-from . import progress
-from .cache import cached, digest, digest_tree
 from .errors import ToolError
 from .process import python_environment, run
 from .toolchain import TOOLS, find

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import systolica as sy
+from systolica_hw.spec.memory_model import Response
 from systolica_sim.backends import open_link
-from systolica_sim.memory_model import Response
 
 EXAMPLE = SimpleNamespace(**runpy.run_path(Path(__file__).parents[2] / "examples/c_driver/run.py"))
 CONFIG = sy.load_config("icebreaker")

@@ -8,9 +8,9 @@ import pytest
 
 import systolica as sy
 from systolica_hw.spec.encoding import encode
+from systolica_hw.spec.memory_model import Response
 from systolica_hw.spec.registers import Register
 from systolica_sim.backends import open_link
-from systolica_sim.memory_model import Response
 
 CONFIG = sy.load_config("icebreaker")
 

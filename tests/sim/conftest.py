@@ -1,15 +1,12 @@
 import re
-import subprocess
-import sys
-import textwrap
 from pathlib import Path
 
 import pytest
 
 from systolica_hw.spec.config_file import PRESETS
+from systolica_hw.spec.memory_model import MemoryModel
 from systolica_sim.backends import BACKENDS
 from systolica_sim.cocotb.process_link import CocotbProcessLink
-from systolica_sim.memory_model import MemoryModel
 from systolica_sim.verilator import VerilatorLink
 
 PROBE = Path(__file__).with_name("bus_probe.v")
@@ -58,26 +55,3 @@ def open_probe():
 @pytest.fixture(params=BACKENDS)
 def backend(request):
     return request.param
-
-
-@pytest.fixture
-def empty_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("SYSTOLICA_CACHE", str(tmp_path / "the cache"))
-    return tmp_path / "the cache"
-
-
-@pytest.fixture
-def python():
-    """Starts a script in a new interpreter, with pipes to its input and output."""
-    children = []
-
-    def python(script, *arguments):
-        command = [sys.executable, "-u", "-c", textwrap.dedent(script), *map(str, arguments)]
-        pipe = subprocess.PIPE
-        children.append(subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True))
-        return children[-1]
-
-    yield python
-    for child in children:
-        with child:
-            child.kill()

@@ -8,8 +8,8 @@ from cocotb.task import bridge
 from cocotb.triggers import ClockCycles
 
 from systolica_hw.spec.config_file import PRESETS
+from systolica_hw.spec.memory_model import MemoryModel
 from systolica_sim.cocotb.link import CocotbLink
-from systolica_sim.memory_model import MemoryModel
 
 CONFIG = PRESETS["icebreaker"]
 

@@ -6,9 +6,9 @@ import pytest
 from systolica_hw.spec.config_file import PRESETS
 from systolica_hw.spec.encoding import encode
 from systolica_hw.spec.isa import Load, Matmul, Space, Store
+from systolica_hw.spec.memory_model import MemoryModel, Response
 from systolica_hw.spec.registers import MAGIC, Fault, Register, Status
 from systolica_sim.backends import open_link
-from systolica_sim.memory_model import MemoryModel, Response
 
 CONFIG = PRESETS["icebreaker"]
 RING, OPERANDS, RESULT = 0x1000, 0x4000, 0x5000
@@ -79,7 +79,7 @@ def test_a_warm_run_builds_nothing_and_imports_no_amaranth(python):
         import logging, sys
         from systolica_hw.spec.config_file import PRESETS
         from systolica_sim.backends import open_link
-        from systolica_sim.memory_model import MemoryModel
+        from systolica_hw.spec.memory_model import MemoryModel
 
         logging.basicConfig(level=logging.INFO, stream=sys.stdout)
         print(open_link("verilator", PRESETS["icebreaker"], MemoryModel()).read_register(0))

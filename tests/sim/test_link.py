@@ -9,9 +9,9 @@ import pytest
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
+from systolica_hw.spec.memory_model import MemoryModel
 from systolica_sim.backends import open_link
 from systolica_sim.errors import SimulationError
-from systolica_sim.memory_model import MemoryModel
 
 PROBE = Path(__file__).with_name("bus_probe.v")
 OPEN_PROBE = """
@@ -19,7 +19,7 @@ OPEN_PROBE = """
     from pathlib import Path
     from systolica_hw.spec.config_file import PRESETS
     from systolica_sim.cocotb.process_link import CocotbProcessLink
-    from systolica_sim.memory_model import MemoryModel
+    from systolica_hw.spec.memory_model import MemoryModel
     from systolica_sim.verilator import VerilatorLink
 
     arguments, verilog = (PRESETS["icebreaker"], MemoryModel()), Path(sys.argv[1])

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from systolica_hw.spec.memory_model import MAX_BURSTS, Response
 from systolica_sim.errors import SimulationError
-from systolica_sim.memory_model import MAX_BURSTS, Response
 
 
 def words(link, address, count):

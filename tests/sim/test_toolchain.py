@@ -4,9 +4,9 @@ import os
 import pytest
 
 from systolica_hw.spec.config import Config
+from systolica_hw.spec.memory_model import MemoryModel
 from systolica_sim.backends import BACKENDS, open_link
 from systolica_sim.errors import MissingToolError
-from systolica_sim.memory_model import MemoryModel
 from systolica_sim.toolchain import ICARUS, VERILATOR, find
 
 

@@ -8,11 +8,11 @@ import pywellen
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
+from systolica_hw.spec.memory_model import MemoryModel
 from systolica_hw.spec.probes import PREFIX, probe_names
 from systolica_sim.backends import open_link
 from systolica_sim.cocotb.runner import run_bench
 from systolica_sim.errors import SimulationError
-from systolica_sim.memory_model import MemoryModel
 from systolica_sim.trace import Trace
 from systolica_sim.verilog import TOP, cached_verilog
 from systolica_sim.waveform import read_probes
@@ -26,7 +26,7 @@ import os, signal
 import cocotb
 from systolica_hw.spec.config import Config
 from systolica_sim.cocotb.link import CocotbLink
-from systolica_sim.memory_model import MemoryModel
+from systolica_hw.spec.memory_model import MemoryModel
 
 @cocotb.test()
 async def fails(dut):
@@ -95,7 +95,7 @@ def test_ctrl_c_leaves_a_whole_trace_even_if_nothing_closes_the_link(tmp_path, p
         import signal, sys
         from systolica_hw.spec.config import Config
         from systolica_sim.backends import open_link
-        from systolica_sim.memory_model import MemoryModel
+        from systolica_hw.spec.memory_model import MemoryModel
         from systolica_sim.trace import Trace
 
         signal.signal(signal.SIGINT, signal.default_int_handler)

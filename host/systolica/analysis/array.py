@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from systolica_hw.spec.config import Config
+from systolica_hw.spec.geometry import ceil_div
 from systolica_sim.waveform import CoreProbes
 
 from .timeline import Timeline
@@ -56,7 +57,7 @@ def macs_by_pe(core: CoreProbes, config: Config, timeline: Timeline) -> NDArray[
 
 def packed_frames(core: CoreProbes, config: Config, edges: NDArray[np.intp]) -> NDArray[np.uint8]:
     """The PEs at work, by edge, row and byte. Bit 0 of a row's first byte is column 0."""
-    row_bytes = -(-config.cols // 8)
+    row_bytes = ceil_div(config.cols, 8)
     frames = np.empty((len(edges), config.rows, row_bytes), np.uint8)
     for index, row in enumerate(core.macs):
         masks = row.at(edges).astype("<u8").view(np.uint8)

@@ -8,7 +8,7 @@ from typing import Self
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
-from systolica_sim.files import as_path
+from systolica_hw.support.files import as_path
 
 __all__ = ["Energy", "EnergyTable"]
 

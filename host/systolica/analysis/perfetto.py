@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from systolica_hw.spec.isa import Engine
 from systolica_hw.spec.registers import Activity
-from systolica_sim.files import as_path, replacing
+from systolica_hw.support.files import as_path, replacing
 
 from .causes import Cause
 from .cores import CoreUse

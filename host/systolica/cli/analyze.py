@@ -9,8 +9,8 @@ from rich.table import Table
 from rich.text import Text
 
 import systolica as sy
-from systolica_sim import progress
-from systolica_sim.files import check_writable
+from systolica_hw.support import progress
+from systolica_hw.support.files import check_writable
 
 from .options import JsonOption
 from .output import (

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from systolica_sim.progress import reporting
+from systolica_hw.support.progress import reporting
 
 from .analyze import analyze
 from .build import build, resources

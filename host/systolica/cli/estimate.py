@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 import systolica as sy
-from systolica_sim import progress
-from systolica_sim.files import replacing
+from systolica_hw.support import progress
+from systolica_hw.support.files import replacing
 
 from .configuration import open_config
 from .figures import describe_conditions, describe_cost, describe_workload, print_layers

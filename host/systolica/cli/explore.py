@@ -8,7 +8,7 @@ from rich.cells import cell_len
 from rich.text import Text
 
 import systolica as sy
-from systolica_sim import progress
+from systolica_hw.support import progress
 
 from .configuration import open_config
 from .errors import Status, fail

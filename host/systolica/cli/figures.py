@@ -9,7 +9,7 @@ from rich.text import Text
 from .output import console, format_bytes
 
 if TYPE_CHECKING:
-    from systolica_sim.memory_model import MemoryModel
+    from systolica_hw.spec.memory_model import MemoryModel
 
     from ..workloads import Cost, LayerCost, Workload
 

@@ -10,7 +10,7 @@ from datetime import timedelta
 from rich import progress as bars
 from rich.console import Console
 
-from systolica_sim.progress import Reporter, Task
+from systolica_hw.support.progress import Reporter, Task
 
 from .output import console
 

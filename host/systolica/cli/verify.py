@@ -70,7 +70,7 @@ def verify(
     json: JsonOption = False,
 ) -> None:
     """Run the cocotb regression on a configuration's Verilog."""
-    from systolica_sim.files import check_writable, replacing
+    from systolica_hw.support.files import check_writable, replacing
 
     from ..verify import regression
 

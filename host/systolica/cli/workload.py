@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from systolica_hw.spec.errors import InputError
-from systolica_sim import progress
-from systolica_sim.files import check_writable
+from systolica_hw.support import progress
+from systolica_hw.support.files import check_writable
 
 from .output import print_warning
 

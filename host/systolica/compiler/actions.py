@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from operator import itemgetter
 from typing import NamedTuple
 
+from systolica_hw.spec.geometry import ceil_div
 from systolica_hw.spec.isa import Engine
 
 from .nest import Block
@@ -125,7 +126,7 @@ class _Walk:
     def _iterations(self, level: int, count: int) -> Iterable[int | Sample]:
         if not self._sample:
             return range(count)
-        period = -(-self._sample // self._inner_steps[level])
+        period = ceil_div(self._sample, self._inner_steps[level])
         start = len(self._loops[level].sizes) - 1 + period
         # The last block may be ragged, and the one before it leads up to that.
         stop, resume = start + period, count - min(period, 2)

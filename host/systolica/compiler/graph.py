@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.isa import Command, Engine, Load, Matmul, Transfer, Vector
-from systolica_sim.memory_model import MemoryModel
+from systolica_hw.spec.memory_model import MemoryModel
 
 from ..disassembler import disassemble
 from ..runtime.ordering.regions import regions

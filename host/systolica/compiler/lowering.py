@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from systolica_hw.spec.config import SUM_BYTES
 from systolica_hw.spec.errors import InputError
+from systolica_hw.spec.geometry import ceil_div, round_up
 from systolica_hw.spec.isa import Engine, Space
 
 from ..errors import CapacityError
@@ -19,7 +20,7 @@ from ..runtime.rescale import Rescale
 from ..runtime.sketch import Sketch
 from .actions import Action, Slot
 from .nest import Block, Dim
-from .plan import Plan, round_up
+from .plan import Plan
 from .schedule import ScheduleError
 
 __all__ = ["Lowering", "Operands"]
@@ -93,7 +94,9 @@ class Lowering:
         tile, index = self._home(slot)
         pitch, parts = tile.strides[0], per_byte(tile.dtype)
         start = tile.address + index * pitch // parts
-        return tile.space, range(start, start + -(-tile.shape[1] * tile.dtype.itemsize // parts))
+        return tile.space, range(
+            start, start + ceil_div(tile.shape[1] * tile.dtype.itemsize, parts)
+        )
 
     def _home(self, slot: Slot) -> tuple[Tile, int]:
         """The tile that a slot is a row of, and which row."""

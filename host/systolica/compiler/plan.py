@@ -10,6 +10,7 @@ import numpy as np
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
+from systolica_hw.spec.geometry import round_up
 
 from ..runtime.elements import operand_type, sum_type
 from .loops import Loop, block_sizes
@@ -26,14 +27,8 @@ __all__ = [
     "check_parts",
     "lanes",
     "preloads",
-    "round_up",
     "table_names",
 ]
-
-
-def round_up(value: int, multiple: int) -> int:
-    """The least multiple that is at least `value`."""
-    return value + -value % multiple
 
 
 def aligned(config: Config, bits: int | None = None) -> int:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
-from systolica_sim.memory_model import MemoryModel
+from systolica_hw.spec.memory_model import MemoryModel
 
 from ..errors import CapacityError
 from ..runtime.control.ring import free_bytes

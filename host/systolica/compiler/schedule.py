@@ -9,6 +9,7 @@ from os import PathLike
 from typing import Any, Self
 
 from systolica_hw.spec.errors import InputError
+from systolica_hw.spec.geometry import ceil_div
 
 from ..runtime.arrays import as_integer
 from .loops import CORE, Loop, block_sizes
@@ -102,7 +103,7 @@ class Schedule:
         several axes makes a grid. Shares beyond the configuration's cores wait for their turn.
         """
         multiple = as_integer("multiple", multiple, 1, _MAX_COUNT)
-        units = -(-self._size(axis) // multiple)
+        units = ceil_div(self._size(axis), multiple)
         each, larger = divmod(units, min(as_integer("cores", cores, 1, _MAX_SHARES), units))
         sizes = (*[(each + 1) * multiple] * larger, each * multiple)
         earlier = len(self._grid)

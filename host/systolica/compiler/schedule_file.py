@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from systolica_hw.spec.errors import InputError
-from systolica_sim.files import as_path, replacing
+from systolica_hw.support.files import as_path, replacing
 
 from .schedule import Schedule, ScheduleError
 

@@ -8,9 +8,9 @@ from tempfile import TemporaryDirectory
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
-from systolica_sim.cache import cache_root, digest
-from systolica_sim.files import check_writable, make_folder, replacing
-from systolica_sim.memory_model import MemoryModel
+from systolica_hw.spec.memory_model import MemoryModel
+from systolica_hw.support.cache import cache_root, digest
+from systolica_hw.support.files import check_writable, make_folder, replacing
 
 from ..errors import naming
 from .operators import Operator

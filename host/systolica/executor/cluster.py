@@ -14,7 +14,7 @@ from typing import Any
 import distributed
 
 from systolica_hw.spec.errors import InputError
-from systolica_sim import progress
+from systolica_hw.support import progress
 
 from ..compiler.tuned import export_tuned, import_tuned
 from ..errors import ClusterError, WorkerError

@@ -5,7 +5,7 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
-from systolica_sim.cache import digest, digest_tree
+from systolica_hw.support.cache import digest, digest_tree
 
 __all__ = ["source_id"]
 

@@ -7,11 +7,11 @@ from os import PathLike
 from typing import Any
 
 from systolica_hw.spec.errors import Error, InputError, MissingExtraError
-from systolica_sim import progress
+from systolica_hw.spec.memory_model import MemoryModel
+from systolica_hw.support import progress
+from systolica_hw.support.files import as_path
 from systolica_sim.backends import BACKENDS
 from systolica_sim.errors import MissingToolError
-from systolica_sim.files import as_path
-from systolica_sim.memory_model import MemoryModel
 from systolica_sim.toolchain import TOOLS, find
 
 from ..analysis.energy import EnergyTable

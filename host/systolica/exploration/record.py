@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from systolica_hw.spec.errors import InputError
-from systolica_sim.cache import cache_root, digest
-from systolica_sim.files import check_writable, make_folder, replacing
+from systolica_hw.support.cache import cache_root, digest
+from systolica_hw.support.files import check_writable, make_folder, replacing
 
 from ..executor.source import source_id
 from ..workloads import Workload

@@ -9,8 +9,8 @@ from typing import Any
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.config_file import dump_config
 from systolica_hw.spec.errors import InputError
-from systolica_sim.files import as_path, replacing
-from systolica_sim.memory_model import MemoryModel
+from systolica_hw.spec.memory_model import MemoryModel
+from systolica_hw.support.files import as_path, replacing
 
 from ..workloads.spreadsheet import save_rows
 from .costs import AREA, cost

@@ -10,7 +10,7 @@ from typing import Any
 
 from systolica_fpga.resources import Resources
 from systolica_hw.spec.config import Config
-from systolica_sim.memory_model import MemoryModel
+from systolica_hw.spec.memory_model import MemoryModel
 
 from ..compiler.tuned import Tuned
 from ..errors import DeviceError

@@ -11,7 +11,7 @@ from typing import Any, Self
 from systolica_hw.spec.config import KEYS, Config, Key
 from systolica_hw.spec.config_file import key_name
 from systolica_hw.spec.errors import InputError
-from systolica_sim.memory_model import MAX_LATENCY, MemoryModel
+from systolica_hw.spec.memory_model import MAX_LATENCY, MemoryModel
 
 from .point import Point, Status
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from systolica_hw.spec.config import SUM_BYTES, Config
+from systolica_hw.spec.geometry import ceil_div
 from systolica_hw.spec.isa import TABLES, Command, Load, Matmul, Space, Store, Transfer, Vector
 from systolica_hw.spec.limits import geometry
 from systolica_hw.spec.registers import Counter, Fault
@@ -91,7 +92,7 @@ class Executor:
             return self.chip[command.space][spread(starts, length)]
 
         column, skipped = divmod(command.chip_offset, SUM_BYTES)
-        count = length if command.rescale else -(-(skipped + length) // SUM_BYTES)
+        count = length if command.rescale else ceil_div(skipped + length, SUM_BYTES)
         first = command.table_row * self.config.cols + column
         require(first + count <= self._words(Space.BIAS).size)
 

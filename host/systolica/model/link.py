@@ -6,6 +6,7 @@ from systolica_hw.spec.config import Config
 from systolica_hw.spec.encoding import decode
 from systolica_hw.spec.isa import COMMAND_BYTES, ISA_VERSION, Barrier, Command
 from systolica_hw.spec.limits import refusal
+from systolica_hw.spec.memory_model import MemoryModel
 from systolica_hw.spec.registers import (
     ACTIVITY_BITS,
     FAULT_CORE_SHIFT,
@@ -23,7 +24,6 @@ from systolica_hw.spec.registers import (
     counters,
     finished_register,
 )
-from systolica_sim.memory_model import MemoryModel
 
 from .executor import EngineFault, Executor
 from .memory import MainMemory

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 from os import PathLike
 
 from systolica_hw.spec.errors import InputError, MissingExtraError
-from systolica_sim.files import as_path
+from systolica_hw.support.files import as_path
 
 from ..errors import naming
 from .graph import Graph

@@ -8,7 +8,7 @@ from typing import Any, Self
 from numpy.typing import ArrayLike, NDArray
 
 from systolica_hw.spec.errors import InputError
-from systolica_sim import progress
+from systolica_hw.support import progress
 
 from ..compiler.prediction.timing import Timing
 from ..operators.launch import whole_run

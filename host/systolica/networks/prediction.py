@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.isa import Command
-from systolica_sim.memory_model import MemoryModel
+from systolica_hw.spec.memory_model import MemoryModel
 
 from ..compiler.prediction.timeline import finish_times
 from ..compiler.prediction.timing import Timing

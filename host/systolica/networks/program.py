@@ -9,7 +9,7 @@ import numpy as np
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.isa import Engine, Space
-from systolica_sim.memory_model import MemoryModel
+from systolica_hw.spec.memory_model import MemoryModel
 
 from ..compiler.actions import actions
 from ..compiler.lowering import Lowering

@@ -7,6 +7,7 @@ comes in bands of rows, of which the next operator can read the first while the 
 import math
 from collections.abc import Mapping
 
+from systolica_hw.spec.geometry import ceil_div
 from systolica_hw.spec.isa import Space
 
 from ..compiler.nest import Nest, nest_of
@@ -63,10 +64,12 @@ def resident_schedule(dev: Runtime | Sketch, operator: Operator, turn: int) -> S
     block = fitted(block, [(axis, 1) for axis in nest.rows], band_fits)
 
     weight_axes = *nest.separate, column
-    weight_blocks = math.prod(-(-nest.sizes[a] // block[a]) for a in (*weight_axes, *nest.depth))
+    weight_blocks = math.prod(
+        ceil_div(nest.sizes[a], block[a]) for a in (*weight_axes, *nest.depth)
+    )
     whole_depth = all(block[axis] == nest.sizes[axis] for axis in nest.depth)
-    table_blocks = math.prod(-(-nest.sizes[axis] // block[axis]) for axis in weight_axes)
-    tabled = table_blocks * -(-block[column] // config.cols) * config.cols <= room.channels
+    table_blocks = math.prod(ceil_div(nest.sizes[axis], block[axis]) for axis in weight_axes)
+    tabled = table_blocks * ceil_div(block[column], config.cols) * config.cols <= room.channels
     kept = tabled and weight_blocks * _weight_bytes(nest, block) <= weight_room
     order = (*nest.rows, *weight_axes) if kept else (*weight_axes, *nest.rows)
 

@@ -9,8 +9,9 @@ from typing import Any
 from numpy.typing import NDArray
 
 from systolica_hw.spec.errors import InputError
+from systolica_hw.spec.geometry import ceil_div
 from systolica_hw.spec.isa import Engine
-from systolica_sim import progress
+from systolica_hw.support import progress
 
 from ..board import BoardMemory
 from ..compiler.actions import actions
@@ -131,7 +132,7 @@ def _feed(dev: Runtime, plan: Plan, lowerings: list[Lowering]) -> None:
     # A board runs commands faster than its line brings them, so starting early only makes it wait.
     early = not isinstance(dev.memory, BoardMemory)
     cores = [_steps(plan, lowering, core) for core, lowering in enumerate(lowerings)]
-    with progress.task(f"Running {sizes}", -(-plan.steps // len(cores))) as task:
+    with progress.task(f"Running {sizes}", ceil_div(plan.steps, len(cores))) as task:
         for steps, _ in enumerate(zip_longest(*cores), 1):
             if early and steps % _STEPS_PER_SUBMIT == 1:
                 running.append((dev.submit(), steps - 1))

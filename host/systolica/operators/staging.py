@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TypeVar
 
+from systolica_hw.spec.geometry import ceil_div
 from systolica_hw.spec.isa import Space
 
 from ..errors import CapacityError
@@ -29,7 +30,7 @@ def fitted(
     block = dict(sizes)
     for axis, unit in cuts:
         while block[axis] > unit and not fits(block):
-            block[axis] = -(-block[axis] // (2 * unit)) * unit
+            block[axis] = ceil_div(block[axis], 2 * unit) * unit
     if not fits(block):
         raise CapacityError("there is no room on chip for its smallest blocks: free some tiles")
     return block
@@ -46,7 +47,7 @@ def blocks(shape: Iterable[int], block: Iterable[int]) -> Iterator[Index]:
 
 def sum_bytes(dev: Core | Sketch, shape: Sequence[int]) -> int:
     """The room that a tile takes in the accumulator."""
-    rows = math.prod(shape[:-1]) * -(-shape[-1] // dev.config.cols)
+    rows = math.prod(shape[:-1]) * ceil_div(shape[-1], dev.config.cols)
     return rows * dev.config.accumulator.row_bytes
 
 

@@ -8,7 +8,7 @@ from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.isa import COMMAND_BYTES
 from systolica_hw.spec.link import Link
-from systolica_sim.memory_model import MemoryModel
+from systolica_hw.spec.memory_model import MemoryModel
 
 from .control.counters import Run
 from .control.driver import Driver

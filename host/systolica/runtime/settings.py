@@ -5,8 +5,8 @@ from os import PathLike
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.config_file import load_config
 from systolica_hw.spec.errors import InputError
-from systolica_sim.files import as_path
-from systolica_sim.memory_model import MemoryModel
+from systolica_hw.spec.memory_model import MemoryModel
+from systolica_hw.support.files import as_path
 
 __all__ = ["ConfigLike", "as_config", "as_memory"]
 

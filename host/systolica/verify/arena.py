@@ -7,7 +7,7 @@ from typing import Self
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.isa import COMMAND_BYTES
-from systolica_sim.memory_model import MAX_SIZE, PAGE_BYTES
+from systolica_hw.spec.memory_model import MAX_SIZE, PAGE_BYTES
 
 from ..runtime.control.ring import ring_bytes
 

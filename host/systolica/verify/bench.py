@@ -12,6 +12,7 @@ from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import Error
 from systolica_hw.spec.isa import COMMAND_BYTES, Barrier, Command, Engine, Space
 from systolica_hw.spec.link import Link
+from systolica_hw.spec.memory_model import MemoryModel
 from systolica_hw.spec.registers import (
     Control,
     Counter,
@@ -20,7 +21,6 @@ from systolica_hw.spec.registers import (
     counters,
     finished_register,
 )
-from systolica_sim.memory_model import MemoryModel
 
 from ..model.executor import Executor
 from ..model.memory import MainMemory

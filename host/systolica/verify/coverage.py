@@ -28,8 +28,8 @@ from systolica_hw.spec.isa import (
     Vector,
 )
 from systolica_hw.spec.limits import geometry, spaces
+from systolica_hw.spec.memory_model import MAX_BURSTS, PAGE_BYTES
 from systolica_hw.spec.registers import FAULT_ENGINE_SHIFT, Activity, Fault
-from systolica_sim.memory_model import MAX_BURSTS, PAGE_BYTES
 
 from ..runtime.ordering.regions import Region, regions
 from .cases.bus import stalled_beats

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from systolica_hw.spec.config import Config
-from systolica_sim.cache import cached, digest
+from systolica_hw.support.cache import cached, digest
 from systolica_sim.cocotb.runner import LOG, RESULTS, Simulation, build_simulation, run_bench
 from systolica_sim.errors import SimulationError, tail
 from systolica_sim.trace import Trace

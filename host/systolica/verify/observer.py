@@ -6,10 +6,10 @@ from typing import Any
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.isa import Engine
+from systolica_hw.spec.memory_model import PAGE_BYTES
 from systolica_hw.spec.probes import PREFIX
 from systolica_hw.spec.registers import Activity, Control, Counter, Register
 from systolica_sim.cocotb.monitors import DATA_ID, DeviceMonitor, ProtocolError
-from systolica_sim.memory_model import PAGE_BYTES
 
 __all__ = ["Observer", "Period", "Seen"]
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from systolica_hw.spec.config import SUM_BYTES, Config
 from systolica_hw.spec.encoding import fields
+from systolica_hw.spec.geometry import ceil_div
 from systolica_hw.spec.isa import TABLES, Command, Engine, Load, Matmul, Space, Store, Transfer
 from systolica_hw.spec.limits import spaces
 
@@ -124,9 +125,9 @@ class _Writer(Windows):
             m = self.size(min(len(rows), 20), config.rows), rng.randint(1, min(outer, len(rows)))
             k = self.size(3 * config.rows, config.rows), *(rng.randint(1, outer) for _ in range(2))
             n = self.size(3 * config.cols, config.cols)
-            tiles = -(-n // config.cols)
+            tiles = ceil_div(n, config.cols)
             c_stride = rng.choice([tiles, tiles, tiles + 1, 1, 0])
-            if tiles * -(-k[0] // config.rows) * k[1] * k[2] * math.prod(m) > _EFFORT:
+            if tiles * ceil_div(k[0], config.rows) * k[1] * k[2] * math.prod(m) > _EFFORT:
                 continue
             run = config.format.bytes(k[0])
             m_strides = [self.stride(run, step) * (size > 1) for size in m]

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import Error, InputError
-from systolica_sim import progress
+from systolica_hw.spec.geometry import ceil_div
+from systolica_hw.support import progress
 from systolica_sim.cocotb.runner import SIMULATORS
 from systolica_sim.trace import Trace
 from systolica_sim.verilog import cached_verilog
@@ -95,7 +96,7 @@ def _spread(
 ) -> dict[Run, Outcome]:
     # Dealing the runs out like cards gives each job some long ones and some short.
     size = len(whole.runs)
-    count = max(min(-(-size // 4), executor.workers * _JOBS_PER_CORE), size // _RUNS_PER_JOB)
+    count = max(min(ceil_div(size, 4), executor.workers * _JOBS_PER_CORE), size // _RUNS_PER_JOB)
     parts = [pack(replace(whole, runs=whole.runs[start::count])) for start in range(count)]
     outcomes: dict[Run, Outcome] = {}
     with (

@@ -9,8 +9,8 @@ from typing import Any
 import cocotb
 from cocotb.task import bridge
 
+from systolica_hw.spec.memory_model import MemoryModel
 from systolica_sim.cocotb.monitors import ProtocolError, watch
-from systolica_sim.memory_model import MemoryModel
 
 from ..disassembler import disassemble
 from .arena import Layout

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from systolica_hw.spec.geometry import ceil_div
 from systolica_hw.spec.isa import Element, Lookup, Operation, Reduction, Space, Vector
 from systolica_hw.spec.vector import operands
 
@@ -21,7 +22,7 @@ def random_vector(within: Windows) -> Vector:
         n = within.size(3 * lanes, lanes)
         m = rng.randint(1, 4), rng.choice([1, 1, 2])
         window = (rng.randint(1, 3), rng.randint(1, 2)) if within.chance(0.3) else (1, 1)
-        if -(-n // lanes) * math.prod((*m, *window)) > _EFFORT:
+        if ceil_div(n, lanes) * math.prod((*m, *window)) > _EFFORT:
             continue
         fields = _arithmetic(within)
         fields |= {"n": n, "m": m, "window": window}
@@ -89,7 +90,7 @@ def _operand(
     element = within.rng.choice(list(Element))
     window, run = within.windows[Space.SCRATCHPAD], n * element.bytes
     if element is Element.SUM:
-        window, run = within.sum_rows, -(-n // within.config.cols)
+        window, run = within.sum_rows, ceil_div(n, within.config.cols)
     strides, extent = [], run
     for count in counts:
         stride = extent + within.rng.randrange(3) if apart else within.stride(run, 1)

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from systolica_hw.spec.config import Config
-from systolica_sim.memory_model import MemoryModel
+from systolica_hw.spec.geometry import ceil_div
+from systolica_hw.spec.memory_model import MemoryModel
 
 from ..compiler.prediction.dataflows import dataflow
 from ..device import Device
@@ -82,7 +83,9 @@ def real_attention(
     """`softmax(score_scale * q @ k.T) @ v` for each head, in float64."""
     (heads, queries, _), keys = q.shape, k.shape[1]
     result = np.empty((heads, queries, v.shape[2]))
-    for rows in np.array_split(np.arange(queries), -(-heads * queries * keys // _SCORES_AT_ONCE)):
+    for rows in np.array_split(
+        np.arange(queries), ceil_div(heads * queries * keys, _SCORES_AT_ONCE)
+    ):
         scores = q[:, rows].astype(np.float64) @ k.transpose(0, 2, 1).astype(np.float64)
         if causal:
             scores[:, np.arange(keys) > rows[:, None] + keys - queries] = -np.inf

@@ -6,8 +6,8 @@ import numpy as np
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
-from systolica_sim import progress
-from systolica_sim.memory_model import MemoryModel
+from systolica_hw.spec.memory_model import MemoryModel
+from systolica_hw.support import progress
 
 from ..compiler import Operator, Prediction, predict
 from ..compiler.graph import CommandGraph

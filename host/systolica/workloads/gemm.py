@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from systolica_hw.spec.config import Config
-from systolica_sim.memory_model import MemoryModel
+from systolica_hw.spec.memory_model import MemoryModel
 
 from ..compiler import Gemm
 from ..device import Device, check_matmul

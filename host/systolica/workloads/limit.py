@@ -3,6 +3,7 @@
 import math
 
 from systolica_hw.spec.config import Config
+from systolica_hw.spec.geometry import ceil_div
 
 from ..compiler import Conv2d, Gemm
 from ..compiler.prediction.dataflows import dataflow
@@ -15,7 +16,7 @@ def gemm_limit(gemm: Gemm, config: Config) -> int:
     products, m, n, k = math.prod(gemm.batch), gemm.m, gemm.n, gemm.k
     numbers = config.format
     return max(
-        -(-products * dataflow(config).least_cycles(m, n, k) // config.cores),
+        ceil_div(products * dataflow(config).least_cycles(m, n, k), config.cores),
         _row_beats(config, math.prod(gemm.a_batch) * m, numbers.bytes(k))
         + _row_beats(config, math.prod(gemm.b_batch) * k, numbers.bytes(n)),
         _row_beats(config, products * m, n * numbers.sum_bytes),
@@ -50,14 +51,14 @@ def _terms(conv: Conv2d) -> int:
 def _array_cycles(conv: Conv2d, config: Config) -> int:
     pixels, groups = conv.batch * math.prod(conv.output), conv.groups
     k, n, cycles = _terms(conv), conv.filters // groups, dataflow(config).least_cycles
-    return -(-max(cycles(pixels, n, groups * k), cycles(pixels, groups * n, k)) // config.cores)
+    return ceil_div(max(cycles(pixels, n, groups * k), cycles(pixels, groups * n, k)), config.cores)
 
 
 def _row_beats(config: Config, rows: int, row_bytes: int) -> int:
     """The bus beats that consecutive rows touch, each row counted separately."""
     beat, pitch = config.bus_bytes, row_bytes + -row_bytes % config.alignment
     # Where a row starts within a beat repeats after `beat` rows.
-    touched = [-(-(row * pitch % beat + row_bytes) // beat) for row in range(beat)]
+    touched = [ceil_div(row * pitch % beat + row_bytes, beat) for row in range(beat)]
     return rows // beat * sum(touched) + sum(touched[: rows % beat])
 
 

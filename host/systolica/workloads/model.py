@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
-from systolica_sim.memory_model import MemoryModel
+from systolica_hw.spec.memory_model import MemoryModel
 
 from .. import networks
 from ..compiler import Conv2d

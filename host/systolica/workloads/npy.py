@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
-from systolica_sim.files import replacing
+from systolica_hw.support.files import replacing
 
 from ..operators.arguments import as_operand
 from ..runtime.elements import is_float, numpy_type, operand_type, per_byte

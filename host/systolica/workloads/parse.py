@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from os import PathLike
 
 from systolica_hw.spec.errors import InputError
-from systolica_sim.files import as_path
+from systolica_hw.support.files import as_path
 
 from ..errors import naming
 from ..networks import read_tflite

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import DTypeLike, NDArray
 
-from systolica_sim import progress
+from systolica_hw.support import progress
 
 __all__ = ["reference_conv2d", "reference_matmul"]
 

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.link import Link
-from systolica_sim import progress
+from systolica_hw.spec.memory_model import MemoryModel
+from systolica_hw.support import progress
 from systolica_sim.backends import BACKENDS
-from systolica_sim.memory_model import MemoryModel
 from systolica_sim.trace import Trace
 
 from ..board import is_board, settings_for

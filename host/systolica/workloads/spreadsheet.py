@@ -5,7 +5,7 @@ import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from systolica_sim.files import replacing
+from systolica_hw.support.files import replacing
 
 from .report import Estimate, Report
 

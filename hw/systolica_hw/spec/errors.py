@@ -1,6 +1,6 @@
 """The root of every error that Systolica raises."""
 
-__all__ = ["ConfigError", "Error", "InputError", "MissingExtraError"]
+__all__ = ["ConfigError", "Error", "InputError", "MissingExtraError", "ToolError"]
 
 
 class Error(Exception):
@@ -27,3 +27,7 @@ class MissingExtraError(InputError):
             f"{feature} needs the {extra} extra: in Systolica's folder, "
             f'run pip install ".[{extra}]"'
         )
+
+
+class ToolError(Error):
+    """A tool failed, as when a simulator cannot build a design."""

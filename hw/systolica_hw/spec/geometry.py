@@ -1,8 +1,18 @@
-"""The shape of an on-chip memory."""
+"""The shape of an on-chip memory, and the rounding of sizes."""
 
 from dataclasses import dataclass
 
-__all__ = ["Geometry", "ceil_pow2", "floor_pow2"]
+__all__ = ["Geometry", "ceil_div", "ceil_pow2", "floor_pow2", "round_up"]
+
+
+def ceil_div(value: int, divisor: int) -> int:
+    """The quotient, rounded up."""
+    return -(-value // divisor)
+
+
+def round_up(value: int, multiple: int) -> int:
+    """The least multiple that is at least `value`."""
+    return value + -value % multiple
 
 
 def ceil_pow2(value: int) -> int:
@@ -40,7 +50,7 @@ class Geometry:
     @property
     def bank_rows(self) -> int:
         """The rows in every bank but the last: a power of two."""
-        return ceil_pow2(-(-self.rows // self.max_banks))
+        return ceil_pow2(ceil_div(self.rows, self.max_banks))
 
     @property
     def banks(self) -> tuple[range, ...]:

@@ -12,9 +12,9 @@ from cocotb.triggers import ClockCycles, Event, FallingEdge
 from cocotbext.axi import AxiBus, AxiLiteBus, AxiLiteMaster
 
 from systolica_hw.spec.config import Config
+from systolica_hw.spec.memory_model import MemoryModel, Response
 
 from ..link import REGISTER_TIMEOUT_CYCLES, RESET_CYCLES, SimulatedLink, register_timeout
-from ..memory_model import MemoryModel, Response
 from .memory import AxiMemory
 
 __all__ = ["CocotbLink"]

@@ -13,7 +13,7 @@ from cocotb.handle import LogicObject
 from cocotb.triggers import Event
 from cocotbext.axi import AxiSlave
 
-from ..memory_model import MAX_BURSTS, PAGE_BYTES, MemoryModel, Response
+from systolica_hw.spec.memory_model import MAX_BURSTS, PAGE_BYTES, MemoryModel, Response
 
 __all__ = ["AxiMemory", "SparseBytes"]
 

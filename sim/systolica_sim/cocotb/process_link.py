@@ -12,10 +12,10 @@ from typing import Any
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import Error
+from systolica_hw.spec.memory_model import MemoryModel, Response
 
 from ..errors import SimulationError, tail
 from ..link import SimulatedLink
-from ..memory_model import MemoryModel, Response
 from ..trace import Trace
 from ..trace.recording import check_trace
 from ..verilog import TOP, cached_verilog

@@ -21,9 +21,9 @@ import find_libpython
 from cocotb_tools.check_results import get_results
 
 from systolica_hw.spec.errors import InputError
+from systolica_hw.support import progress
+from systolica_hw.support.cache import cached, digest
 
-from .. import progress
-from ..cache import cached, digest
 from ..errors import SimulationError, ToolError, tail
 from ..process import python_environment
 from ..toolchain import ICARUS, find

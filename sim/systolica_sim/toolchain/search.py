@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import progress
-from ..cache import cache_root, cached, digest
+from systolica_hw.support import progress
+from systolica_hw.support.cache import cache_root, cached, digest
+
 from ..errors import MissingToolError, ToolError
 from ..process import python_environment, run
 

@@ -3,7 +3,8 @@
 import uuid
 from pathlib import Path
 
-from ..files import check_writable, replacing
+from systolica_hw.support.files import check_writable, replacing
+
 from .marks import copy_marked
 from .request import Trace
 from .signals import ports_and_probes

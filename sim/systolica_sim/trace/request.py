@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from systolica_hw.spec.errors import InputError
-
-from ..files import as_path
+from systolica_hw.support.files import as_path
 
 __all__ = ["FORMATS", "Signals", "Trace"]
 

@@ -13,8 +13,10 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from .. import progress
-from ..cache import cached, digest, digest_tree
+from systolica_hw.spec.geometry import ceil_div
+from systolica_hw.support import progress
+from systolica_hw.support.cache import cached, digest, digest_tree
+
 from ..toolchain import (
     VERILATOR,
     Toolchain,
@@ -115,7 +117,7 @@ def _units(work: Path, main: Path) -> Iterator[tuple[Path, str]]:
     cold = [source for source in sources if source.stem.endswith("__Slow")]
     hot = [main, *(source for source in sources if source not in cold)]
     for members, level in (hot, _HOT), (cold, _COLD):
-        count = -(-sum(source.stat().st_size for source in members) // _UNIT_BYTES)
+        count = ceil_div(sum(source.stat().st_size for source in members), _UNIT_BYTES)
         members.sort(key=lambda source: -source.stat().st_size)
         for index in range(min(count, len(members))):
             unit = work / f"unit{level}-{index}.cpp"

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
+from systolica_hw.spec.memory_model import MAX_BURSTS, MemoryModel, Response
 
 from ..errors import SimulationError, ToolError
 from ..link import REGISTER_TIMEOUT_CYCLES, RESET_CYCLES, SimulatedLink, register_timeout
-from ..memory_model import MAX_BURSTS, MemoryModel, Response
 from ..trace import Trace
 from ..trace.recording import Recording, check_trace
 from ..verilog import TOP, cached_verilog

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import IO, Any, NoReturn, TypeVar
 
-from ..progress import Task
+from systolica_hw.support.progress import Task
 
 __all__ = ["ChildDiedError", "isolated"]
 

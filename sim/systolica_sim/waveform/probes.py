@@ -15,9 +15,9 @@ from systolica_hw.spec.errors import ConfigError
 from systolica_hw.spec.isa import Engine
 from systolica_hw.spec.probes import PREFIX, PROBE_VERSION, config_from_probes, core_prefix
 from systolica_hw.spec.registers import Activity
+from systolica_hw.support import progress
+from systolica_hw.support.files import as_path
 
-from .. import progress
-from ..files import as_path
 from .file import Instance, Source, TraceError, open_instance, open_source
 from .isolation import ChildDiedError, isolated
 from .sampler import Sampler

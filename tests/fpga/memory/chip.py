@@ -5,7 +5,7 @@ import weakref
 from pathlib import Path
 
 from systolica.board_simulation.model import HARNESS
-from systolica_sim.cache import cached, digest
+from systolica_hw.support.cache import cached, digest
 from systolica_sim.toolchain import VERILATOR, find, verilator_compiler
 
 PINS = ("cke", "cs", "ras", "cas", "we", "ba", "a", "dqm", "dq_o", "dq_oe")

@@ -7,9 +7,9 @@ import pytest
 
 import systolica as sy
 from systolica_hw.spec.isa import Engine
+from systolica_hw.spec.memory_model import Response
 from systolica_hw.spec.registers import Activity
 from systolica_sim.backends import open_link
-from systolica_sim.memory_model import Response
 
 from ..traces import as_counters
 

@@ -14,7 +14,7 @@ from systolica.verify.bench import Bench
 from systolica.verify.cases import CASES
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.config_file import PRESETS
-from systolica_sim.memory_model import MemoryModel
+from systolica_hw.spec.memory_model import MemoryModel
 
 SMALL = {"scratchpad_kib": 1, "accumulator_kib": 1, "ring_commands": 4, "rescale_channels": 128}
 ICEBREAKER = PRESETS["icebreaker"]

@@ -7,7 +7,7 @@ from os import PathLike
 import jinja2
 from plotly.offline import get_plotlyjs
 
-from systolica_sim.files import as_path, replacing
+from systolica_hw.support.files import as_path, replacing
 
 __all__ = ["write_offline"]
 

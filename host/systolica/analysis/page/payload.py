@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from systolica_hw.spec.geometry import ceil_div
 from systolica_hw.spec.registers import Activity
 
 from ..array import packed_frames
@@ -57,10 +58,10 @@ def _series(analysis: Analysis) -> tuple[int, dict[str, str]]:
     for core in analysis.cores:
         arrays[f"{core.number}/cause"] = core.cause
         arrays |= {f"{core.number}/{e.name.lower()}": each for e, each in core.activity.items()}
-    frame_bytes = config.cores * config.rows * -(-config.cols // 8)
+    frame_bytes = config.cores * config.rows * ceil_div(config.cols, 8)
     cycle_bytes = frame_bytes + sum(array.itemsize for array in arrays.values())
     # An odd stride does not keep step with tiles, whose lengths are mostly powers of two.
-    stride = -(-analysis.cycles * cycle_bytes // _UNPACKED_BYTES) | 1
+    stride = ceil_div(analysis.cycles * cycle_bytes, _UNPACKED_BYTES) | 1
     while True:
         packed = {name: _packed(array[::stride].tobytes()) for name, array in arrays.items()}
         for number, probes in enumerate(analysis.probes.cores):
@@ -69,7 +70,7 @@ def _series(analysis: Analysis) -> tuple[int, dict[str, str]]:
         size = sum(map(len, packed.values()))
         if size <= _PACKED_BYTES:
             return stride, packed
-        stride = stride * -(-size // _PACKED_BYTES) | 1
+        stride = stride * ceil_div(size, _PACKED_BYTES) | 1
 
 
 def _shown_commands(analysis: Analysis) -> NDArray[np.intp]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from systolica_hw.spec.config import Config
+from systolica_hw.spec.geometry import ceil_div
 from systolica_hw.spec.isa import Matmul
 
 __all__ = ["Dataflow", "ProductCost", "dataflow"]
@@ -73,7 +74,7 @@ class _WeightStationary(Dataflow):
         return [(m, 1)]
 
     def least_cycles(self, m: int, n: int, k: int) -> int:
-        return m * -(-k // self._config.rows) * -(-n // self._config.cols)
+        return m * ceil_div(k, self._config.rows) * ceil_div(n, self._config.cols)
 
     def reading(self, terms: int, commands: Any) -> Any:
         return 1 - 1 / np.ceil(terms / self._config.rows)
@@ -117,7 +118,7 @@ class _OutputStationary(Dataflow):
 
     def least_cycles(self, m: int, n: int, k: int) -> int:
         # A short K leaves the array waiting for its sums to shift out, a row a cycle.
-        return max(-(-m // self._config.rows) * k, m) * -(-n // self._config.cols)
+        return max(ceil_div(m, self._config.rows) * k, m) * ceil_div(n, self._config.cols)
 
     def reading(self, terms: int, commands: Any) -> Any:
         return np.minimum((commands - 1) * self._config.rows / terms, 1)

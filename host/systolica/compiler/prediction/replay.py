@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from systolica_hw.spec.config import Config
-from systolica_sim.memory_model import MemoryModel
+from systolica_hw.spec.memory_model import MemoryModel
 
 from ..actions import Action, Sample, Slot, sampled_actions
 from ..plan import Plan

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.isa import Command, Engine, Load, Matmul, Space, Store, Vector
 from systolica_hw.spec.limits import geometry
-from systolica_sim.memory_model import MemoryModel
+from systolica_hw.spec.memory_model import MemoryModel
 
 from ...runtime.ordering.regions import Region, regions
 from .pipeline import Pipeline

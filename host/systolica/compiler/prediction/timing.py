@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from systolica_hw.spec.config import SUM_BYTES, Config
-from systolica_hw.spec.geometry import ceil_pow2
+from systolica_hw.spec.geometry import ceil_div, ceil_pow2
 from systolica_hw.spec.isa import (
     COMMAND_BYTES,
     Command,
@@ -22,8 +22,8 @@ from systolica_hw.spec.isa import (
     Transfer,
     Vector,
 )
+from systolica_hw.spec.memory_model import MAX_BURSTS, MemoryModel
 from systolica_hw.spec.vector import issue_cycles, latency_cycles
-from systolica_sim.memory_model import MAX_BURSTS, MemoryModel
 
 from .dataflows import ProductCost, dataflow
 
@@ -76,7 +76,7 @@ class Timing:
         """Whether storing sums of so many terms can lag the array, and meet it in a bank."""
         config = self.config
         beats = config.accumulator.row_bytes / config.bus_bytes * self.beat
-        return 1 < -(-terms // config.rows) <= 1.5 * beats
+        return 1 < ceil_div(terms, config.rows) <= 1.5 * beats
 
     def product(self, command: Matmul) -> ProductCost:
         """The cost of a matrix command."""
@@ -93,8 +93,8 @@ class Timing:
         run, *sizes = (max(size - before - after, 0) for size, before, after in padded)
         rows = math.prod(sizes) if run else 0
         step = 1 + config.settle_cycles
-        fills = (math.prod(command.shape[1:]) - rows) * max(-(-command.shape[0] // bus), step)
-        fills += rows * sum(-(-edge // bus) for edge in (command.before[0], command.after[0]))
+        fills = (math.prod(command.shape[1:]) - rows) * max(ceil_div(command.shape[0], bus), step)
+        fills += rows * sum(ceil_div(edge, bus) for edge in (command.before[0], command.after[0]))
         if not rows:
             return TransferCost(fills, 0, 0, 1, 0)
 
@@ -129,7 +129,7 @@ class Timing:
             row, group = row // SUM_BYTES, config.rescale_group
         group = min(group, ceil_pow2(row))
         full, rest = divmod(run, row)
-        chunks = full * -(-row // group) + -(-rest // group)
+        chunks = full * ceil_div(row, group) + ceil_div(rest, group)
         final = ((rest or row) - 1) % group + 1
         return chunks * last_beats.size + int((last_beats < final).sum())
 

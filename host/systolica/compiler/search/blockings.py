@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from systolica_hw.spec.geometry import ceil_div, round_up
+
 from ..nest import Dim, Nest
 from ..operators import Operator
-from ..plan import aligned, lanes, round_up, table_names
+from ..plan import aligned, lanes, table_names
 from ..prediction.timing import Timing
 
 __all__ = ["Blockings", "Grid"]
@@ -218,7 +220,7 @@ class Blockings:
         """The tiles of weights along the whole depth, and the commands that walk them."""
         nest, config = self._nest, self._config
         depth = nest.terms
-        blocks = math.prod(-(-nest.sizes[axis] // size) for axis, size in block.items())
+        blocks = math.prod(ceil_div(nest.sizes[axis], size) for axis, size in block.items())
         if nest.depthwise:
             return depth, blocks if config.windows else depth
         # In a tile of A, the channels run on into the taps of a filter row.
@@ -232,15 +234,15 @@ class Blockings:
         run = math.prod(block[axis] for axis in contiguous)
         extent = math.prod(nest.sizes[axis] for axis in contiguous)
         full, rest = divmod(extent, run)
-        tiles = full * -(-run // config.tile_depth) + -(-rest // config.tile_depth)
+        tiles = full * ceil_div(run, config.tile_depth) + ceil_div(rest, config.tile_depth)
         return depth // extent * tiles, blocks if config.windows else depth / run
 
 
 def _ladder(size: int, unit: int, most: int) -> list[int]:
     """Multiples of `unit` up to `most`, some 40% apart, that cut `size` into nearly even blocks."""
-    units, found = -(-size // unit), {size} if size <= most else set()
+    units, found = ceil_div(size, unit), {size} if size <= most else set()
     rung = 1
     while rung < units and rung * unit <= most:
-        found.add(-(-units // -(-units // rung)) * unit)
+        found.add(ceil_div(units, ceil_div(units, rung)) * unit)
         rung += max((1 << rung.bit_length() - 1) // 2, 1)
     return sorted(found) or [min(size, unit)]

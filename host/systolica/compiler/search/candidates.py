@@ -6,7 +6,7 @@ import math
 from typing import NamedTuple
 
 from systolica_hw.spec.config import Config
-from systolica_sim.memory_model import MemoryModel
+from systolica_hw.spec.memory_model import MemoryModel
 
 from ...errors import CapacityError
 from ..operators import Operator

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
 from systolica_hw.spec.config import Config
+from systolica_hw.spec.geometry import ceil_div
 
 from ..plan import lanes
 from ..prediction.dataflows import dataflow
@@ -45,7 +46,7 @@ def partitions(base: Schedule, config: Config) -> list[Schedule]:
     units = dict.fromkeys([*nest.separate, *nest.rows], 1)
     units[nest.rows[-1]] = dataflow(config).row_unit
     units[nest.column] = lanes(config) if nest.depthwise else config.cols
-    most = [-(-nest.sizes[axis] // unit) for axis, unit in units.items()]
+    most = [ceil_div(nest.sizes[axis], unit) for axis, unit in units.items()]
     needs = {}
     for counts in _grids(most, config.cores):
         schedule = base
@@ -74,7 +75,7 @@ def _needs(schedule: Schedule, config: Config, cores: int) -> _Needs:
     products, m = (math.prod(sizes[axis] for axis in axes) for axes in (nest.separate, nest.rows))
     n, k = sizes[nest.column], nest.terms
     if nest.depthwise:
-        products, n, k = -(-n // lanes(config)), lanes(config), k * lanes(config)
+        products, n, k = ceil_div(n, lanes(config)), lanes(config), k * lanes(config)
     # Fewer rows than the array has leave it waiting for weights.
     array = products * dataflow(config).least_cycles(max(m, config.rows), n, k)
 
@@ -85,7 +86,7 @@ def _needs(schedule: Schedule, config: Config, cores: int) -> _Needs:
             extent = len(dim.touched(share))
             runs, run = (runs, run * extent) if merging else (runs * extent, run)
             merging = merging and extent >= dim.size
-        return runs * -(-run // config.bus_bits)
+        return runs * ceil_div(run, config.bus_bits)
 
     reads = cores * (beats("a", config.format.bits) + beats("b", config.format.bits))
     writes = cores * beats("c", 8 if schedule.operator.rescale else 8 * config.format.sum_bytes)

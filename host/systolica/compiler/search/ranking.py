@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from systolica_hw.spec.config import Config
-from systolica_sim.memory_model import MemoryModel
+from systolica_hw.spec.geometry import round_up
+from systolica_hw.spec.memory_model import MemoryModel
 
 from ..operators import Operator
-from ..plan import round_up
 from ..prediction.timing import Timing
 from ..schedule import RUN, Schedule, ScheduleError
 from .blockings import Blockings, Grid

@@ -4,10 +4,11 @@ import itertools
 from typing import NamedTuple, Self
 
 from systolica_hw.spec.config import SUM_BYTES
+from systolica_hw.spec.geometry import ceil_div, round_up
 from systolica_hw.spec.isa import Space
 
 from ...runtime.memory.memories import Memories
-from ..plan import Plan, round_up
+from ..plan import Plan
 from ..schedule import Staging
 
 __all__ = ["Room", "Span"]
@@ -64,7 +65,7 @@ class Room(NamedTuple):
         slots = {name: pool.blocks * pool.depth for name, pool in plan.pools.items()}
         numbers = plan.config.format
         a, b = (round_up(numbers.bytes(slots[n] * plan.pools[n].elements), row_bytes) for n in "ab")
-        c = -(-slots["c"] // max(len(schedule.c.banks), 1)) * plan.pools["c"].elements
+        c = ceil_div(slots["c"], max(len(schedule.c.banks), 1)) * plan.pools["c"].elements
         c *= numbers.sum_bytes
 
         def fits(size: int, staging: Staging, ways: tuple[tuple[Span, ...], ...]) -> bool:

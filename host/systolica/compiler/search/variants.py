@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from systolica_hw.spec.config import Config
+from systolica_hw.spec.geometry import ceil_div, round_up
 
 from ..loops import Loop
-from ..plan import round_up
 from ..prediction.dataflows import dataflow
 from ..prediction.timing import Timing
 from ..schedule import RUN, Schedule
@@ -37,9 +37,9 @@ def paired(schedule: Schedule, timing: Timing) -> Iterator[Schedule]:
         return
     low, high = (range(*span) for span in schedule.c.banks)
     handover = round(timing.store + timing.drain) + config.rows
-    for blocks in dict.fromkeys([-(-height // config.rows), height // config.rows]):
-        rows = round_up(-(-height // blocks), timing.dataflow.row_unit)
-        short = -(-handover // (rows * -(-nest.terms // config.rows))) * config.cols
+    for blocks in dict.fromkeys([ceil_div(height, config.rows), height // config.rows]):
+        rows = round_up(ceil_div(height, blocks), timing.dataflow.row_unit)
+        short = ceil_div(handover, rows * ceil_div(nest.terms, config.rows)) * config.cols
         for long in (2 * short, 3 * short, 5 * short):
             cut = Schedule(schedule.operator, fused=schedule.fused, loops=schedule._grid)
             cut = cut.split(nest.column, long + short).split(row, rows).split(nest.column, long)
@@ -70,7 +70,7 @@ def neighbours(schedule: Schedule, config: Config) -> Iterator[Schedule]:
         options = list(_resized(loop, extent, unit))
         if loop.axis in nest.rows:
             count = loop.count(extent)
-            evenly = (-(-extent // blocks) for blocks in (count - 1, count + 1) if blocks)
+            evenly = (ceil_div(extent, blocks) for blocks in (count - 1, count + 1) if blocks)
             options += [(round_up(size, dataflow(config).row_unit),) for size in evenly]
         for sizes in options:
             loops = list(schedule.loops)

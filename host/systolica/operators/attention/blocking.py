@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from systolica_hw.spec.config import Config
+from systolica_hw.spec.geometry import ceil_div
 from systolica_hw.spec.isa import COMMAND_BYTES, LOOKUP_ENTRIES
 from systolica_hw.spec.vector import TABLE_WORD_BYTES, latency_cycles
 
@@ -86,8 +87,8 @@ def blockings(problem: Attention, config: Config) -> list[Blocking]:
     found = [
         Blocking(m, n, slots)
         for m, n in itertools.product(sorted(queries), sorted(keys))
-        if m * (-(-n // config.cols) + -(-problem.value_dim // config.cols)) <= room
-        for slots in sorted({-(-problem.keys // n), 2, 1}, reverse=True)
+        if m * (ceil_div(n, config.cols) + ceil_div(problem.value_dim, config.cols)) <= room
+        for slots in sorted({ceil_div(problem.keys, n), 2, 1}, reverse=True)
     ]
     return sorted(found, key=lambda blocking: _cycles(problem, blocking, config))
 
@@ -98,13 +99,13 @@ def _cut(whole: range, size: int) -> list[range]:
 
 def _even(total: int, most: int, unit: int) -> int:
     """The least multiple of `unit` that cuts `total` into as few parts as `most` does."""
-    return -(-total // (-(-total // most) * unit)) * unit
+    return ceil_div(total, ceil_div(total, most) * unit) * unit
 
 
 def _sides(queries: range, blocking: Blocking, config: Config) -> tuple[range, range]:
     """Halves, unless the array would take as long for each as for all."""
     few = len(queries) <= min(blocking.queries, config.rows)
-    middle = len(queries) if few else -(-len(queries) // SIDES)
+    middle = len(queries) if few else ceil_div(len(queries), SIDES)
     return queries[:middle], queries[middle:]
 
 
@@ -112,7 +113,7 @@ def _cycles(problem: Attention, blocking: Blocking, config: Config) -> float:
     """Of the busiest core, with no mask. Commands and traffic cost a little even when hidden."""
     array, lanes = dataflow(config).least_cycles, min(config.vector_group, config.cols)
     dim, value_dim, keys = problem.dim, problem.value_dim, blocking.keys
-    blocks = -(-problem.keys // keys)
+    blocks = ceil_div(problem.keys, keys)
     commands, table_bytes = (7, 1) if blocks == 1 else (12, 5)
     fixed = table_bytes * LOOKUP_ENTRIES // TABLE_WORD_BYTES + commands * latency_cycles(config) / 2
     beats = keys * (dim + value_dim) * config.cores / config.bus_bytes * (blocking.slots < blocks)
@@ -122,7 +123,10 @@ def _cycles(problem: Attention, blocking: Blocking, config: Config) -> float:
         sizes = [len(part) for part in _sides(range(count), blocking, config) if part]
         padded = (max(size, config.rows) for size in sizes)
         matrix = sum(array(m, keys, dim) + array(m, value_dim, keys) for m in padded)
-        vector = count * (3 * -(-keys // lanes) + -(-value_dim // lanes) + 4) + len(sizes) * fixed
+        vector = (
+            count * (3 * ceil_div(keys, lanes) + ceil_div(value_dim, lanes) + 4)
+            + len(sizes) * fixed
+        )
         busy = max(matrix, vector) if len(sizes) == SIDES else matrix + vector
         overlapped = max(busy, beats) if blocking.slots > 1 else busy + beats
         return blocks * (overlapped + beats / 16 + 2 * len(sizes) * fetching)
@@ -130,4 +134,4 @@ def _cycles(problem: Attention, blocking: Blocking, config: Config) -> float:
     full, rest = divmod(problem.queries, SIDES * blocking.queries)
     head = full * band(SIDES * blocking.queries) + (band(rest) if rest else 0)
     bands = problem.heads * (full + bool(rest))
-    return problem.heads * head * -(-bands // config.cores) / bands
+    return problem.heads * head * ceil_div(bands, config.cores) / bands

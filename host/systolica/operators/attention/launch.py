@@ -10,9 +10,10 @@ from numpy.typing import DTypeLike, NDArray
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
+from systolica_hw.spec.geometry import ceil_div
 from systolica_hw.spec.isa import Vector
 from systolica_hw.spec.limits import missing
-from systolica_sim import progress
+from systolica_hw.support import progress
 
 from ...board import BoardMemory
 from ...errors import CapacityError
@@ -111,7 +112,7 @@ def _spills(problem: Attention, blocking: Blocking) -> list[tuple[tuple[int, ...
     return [
         ((heads, queries, keys), np.int32),
         ((heads, queries, keys), np.uint8),
-        ((heads, -(-keys // blocking.keys), queries, 1), np.int32),
+        ((heads, ceil_div(keys, blocking.keys), queries, 1), np.int32),
         ((heads, queries, 1), np.int32),
     ]
 

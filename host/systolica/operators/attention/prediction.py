@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from systolica_hw.spec.config import Config
-from systolica_sim.memory_model import MemoryModel
+from systolica_hw.spec.geometry import ceil_div
+from systolica_hw.spec.memory_model import MemoryModel
 
 from ...compiler.prediction.replay import Prediction
 from ...compiler.prediction.timeline import finish_times
@@ -70,8 +71,8 @@ def _sketch(
 
 def _sample(problem: Attention, blocking: Blocking, bands: Sequence[Band]) -> Sequence[Band]:
     """Whole heads, whose bands may share their keys, or else bands at even distances."""
-    count = max(_TIMED_BLOCKS // -(-problem.keys // blocking.keys), 1)
-    head = -(-problem.queries // len(bands[0].queries))
+    count = max(_TIMED_BLOCKS // ceil_div(problem.keys, blocking.keys), 1)
+    head = ceil_div(problem.queries, len(bands[0].queries))
     if count >= len(bands):
         return bands
     if count >= head:

@@ -11,8 +11,8 @@ from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import Error, InputError
 from systolica_hw.spec.isa import COMMAND_BYTES, Command, Engine
 from systolica_hw.spec.link import Link
+from systolica_hw.spec.memory_model import MemoryModel
 from systolica_hw.spec.registers import Control, Interrupt, Register, Status, core_offset
-from systolica_sim.memory_model import MemoryModel
 
 from ...errors import DeviceError, DeviceTimeoutError
 from ..ordering.ledger import Ledger

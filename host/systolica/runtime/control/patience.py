@@ -3,9 +3,10 @@
 import math
 
 from systolica_hw.spec.config import Config
+from systolica_hw.spec.geometry import ceil_div
 from systolica_hw.spec.isa import COMMAND_BYTES, Barrier, Command, Matmul, Transfer, Vector
+from systolica_hw.spec.memory_model import MemoryModel
 from systolica_hw.spec.vector import issue_cycles, latency_cycles
-from systolica_sim.memory_model import MemoryModel
 
 __all__ = ["Patience"]
 
@@ -37,17 +38,17 @@ class Patience:
         if isinstance(command, Vector):
             return _MARGIN * (issue_cycles(command, config) + latency_cycles(config))
         assert isinstance(command, Matmul)
-        return _MARGIN * -(-command.n // config.cols) * self._multiplying(command)
+        return _MARGIN * ceil_div(command.n, config.cols) * self._multiplying(command)
 
     def _multiplying(self, command: Matmul) -> int:
         """For as many columns of a product as the array has."""
         config, m = self._config, math.prod(command.m)
-        k_tiles = -(-command.k[0] // config.tile_depth) * math.prod(command.k[1:])
+        k_tiles = ceil_div(command.k[0], config.tile_depth) * math.prod(command.k[1:])
         tile = config.tile_depth + config.cols + _PIPELINE_CYCLES
         if config.dataflow == "os":
             # Each band of M reads B anew, and rows that all add to one are a band each.
             height = config.rows if command.c_stride else 1
-            return -(-m // height) * k_tiles * (height + tile)
+            return ceil_div(m, height) * k_tiles * (height + tile)
         # Vectors that all add to one row each wait for the last one's sums to land.
         vector = 1 if command.c_stride else config.ram_latency + config.adder_latency + 2
         return k_tiles * (m * vector + tile)

@@ -10,8 +10,8 @@ from systolica_hw.spec.config import Config
 from systolica_hw.spec.encoding import encode
 from systolica_hw.spec.isa import COMMAND_BYTES, Barrier, Command, Engine
 from systolica_hw.spec.link import Link
+from systolica_hw.spec.memory_model import MemoryModel
 from systolica_hw.spec.registers import Register, core_offset, finished_register
-from systolica_sim.memory_model import MemoryModel
 
 from ..ordering.regions import Region
 

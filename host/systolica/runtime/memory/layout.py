@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from systolica_hw.spec.errors import InputError
+from systolica_hw.spec.geometry import ceil_div
 
 __all__ = ["Axis", "IndexingError", "Layout"]
 
@@ -164,7 +165,7 @@ class Layout:
                 "byte, as must any padding in it"
             )
         axes = [axis._replace(stride=axis.stride // 2) for axis in outer]
-        axes.append(Axis(-(-size // 2), 1, before // 2, -(-after // 2)))
+        axes.append(Axis(ceil_div(size, 2), 1, before // 2, ceil_div(after, 2)))
         return replace(self, offset=self.offset // 2, axes=tuple(axes))
 
     def _spell_out(self, key: object) -> list[Any]:

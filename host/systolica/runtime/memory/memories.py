@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 
 from systolica_hw.spec.config import SUM_BYTES, Config
 from systolica_hw.spec.errors import InputError
+from systolica_hw.spec.geometry import ceil_div
 from systolica_hw.spec.isa import TABLES, Space
 from systolica_hw.spec.limits import geometry
 
@@ -37,7 +38,7 @@ def buffer_bytes(config: Config, shape: Shape, dtype: DTypeLike) -> int:
 def _dense(shape: Shape, dtype: np.dtype[Any], pitch: int) -> tuple[Layout, int]:
     """A row-major layout whose rows start at multiples of `pitch` bytes, and its bytes."""
     layout, size = Layout.dense(as_shape(shape), dtype.itemsize, pitch * per_byte(dtype))
-    return layout, -(-size // per_byte(dtype))
+    return layout, ceil_div(size, per_byte(dtype))
 
 
 class Memories:

@@ -7,8 +7,8 @@ from typing import Any
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.isa import Command, Load, Matmul, Space, Store
 from systolica_hw.spec.limits import spaces
+from systolica_hw.spec.memory_model import MAX_BURSTS
 from systolica_hw.spec.registers import Counter
-from systolica_sim.memory_model import MAX_BURSTS
 
 from ..arena import SEAM
 from ..bench import Bench, expect

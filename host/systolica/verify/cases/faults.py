@@ -22,6 +22,7 @@ from systolica_hw.spec.isa import (
 )
 from systolica_hw.spec.limits import commands as built_commands
 from systolica_hw.spec.limits import forbidden_bits, geometry, limits, refusal, spaces
+from systolica_hw.spec.memory_model import Response
 from systolica_hw.spec.registers import (
     FAULT_ENGINE_SHIFT,
     Fault,
@@ -30,7 +31,6 @@ from systolica_hw.spec.registers import (
     Status,
     finished_register,
 )
-from systolica_sim.memory_model import Response
 
 from ...errors import FaultError
 from ...runtime.control.patience import Patience

@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 
 from systolica_hw.spec.encoding import encode
+from systolica_hw.spec.geometry import ceil_div
 from systolica_hw.spec.isa import (
     COMMAND_BYTES,
     ENGINES,
@@ -14,6 +15,7 @@ from systolica_hw.spec.isa import (
     Space,
     Store,
 )
+from systolica_hw.spec.memory_model import Response
 from systolica_hw.spec.registers import (
     ACTIVITY_BITS,
     ADDRESS_BITS,
@@ -27,7 +29,6 @@ from systolica_hw.spec.registers import (
     counters,
     finished_register,
 )
-from systolica_sim.memory_model import Response
 
 from ...model.link import ModelLink
 from ..bench import Bench, expect
@@ -187,13 +188,13 @@ def counts(bench: Bench) -> None:
     period = bench.observer.period
     found = bench.check()
 
-    loaded, stored = (-(-each // config.bus_bytes) for each in (size, sums))
+    loaded, stored = (ceil_div(each, config.bus_bytes) for each in (size, sums))
     on_paper = {
         Counter.READ_BEATS: loaded + 3 * COMMAND_BYTES // config.bus_bytes,
         Counter.WRITE_BEATS: stored,
         Counter.MACS: m * k * n,
         Counter.LOAD_BUSY: loaded,
-        Counter.MATRIX_BUSY: m if config.dataflow == "ws" else -(-m // config.rows) * k,
+        Counter.MATRIX_BUSY: m if config.dataflow == "ws" else ceil_div(m, config.rows) * k,
     }
     for counter in on_paper.keys() & found.keys():
         expect(counter.name, found[counter], on_paper[counter])

@@ -1,8 +1,8 @@
 """Resets in the middle of things."""
 
 from systolica_hw.spec.isa import Load, Space, Store
+from systolica_hw.spec.memory_model import Response
 from systolica_hw.spec.registers import Control, Counter, Register, Status
-from systolica_sim.memory_model import Response
 
 from ..bench import Bench, expect
 from ..case import case

@@ -4,7 +4,8 @@ from collections import defaultdict, deque
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ...memory_model import PAGE_BYTES
+from systolica_hw.spec.memory_model import PAGE_BYTES
+
 from .channel import Channel, ProtocolError
 
 __all__ = ["Axi4Monitor", "AxiLiteMonitor"]

@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 
 from systolica_hw.spec.config import Config
+from systolica_hw.spec.geometry import ceil_div
 from systolica_hw.spec.isa import COMMAND_BYTES
+from systolica_hw.spec.memory_model import Response
 
-from ...memory_model import Response
 from .axi import Axi4Monitor, AxiLiteMonitor
 from .channel import ProtocolError
 
@@ -53,7 +54,7 @@ class DeviceMonitor:
         irq: str = "irq",
         four_state: bool = True,
     ) -> None:
-        fetches = (config.prefetch_depth + 1) * -(-COMMAND_BYTES // config.burst_bytes)
+        fetches = (config.prefetch_depth + 1) * ceil_div(COMMAND_BYTES, config.burst_bytes)
         bursts = config.cores * config.max_bursts
         self.memory = Axi4Monitor(
             dut,

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import systolica as sy
 from systolica.model.arithmetic import rescale
-from systolica_sim import progress
+from systolica_hw.support import progress
 
 
 def exact(a, b):

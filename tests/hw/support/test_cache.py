@@ -1,6 +1,6 @@
 import pytest
 
-from systolica_sim.cache import cached, digest
+from systolica_hw.support.cache import cached, digest
 from systolica_sim.errors import ToolError
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
@@ -8,7 +8,7 @@ pytestmark = pytest.mark.usefixtures("empty_cache")
 # Writes half of its entry, and the rest once its input is closed.
 BUILDER = """
     import sys
-    from systolica_sim.cache import cached
+    from systolica_hw.support.cache import cached
 
     def build(directory):
         (directory / "first").write_text(sys.argv[1])

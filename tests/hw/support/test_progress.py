@@ -1,7 +1,7 @@
 from contextlib import contextmanager
 from unittest.mock import Mock, call
 
-from systolica_sim import progress
+from systolica_hw.support import progress
 
 
 def test_tasks_are_silent_by_default(capsys):

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import platformdirs
 
-from .errors import ToolError
+from ..spec.errors import ToolError
 
 __all__ = ["cache_root", "cached", "digest", "digest_tree"]
 

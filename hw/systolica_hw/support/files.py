@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from systolica_hw.spec.errors import InputError
+from ..spec.errors import InputError
 
 __all__ = ["as_path", "check_writable", "make_folder", "replacing"]
 

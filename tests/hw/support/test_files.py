@@ -3,7 +3,7 @@ import os
 import pytest
 
 import systolica as sy
-from systolica_sim.files import check_writable, replacing
+from systolica_hw.support.files import check_writable, replacing
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import pytest
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
-from systolica_sim.memory_model import MAX_LATENCY, MemoryModel
+from systolica_hw.spec.memory_model import MAX_LATENCY, MemoryModel
 
 
 @pytest.mark.parametrize(
