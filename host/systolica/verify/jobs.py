@@ -1,4 +1,4 @@
-"""Some runs of cases in one simulator process, and how each came out."""
+"""Some runs of cases that share a simulator until one fails, and how each came out."""
 
 import json
 import pickle
@@ -69,12 +69,24 @@ class Job:
         return build_simulation(self.verilog, TOP, self.simulator, self.trace)
 
     def __call__(self) -> list[Outcome]:
-        """Return an outcome for each run, or for each up to a failure that stops the job."""
+        """Return an outcome for each run, or for each up to a failure that stops the job.
+
+        The run after a failure gets a new simulator. `rst` leaves data registers and memories as
+        they are, so an X that failed one run would stay on the ports and fail the following ones.
+        """
+        outcomes: list[Outcome] = []
+        while left := self.runs[len(outcomes) :]:
+            outcomes += replace(self, runs=left)._simulate()
+            if self.stop_at_failure:
+                break
+        return outcomes
+
+    def _simulate(self) -> list[Outcome]:
+        """Start one simulator, and return the outcomes up to and including the first failure."""
         outcomes = []
         with tempfile.TemporaryDirectory(prefix="systolica-") as scratch:
             directory = Path(scratch)
             (directory / JOB).write_bytes(pickle.dumps(self))
-            env = {"COCOTB_MAX_FAILURES": "1"} if self.stop_at_failure else {}
             # Failures are read from the results, run by run.
             with suppress(SimulationError):
                 run_bench(
@@ -82,13 +94,13 @@ class Job:
                     TOP,
                     f"{__package__}.testbench",
                     self.simulator,
-                    env=env,
+                    env={"COCOTB_MAX_FAILURES": "1"},
                     directory=directory,
                     trace=self.trace,
                 )
             for outcome in self._read(directory):
                 outcomes.append(outcome)
-                if outcome.failure and self.stop_at_failure:
+                if outcome.failure:
                     break
         return outcomes
 

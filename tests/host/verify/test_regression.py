@@ -124,11 +124,31 @@ def test_failure_is_reported_although_it_cannot_be_traced(broken, tmp_path):
     assert re.search(r"differ from the model's(.|\n)*could not be traced", failed.failure)
 
 
-def test_simulator_that_dies_fails_the_runs_that_it_left(broken):
-    design = broken("endmodule", "always @(posedge m_axi_wvalid) $finish; endmodule")
-    runs = Run("registers.counts", 0), Run("registers.interrupts", 0)
+@pytest.mark.parametrize(
+    ("at_a_store", "message"),
+    [
+        ("kept <= 1'bx", "m_axi_arprot is 00X"),
+        ("$finish", "prematurely"),
+    ],
+)
+def test_failing_run_fails_only_itself(broken, at_a_store, message):
+    # Like the design's own data registers, this one keeps its value through a reset.
+    register = f"reg kept = 0; always @(posedge clk) if (m_axi_wvalid) {at_a_store};"
+    design = broken("assign m_axi_arprot = ", f"{register} assign m_axi_arprot = kept ^ ")
+    stores, only_loads = Run("registers.counts", 0), Run("registers.interrupts", 0)
+    runs = only_loads, stores, only_loads, stores, only_loads
     outcomes = Job(ICEBREAKER, "icarus", runs, design)()
-    assert [bool(outcome.failure) for outcome in outcomes] == [True, True]
+    assert [(each.run, bool(each.failure)) for each in outcomes] == [
+        (run, run == stores) for run in runs
+    ]
+    assert all(message in each.failure for each in outcomes[1::2])
+
+
+def test_job_may_stop_at_its_first_failure(broken):
+    runs = Run("registers.interrupts", 0), Run("registers.counts", 0), Run("bus.stalls", 0)
+    design = broken("m_axi_wlast = ", "m_axi_wlast = 1 | ")
+    outcomes = Job(ICEBREAKER, "icarus", runs, design, stop_at_failure=True)()
+    assert [bool(each.failure) for each in outcomes] == [False, True]
 
 
 def test_passing_run_prints_coverage(systolica):
