@@ -126,7 +126,8 @@ class Bench:
             )
             self._models[core].execute(command)
             self._pending.append(command)
-            self.issued[command.engine] += not core
+            if core == 0:
+                self.issued[command.engine] += 1
 
     def barrier(self) -> None:
         """Add a barrier on every core."""
@@ -160,7 +161,8 @@ class Bench:
         ]
         # Filling the accumulator may use the scratchpad, so that comes last.
         for space, region in sorted(touched, key=lambda each: -each[0]):
-            self.fill(space, region.start - region.writes, region.stop + region.writes)
+            guard = 1 if region.writes else 0
+            self.fill(space, region.start - guard, region.stop + guard)
         self.enqueue(command)
         for space, region in touched:
             if region.writes:
@@ -246,7 +248,7 @@ class Bench:
         expect("the number of write beats", watched[Counter.WRITE_BEATS], writes)
 
         watched[Counter.MACS] = self.model.counts[Counter.MACS]
-        for core in range(1, config.cores * config.counters):
+        for core in range(1, config.cores) if config.counters else ():
             macs = self._models[core].counts[Counter.MACS] % (1 << min(config.counter_bits, 32))
             self.expect_registers({core_offset(core) + Counter.MACS: macs})
         if (probed := self.observer.period.macs) is not None:

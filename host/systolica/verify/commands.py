@@ -56,7 +56,8 @@ def fill(config: Config, space: Space, window: range, address: int) -> list[Comm
         return [transfer(config, Load, space, window.start, address, len(window))]
     first, count = (each // config.accumulator.row_bytes for each in (window.start, len(window)))
     step, vectors = config.alignment, config.format.bytes(config.cols + 2)
-    step *= (count + 2) * step + vectors <= config.scratchpad.size
+    if (count + 2) * step + vectors > config.scratchpad.size:
+        step = 0
     operands = range(round_up((count + 2) * step + vectors, config.scratchpad.row_bytes))
     product = Matmul(
         m=(count, 1),

@@ -172,7 +172,8 @@ def _hazards(config: Config) -> _Bins:
             Space.SCRATCHPAD: config.scratchpad_stores,
             Space.ACCUMULATOR: config.accumulator_loads,
         }
-        for kind in "RAW", "WAR", *["WAW"] * (space is not None and shared[space]):
+        two_writers = space is not None and shared[space]
+        for kind in ("RAW", "WAR", "WAW") if two_writers else ("RAW", "WAR"):
             place = "main memory" if space is None else f"the {space.name.lower()}"
             yield f"{kind} in {place}", _Hazard(kind, space).__eq__
 

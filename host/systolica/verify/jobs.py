@@ -62,7 +62,8 @@ class Job:
 
     def __str__(self) -> str:
         first, *others = self.runs
-        return f"{first.case} (seed {first.seed}){f' and {len(others):,} more' * bool(others)}"
+        name = f"{first.case} (seed {first.seed})"
+        return f"{name} and {len(others):,} more" if others else name
 
     def build(self) -> Simulation:
         """Compile the design, unless it is cached."""

@@ -52,7 +52,8 @@ def random_program(config: Config, seed: int, *, base: int, length: int = 24) ->
     arena, prologue = writer.arena(), writer.prologue()
     # Uneven shares fill one engine's queue while another starves.
     kinds = [writer.load, writer.matmul, writer.store]
-    kinds += [partial(random_vector, writer)] * (Engine.VECTOR in config.engines)
+    if Engine.VECTOR in config.engines:
+        kinds.append(partial(random_vector, writer))
     makers = writer.rng.choices(kinds, [writer.rng.choice([1, 2, 2, 4]) for _ in kinds], k=length)
     body = [dataclasses.replace(make(), notify=writer.chance(0.05)) for make in makers]
     return Program(seed, arena, (*prologue, *body, *writer.epilogue()))
@@ -130,12 +131,12 @@ class _Writer(Windows):
             if tiles * ceil_div(k[0], config.rows) * k[1] * k[2] * math.prod(m) > _EFFORT:
                 continue
             run = config.format.bytes(k[0])
-            m_strides = [self.stride(run, step) * (size > 1) for size in m]
-            k_strides = [self.stride(run, step) * (size > 1) for size in k[1:]]
+            m_strides = [self.stride(run, step, size) for size in m]
+            k_strides = [self.stride(run, step, size) for size in k[1:]]
             lines, line = math.prod(k), config.format.bytes(n)
             if options["transpose_b"]:
                 lines, line = n, run * k[1] * k[2]
-            b_stride = self.stride(line, step) * (lines > 1)
+            b_stride = self.stride(line, step, lines)
             a = self.place(scratchpad, run, [*m, *k[1:]], m_strides + k_strides)
             b = self.place(scratchpad, line, [lines], [b_stride])
             c = self.place(rows, tiles, [math.prod(m)], [c_stride], step=1)
@@ -186,8 +187,8 @@ class _Writer(Windows):
             counts = [rng.randint(1, 4) if dim < dims else 1 for dim in range(1, 4)]
             if (math.prod(counts) - 1) * (run // config.bus_bytes + 2) > _EFFORT // 2:
                 continue
-            strides = [self.stride(run, step) * rng.choice(signs) * (n > 1) for n in counts]
-            chip_strides = [self.stride(run * scale, max(unit, step)) * (n > 1) for n in counts]
+            strides = [self.stride(run, step, n) * rng.choice(signs) for n in counts]
+            chip_strides = [self.stride(run * scale, max(unit, step), n) for n in counts]
             address = self.place(far, run, counts, strides)
             start = self.place(chip, run * scale, counts, chip_strides, step * scale)
             if address is None or start is None or start % unit >= _OFFSETS:

@@ -93,8 +93,8 @@ def _operand(
         window, run = within.sum_rows, ceil_div(n, within.config.cols)
     strides, extent = [], run
     for count in counts:
-        stride = extent + within.rng.randrange(3) if apart else within.stride(run, 1)
-        strides.append(min(stride, len(window) - 1) * (count > 1))
+        stride = extent + within.rng.randrange(3) if apart else within.stride(run, 1, count)
+        strides.append(min(stride, len(window) - 1) if count > 1 else 0)
         extent += (count - 1) * stride
     address = within.place(window, run, counts, strides, step=1)
     if address is None or (apart and extent > len(window)):

@@ -50,10 +50,10 @@ class Windows:
         size = self.rng.choice([self.rng.randint(1, 3), near, *[self.rng.randint(1, most)] * 2])
         return min(max(size, 1), most)
 
-    def stride(self, run: int, step: int) -> int:
-        """A multiple of `step` that makes runs abut, leave gaps, overlap or coincide."""
+    def stride(self, run: int, step: int, count: int) -> int:
+        """A multiple of `step` that makes `count` runs abut, leave gaps, overlap or coincide."""
         gap = self.rng.choice([0, 0, self.rng.randint(0, 40), -self.rng.randint(0, run)])
-        return round_up(run + gap, step)
+        return round_up(run + gap, step) if count > 1 else 0
 
     def place(
         self, window: range, run: int, counts: list[int], strides: list[int], step: int = 0

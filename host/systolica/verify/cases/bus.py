@@ -167,7 +167,8 @@ def _bursts(bench: Bench, kind: type[Load | Store], beats: int, count: int, used
     space = Space.SCRATCHPAD if kind is Load else Space.ACCUMULATOR
     # Rows overlap on chip, so that the smallest memories hold them all.
     step = config.alignment if kind is Load else config.accumulator.row_bytes
-    step *= size + count * step <= min(config.scratchpad.size, config.accumulator.size)
+    if size + count * step > min(config.scratchpad.size, config.accumulator.size):
+        step = 0
     span = (count + 1) * size
     address = bench.layout.arena.start if kind is Load else bench.target(span)
     box: dict[str, Any] = {"strides": [size], "chip_strides": [step]}

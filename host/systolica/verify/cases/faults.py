@@ -224,9 +224,10 @@ def prove_alive(bench: Bench) -> None:
     bench.enqueue(
         transfer(config, Load, Space.SCRATCHPAD, 0, bench.source(size), 2 * width),
         Matmul(k=(2, 1, 1), b_stride=width, n=config.cols),
-        *[Vector(n=config.cols, multiplier=3, **sums)] * bool(config.vector_group),
-        transfer(config, Store, Space.ACCUMULATOR, 0, target, size),
     )
+    if config.vector_group:
+        bench.enqueue(Vector(n=config.cols, multiplier=3, **sums))
+    bench.enqueue(transfer(config, Store, Space.ACCUMULATOR, 0, target, size))
     bench.check()
 
 

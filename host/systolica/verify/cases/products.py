@@ -38,13 +38,13 @@ def many_k_tiles(bench: Bench) -> None:
     room = min(config.scratchpad.size, SOURCE_BYTES)
     width = config.format.bytes(config.cols)
     deep = min(8 * config.rows + 1, (room - width) // max(step, config.format.bytes(1)) - 3)
-    depths = [(deep, 1, 1), *[(1, 6, 2)] * config.windows]
+    depths = [(deep, 1, 1), (1, 6, 2)] if config.windows else [(deep, 1, 1)]
     for m, k, c_stride in itertools.product((1, 2, 3), depths, (1, 0)):
         product = Matmul(
             m=(min(m, config.accumulator.rows), 1),
             m_strides=(step, 0),
             k=k,
-            k_strides=(step * (k[1] > 1), 2 * step * (k[2] > 1)),
+            k_strides=(step, 2 * step) if k[1] > 1 else (0, 0),
             b_stride=step,
             n=config.cols,
             c_stride=c_stride,

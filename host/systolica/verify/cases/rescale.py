@@ -43,11 +43,13 @@ def _near_tie(rng: random.Random) -> tuple[int, int, int]:
     result = rng.choice(
         [rng.randint(-3, 3), *[rng.randint(-140, 140)] * 2, rng.randint(-2100, 2100)]
     )
-    product = (2 * result + 1 << shift - 1) + rng.choice([0, 0, 1 << 30, -1 << 30]) * (shift > 31)
+    nudge = rng.choice([0, 0, 1 << 30, -1 << 30])
+    product = (2 * result + 1 << shift - 1) + (nudge if shift > 31 else 0)
     # A multiplier that leaves the sum within int32, and at times divides the product exactly.
     fewest = min(max(product.bit_length() - 30, 1), 31)
     bits = rng.randint(fewest, max(fewest, min(shift, 31)))
-    multiplier = 1 << bits - 1 | rng.getrandbits(bits) * rng.getrandbits(1)
+    low_bits = rng.getrandbits(bits)
+    multiplier = 1 << bits - 1 | (low_bits if rng.getrandbits(1) else 0)
     value = product // multiplier + rng.randint(-1, 1)
     return min(max(value, _INT32[0]), _INT32[-1]), multiplier, shift
 

@@ -62,7 +62,8 @@ def around_a_burst(bench: Bench) -> None:
     config, burst = bench.config, bench.config.burst_bytes
     for length, offset in itertools.product((burst - 1, burst, burst + 1), (0, config.alignment)):
         for kind, space in (Load, Space.SCRATCHPAD), (Store, Space.ACCUMULATOR):
-            before, after = (bench.rng.randint(1, 5) * config.dma_padding for _ in range(2))
+            margins = bench.rng.randint(1, 5), bench.rng.randint(1, 5)
+            before, after = margins if config.dma_padding else (0, 0)
             options: dict[str, Any] = {"before": (before, 0, 0, 0), "after": (after, 0, 0, 0)}
             if kind is Load and config.dma_padding:
                 options["fill"] = bench.rng.randrange(1, 256)
@@ -94,11 +95,10 @@ def padding(bench: Bench) -> None:
     bench.fill(Space.SCRATCHPAD, 0, size)
     for dim, side in itertools.product(range(config.dma_dims), ("before", "after")):
         # Three bytes, which lie along this dimension.
-        along = [int(each == dim) for each in range(4)]
-        shape, steps = [1 + 2 * each for each in along], along[1:]
+        shape, steps = _along(dim, 3, others=1), _along(dim, 1)[1:]
         target = bench.target(size)
         for place, amount in zip(range(0, size, 3), amounts, strict=True):
-            box: dict[str, Any] = {side: tuple(amount * each for each in along), "strides": steps}
+            box: dict[str, Any] = {side: _along(dim, amount), "strides": steps}
             filled: dict[str, Any] = box | {"chip_strides": steps, "fill": bench.rng.randrange(256)}
             bench.enqueue(
                 transfer(config, Load, Space.SCRATCHPAD, place, bench.source(3), *shape, **filled),
@@ -113,18 +113,22 @@ def long_loops(bench: Bench) -> None:
     """Each dimension counts into its tenth bit, which every configuration has."""
     config, step = bench.config, bench.config.alignment
     for dim in range(config.dma_dims):
-        along = [int(each == dim) for each in range(4)]
         count = bench.rng.randint(513, _ROOM)
-        shape = [count if each else 1 for each in along]
-        box: dict[str, Any] = {"strides": [each * step * (step <= 8) for each in along[1:]]}
+        shape = _along(dim, count, others=1)
+        box: dict[str, Any] = {"strides": _along(dim, step if step <= 8 else 0)[1:]}
         if config.dma_padding:
             before = bench.rng.randrange(count // 2)
-            box["before"] = tuple(before * each for each in along)
-            box["after"] = tuple(bench.rng.randrange(count - before) * each for each in along)
+            after = bench.rng.randrange(count - before)
+            box |= {"before": _along(dim, before), "after": _along(dim, after)}
         source, target = bench.source(8 * count), bench.target(8 * count)
         bench.exercise(transfer(config, Load, Space.SCRATCHPAD, 0, source, *shape, **box))
         bench.exercise(transfer(config, Store, Space.ACCUMULATOR, 0, target, *shape, **box))
     bench.check()
+
+
+def _along(dim: int, value: int, others: int = 0) -> tuple[int, ...]:
+    """One number for each of a box's four dimensions."""
+    return tuple(value if each == dim else others for each in range(4))
 
 
 def _offsets_and_lengths(config: Config) -> Iterator[tuple[int, int, int]]:
