@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from systolica_hw.spec.config import Config
+from systolica_hw.spec.encoding import fields
 from systolica_hw.spec.isa import Command, Load, Matmul, Space, Store, Transfer
 from systolica_hw.spec.limits import geometry
 
-__all__ = ["fill", "reveal", "revealed_bytes", "round_up", "transfer", "whole_rows"]
+__all__ = ["can_start", "fill", "reveal", "revealed_bytes", "round_up", "transfer", "whole_rows"]
+
+_OFFSETS = 1 << fields(Transfer)["chip_offset"].width
 
 
 def round_up(value: int, step: int) -> int:
@@ -20,6 +23,11 @@ def whole_rows(config: Config, space: Space, start: int, stop: int) -> range:
     memory = geometry(config, space)
     start, stop = max(start, 0), min(stop, memory.size)
     return range(start - start % memory.row_bytes, round_up(stop, memory.row_bytes))
+
+
+def can_start(config: Config, space: Space, chip: int) -> bool:
+    """Whether a transfer can start at a byte. A row of int64 sums may outreach `chip_offset`."""
+    return space is Space.SCRATCHPAD or chip % config.accumulator.row_bytes < _OFFSETS
 
 
 def transfer(

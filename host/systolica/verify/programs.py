@@ -8,19 +8,16 @@ from functools import partial
 from typing import Any
 
 from systolica_hw.spec.config import SUM_BYTES, Config
-from systolica_hw.spec.encoding import fields
 from systolica_hw.spec.geometry import ceil_div
 from systolica_hw.spec.isa import TABLES, Command, Engine, Load, Matmul, Space, Store, Transfer
 from systolica_hw.spec.limits import spaces
 
 from .arena import ARENA_BYTES, SEAM, SOURCE_BYTES, random_bytes
-from .commands import fill, reveal, transfer
+from .commands import can_start, fill, reveal, transfer
 from .vectors import random_vector
 from .windows import WINDOW_BYTES, Windows
 
 __all__ = ["ARENA_BYTES", "Program", "random_program"]
-
-_OFFSETS = 1 << fields(Transfer)["chip_offset"].width
 
 _EFFORT = 64
 """Roughly the most beats or vectors in a command. Many short ones collide more than a few long."""
@@ -191,7 +188,7 @@ class _Writer(Windows):
             chip_strides = [self.stride(run * scale, max(unit, step), n) for n in counts]
             address = self.place(far, run, counts, strides)
             start = self.place(chip, run * scale, counts, chip_strides, step * scale)
-            if address is None or start is None or start % unit >= _OFFSETS:
+            if address is None or start is None or not can_start(config, space, start):
                 continue
             if options.get("bias") or options.get("rescale"):
                 options["table_row"] = self._table_row(start % unit + run * scale)

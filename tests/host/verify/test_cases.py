@@ -48,20 +48,30 @@ class Rehearsal(Bench):
         return {}
 
 
+def rehearse(config, name, kind=Rehearsal):
+    rng = random.Random(name)
+    layout = Layout.draw(config, rng)
+    memory = MemoryModel(seed=100, base=layout.memory.start, size=len(layout.memory))
+    observer = Mock(**{"bus.quiet": True})
+    bench = kind(None, Stand(config, memory), observer, config, memory, layout, rng)
+    try:
+        bench.start()
+        CASES[name].body(bench)
+    except Exception as error:
+        error.add_note(f"in {name}")
+        raise
+    return bench
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("config", CONFIGS.values(), ids=CONFIGS)
 def test_cases_suit_the_configuration(config):
     for name, case in CASES.items():
-        if name.startswith(NEED_TIMING) or name.endswith("_errors") or not case.needs(config):
-            continue
-        rng = random.Random(name)
-        layout = Layout.draw(config, rng)
-        memory = MemoryModel(seed=100, base=layout.memory.start, size=len(layout.memory))
-        observer = Mock(**{"bus.quiet": True})
-        bench = Rehearsal(None, Stand(config, memory), observer, config, memory, layout, rng)
-        try:
-            bench.start()
-            case.body(bench)
-        except Exception as error:
-            error.add_note(f"in {name}")
-            raise
+        if not name.startswith(NEED_TIMING) and not name.endswith("_errors") and case.needs(config):
+            rehearse(config, name)
+
+
+def test_stores_start_as_far_into_a_wide_row_as_a_command_can_say():
+    config = CONFIGS["wide int16"]
+    commands = rehearse(config, "transfers.store_offsets").compared
+    assert 240 <= max(each.chip_offset for each in commands) < 256 < config.accumulator.row_bytes

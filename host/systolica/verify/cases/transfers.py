@@ -12,7 +12,7 @@ from systolica_hw.spec.limits import geometry, spaces
 from ..arena import SEAM
 from ..bench import Bench
 from ..case import case
-from ..commands import round_up, transfer
+from ..commands import can_start, round_up, transfer
 
 __all__ = [
     "around_a_burst",
@@ -50,7 +50,8 @@ def store_offsets(bench: Bench) -> None:
     for length, offset, rows in _offsets_and_lengths(config):
         space = bench.rng.choice(spaces(config, Store))
         stride = round_up(length, config.bus_bytes) + step
-        chip = bench.rng.randrange(0, _ROOM - length, step)
+        starts = range(0, _ROOM - length, step)
+        chip = bench.rng.choice([each for each in starts if can_start(config, space, each)])
         address = bench.target(offset + rows * stride) + offset
         bench.enqueue(transfer(config, Store, space, chip, address, length, rows, strides=[stride]))
     bench.check()
