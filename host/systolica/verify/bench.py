@@ -11,6 +11,7 @@ import numpy as np
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import Error
 from systolica_hw.spec.isa import COMMAND_BYTES, Barrier, Command, Engine, Space
+from systolica_hw.spec.limits import geometry
 from systolica_hw.spec.link import Link
 from systolica_hw.spec.memory_model import MemoryModel
 from systolica_hw.spec.registers import (
@@ -154,19 +155,24 @@ class Bench:
         address = self.target(shorthand.revealed_bytes(self.config, space, window))
         self.enqueue(*shorthand.reveal(self.config, space, window, address))
 
-    def exercise(self, command: Command) -> None:
-        """Add a command, with all that it touches on chip filled before and revealed after."""
+    def prepare(self, command: Command) -> None:
+        """Add the commands that fill all that a command touches within the on-chip memories."""
         touched = [
             (each.space, each) for each in regions(command, self.config) if each.space is not None
         ]
         # Filling the accumulator may use the scratchpad, so that comes last.
         for space, region in sorted(touched, key=lambda each: -each[0]):
             guard = 1 if region.writes else 0
-            self.fill(space, region.start - guard, region.stop + guard)
+            if region.start < geometry(self.config, space).size:
+                self.fill(space, region.start - guard, region.stop + guard)
+
+    def exercise(self, command: Command) -> None:
+        """Add a command, with all that it touches on chip filled before and revealed after."""
+        self.prepare(command)
         self.enqueue(command)
-        for space, region in touched:
-            if region.writes:
-                self.reveal(space, region.start - 1, region.stop + 1)
+        for region in regions(command, self.config):
+            if region.space is not None and region.writes:
+                self.reveal(region.space, region.start - 1, region.stop + 1)
 
     def submit(self) -> Event:
         """Announce what has been added."""

@@ -9,11 +9,14 @@ from unittest.mock import Mock
 import pytest
 
 from systolica.model.link import ModelLink
+from systolica.runtime.ordering.regions import regions
 from systolica.verify.arena import Layout
 from systolica.verify.bench import Bench
 from systolica.verify.cases import CASES
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.config_file import PRESETS
+from systolica_hw.spec.isa import Command
+from systolica_hw.spec.limits import geometry
 from systolica_hw.spec.memory_model import MemoryModel
 
 SMALL = {"scratchpad_kib": 1, "accumulator_kib": 1, "ring_commands": 4, "rescale_channels": 128}
@@ -48,6 +51,26 @@ class Rehearsal(Bench):
         return {}
 
 
+class WaryRehearsal(Rehearsal):
+    """Fails if a smuggled command without waits could read on-chip bytes that have no value yet."""
+
+    def smuggle(self, command):
+        if command.waits == Command().waits:
+            written = {
+                (region.space, byte)
+                for finished in self.compared
+                for region in regions(finished, self.config)
+                if region.writes and region.size == region.stop - region.start
+                for byte in range(region.start, region.stop)
+            }
+            for region in regions(command, self.config):
+                if region.space is not None:
+                    stop = min(region.stop, geometry(self.config, region.space).size)
+                    touched = {(region.space, byte) for byte in range(region.start, stop)}
+                    assert touched <= written, f"{command} touches unwritten {region.space.name}"
+        return super().smuggle(command)
+
+
 def rehearse(config, name, kind=Rehearsal):
     rng = random.Random(name)
     layout = Layout.draw(config, rng)
@@ -75,3 +98,9 @@ def test_stores_start_as_far_into_a_wide_row_as_a_command_can_say():
     config = CONFIGS["wide int16"]
     commands = rehearse(config, "transfers.store_offsets").compared
     assert 240 <= max(each.chip_offset for each in commands) < 256 < config.accumulator.row_bytes
+
+
+@pytest.mark.parametrize("engine", ["load", "matrix", "vector", "store"])
+@pytest.mark.parametrize("config", [Config(rows=3, cols=5), CONFIGS["least"]], ids=["3x5", "least"])
+def test_stray_commands_touch_only_what_has_been_written(config, engine):
+    rehearse(config, f"faults.{engine}_addresses", WaryRehearsal)

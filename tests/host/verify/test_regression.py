@@ -61,6 +61,11 @@ def test_slice_passes_in_icarus_with_every_optional_part():
     assert len(report.outcomes) == 8
 
 
+def test_stray_products_bring_no_x_out_of_memories_that_start_unwritten():
+    report = verify(Config(rows=4, cols=4), "icarus", only=["faults.matrix_addresses"], jobs=1)
+    assert explained(report) == []
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("config", "simulator"),

@@ -295,9 +295,12 @@ def _stray_transfers(bench: Bench, kind: type[Load | Store], space: Space) -> li
 def _strays(bench: Bench, commands: Sequence[Command]) -> None:
     """Each of these has an address out of range, which the decoder or else its engine finds."""
     config = bench.config
-    for space in Space.ACCUMULATOR, Space.SCRATCHPAD:
-        size = geometry(config, space).size
-        bench.fill(space, size - 1, size)
+    # An engine carries out the part of a command that comes before the bad address. What that part
+    # read from unwritten memory would be X, which the traffic's store could then bring to the bus.
+    for command in commands:
+        bench.prepare(command)
+    # These commands have no waits, so they would overtake the fills.
+    bench.check()
     for command in commands:
         refused = refusal(config, encode(command))
         if bench.rng.random() < 0.5:
