@@ -66,6 +66,22 @@ def test_stray_products_bring_no_x_out_of_memories_that_start_unwritten():
     assert explained(report) == []
 
 
+@pytest.mark.parametrize(
+    "config",
+    [
+        ICEBREAKER.replace(retiming=2, scratchpad_stores=True, max_bursts=32, max_burst_beats=1),
+        pytest.param(
+            Config(rows=5, cols=3, dtype="int16", retiming=2, ram_latency=2, accumulator_banks=4),
+            marks=pytest.mark.slow,
+        ),
+    ],
+    ids=["bursts of one beat", "int16"],
+)
+def test_full_rate_allows_for_rows_and_bursts_that_settle(config):
+    report = verify(config, "icarus", seeds=range(12, 12), only=["bus.full_rate"], jobs=1)
+    assert explained(report) == []
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("config", "simulator"),

@@ -101,7 +101,11 @@ def store_then_load(bench: Bench) -> None:
 
 @case()
 def full_rate(bench: Bench) -> None:
-    """A longer command takes just a cycle more for each further beat, row or vector."""
+    """A longer command takes just a cycle more for each further beat, row or vector.
+
+    With `retiming = 2` each row and each burst takes another to settle, which only a burst of
+    several beats hides.
+    """
     config, beat = bench.config, bench.config.bus_bytes
     address = bench.layout.arena.start + SEAM
     bench.rig.main_memory.queue_write_addresses(MAX_BURSTS)
@@ -112,19 +116,26 @@ def full_rate(bench: Bench) -> None:
         bench.enqueue(command)
         return bench.check()[Counter.CYCLES]
 
-    pairs: dict[str, list[Command]] = {}
+    def expect_rate(things: str, short: Command, long: Command, cycles_each: int) -> None:
+        expect(f"the time for 8 more {things}", cycles(long) - cycles(short), 8 * cycles_each)
+
     if config.dataflow == "ws" and (most := min(config.accumulator.rows, 24)) > 8:
-        pairs["vectors"] = [Matmul(m=(m, 1), c_stride=1) for m in (most - 8, most)]
+        short, long = (Matmul(m=(m, 1), c_stride=1) for m in (most - 8, most))
+        expect_rate("vectors", short, long, 1)
+    row_cycles = 1 + config.settle_cycles
     for kind in Load, Store:
         if Space.SCRATCHPAD in spaces(config, kind):
             move = partial(transfer, config, kind, Space.SCRATCHPAD, 0, address)
+            name = kind.__name__
+            beats, beat_cycles = (move(4 * beat), move(12 * beat)), 1
+            if config.max_burst_beats < row_cycles:
+                # Addresses set the rate, but only once a store's data has caught up with them.
+                beats, beat_cycles = (move(8 * beat, 4), move(8 * beat, 5)), row_cycles
             # With fewer beats in flight, the way to memory and back sets the rate.
             if config.max_bursts * config.max_burst_beats >= MAX_BURSTS:
-                pairs[f"beats of a {kind.__name__}"] = [move(n * beat) for n in (4, 12)]
+                expect_rate(f"beats of a {name}", *beats, beat_cycles)
             if config.max_bursts >= MAX_BURSTS:
-                pairs[f"rows of a {kind.__name__}"] = [move(beat, n) for n in (4, 12)]
-    for name, (short, long) in pairs.items():
-        expect(f"the time for 8 more {name}", cycles(long) - cycles(short), 8)
+                expect_rate(f"rows of a {name}", move(beat, 4), move(beat, 12), row_cycles)
 
 
 @case(latencies=(2,))
