@@ -4,7 +4,7 @@ UV := .uv/bin/uv
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-slow formal soak mutate lint bench fpga fpga-icebreaker fpga-ulx3s docs clean
+.PHONY: demo test test-slow verify formal soak mutate lint bench fpga fpga-icebreaker fpga-ulx3s docs clean
 
 demo: $(READY)
 	$(BIN)/systolica run 64x64x64
@@ -14,6 +14,10 @@ test: $(READY)
 
 test-slow: $(READY)
 	$(BIN)/pytest -n auto -m slow
+
+# Only Icarus finds X, and `make test` has time for just a few of the regression's tests in it.
+verify: $(READY)
+	$(BIN)/systolica verify --sim icarus --config tests/host/verify/small.toml
 
 formal: $(READY)
 	$(BIN)/pytest -n auto -m formal -v
