@@ -4,7 +4,7 @@ The shares are measured. The advice is a rule of thumb, which only another run c
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,9 +17,7 @@ from systolica_hw.spec.registers import Activity
 
 from .causes import Cause
 from .dataflows import dataflow
-
-if TYPE_CHECKING:
-    from .result import Analysis
+from .metrics import Metrics
 
 __all__ = ["Bottleneck", "find_bottleneck"]
 
@@ -50,79 +48,79 @@ class _Advice(NamedTuple):
     words: str
 
 
-def find_bottleneck(analysis: "Analysis") -> Bottleneck:
+def find_bottleneck(metrics: Metrics) -> Bottleneck:
     """The array or the bus if the array is well used, and otherwise the largest loss."""
-    cycles, useful = analysis.cycles, analysis.macs / analysis.roofline.peak
-    losses = {cause: analysis.breakdown[cause.key] for cause in Cause if cause != Cause.COMPUTING}
+    cycles, useful = metrics.cycles, metrics.macs / metrics.roofline.peak
+    losses = {cause: metrics.breakdown[cause.key] for cause in Cause if cause != Cause.COMPUTING}
     worst = max(losses, key=losses.__getitem__)
-    ragged = analysis.engines["matrix"].busy / analysis.config.cores - useful
+    ragged = metrics.engines["matrix"].busy / metrics.config.cores - useful
 
     channel, on_path = max(
-        (analysis.read, analysis.critical_path.cycles["load"]),
-        (analysis.write, analysis.critical_path.cycles["store"]),
+        (metrics.read, metrics.critical_path.cycles["load"]),
+        (metrics.write, metrics.critical_path.cycles["store"]),
         key=lambda pair: pair[1],
     )
 
-    if analysis.utilization >= _WELL_USED and min(on_path / cycles, channel.utilization) > 1 / 2:
+    if metrics.utilization >= _WELL_USED and min(on_path / cycles, channel.utilization) > 1 / 2:
         cause, share = "bus", on_path / cycles
         finding = f"The bus is the bottleneck, with {share:.0%} of the critical path"
-        advice = _try(analysis, "bus_bits", "it only just keeps up with the array")
-    elif analysis.utilization >= _WELL_USED:
-        cause, share, advice = Cause.COMPUTING.key, analysis.utilization, _for_full_array(analysis)
+        advice = _try(metrics, "bus_bits", "it only just keeps up with the array")
+    elif metrics.utilization >= _WELL_USED:
+        cause, share, advice = Cause.COMPUTING.key, metrics.utilization, _for_full_array(metrics)
         finding = f"The array is the bottleneck, at {share:.1%} utilization"
     elif ragged > losses[worst]:
         cause, share = "partial_tiles", ragged / cycles
-        advice = _for_partial_tiles(analysis, ragged)
+        advice = _for_partial_tiles(metrics, ragged)
         finding = f"The bottleneck is tiles that leave PEs unused, worth {share:.0%} of the cycles"
     else:
-        cause, share, advice = worst.key, losses[worst] / cycles, _for_stall(analysis, worst)
+        cause, share, advice = worst.key, losses[worst] / cycles, _for_stall(metrics, worst)
         finding = f"The largest loss is {worst.label}, at {share:.0%} of the cycles"
-    if not analysis.complete:
+    if not metrics.complete:
         advice = _Advice(None, "the trace is incomplete, so this may not hold for the whole")
     sentence = f"{finding}: {advice.words}."
     return Bottleneck(cause=cause, share=share, setting=advice.setting, sentence=sentence)
 
 
-def _try(analysis: "Analysis", key: str, reason: str, *, more: bool = True) -> _Advice:
+def _try(metrics: Metrics, key: str, reason: str, *, more: bool = True) -> _Advice:
     """Advice to move a key one way, unless it is at that end of its range."""
-    now, values = getattr(analysis.config, key), KEYS[key].values
+    now, values = getattr(metrics.config, key), KEYS[key].values
     if now == values[-1 if more else 0]:
         return _Advice(None, f"{reason}, and {key} is at its limit of {now}")
     return _Advice(key, f"{reason}, so try {'raising' if more else 'lowering'} {key} from {now}")
 
 
-def _try_more_pes(analysis: "Analysis", key: str, reason: str) -> _Advice:
+def _try_more_pes(metrics: Metrics, key: str, reason: str) -> _Advice:
     """Advice to grow the array, which only pays if the bus can then carry twice as much."""
-    advice = _try(analysis, key, reason)
-    bus = max(analysis.read.utilization, analysis.write.utilization)
+    advice = _try(metrics, key, reason)
+    bus = max(metrics.read.utilization, metrics.write.utilization)
     if advice.setting and bus > 1 / 2:
         return _Advice(key, f"{advice.words}, and bus_bits with it, as the bus is {bus:.0%} busy")
     return advice
 
 
-def _for_full_array(analysis: "Analysis") -> _Advice:
-    config = analysis.config
+def _for_full_array(metrics: Metrics) -> _Advice:
+    config = metrics.config
     return _try_more_pes(
-        analysis, "rows" if config.rows < config.cols else "cols", "it seldom waits"
+        metrics, "rows" if config.rows < config.cols else "cols", "it seldom waits"
     )
 
 
-def _for_partial_tiles(analysis: "Analysis", lost_cycles: float) -> _Advice:
-    config, flow = analysis.config, dataflow(analysis.config)
+def _for_partial_tiles(metrics: Metrics, lost_cycles: float) -> _Advice:
+    config, flow = metrics.config, dataflow(metrics.config)
     off_diagonal = 1 - flow.diagonal_pes / (config.rows * config.cols)
-    if 2 * _diagonal_vectors(analysis) * off_diagonal > lost_cycles * config.cores:
+    if 2 * _diagonal_vectors(metrics) * off_diagonal > lost_cycles * config.cores:
         return _Advice(None, "depthwise products use only the diagonal of each tile")
     # Every vector uses the first row and the first column, so each shows the other's use.
-    down, across = analysis.pe_macs[:, 0].mean(), analysis.pe_macs[0].mean()
+    down, across = metrics.pe_macs[:, 0].mean(), metrics.pe_macs[0].mean()
     if down < across:
-        return _try(analysis, "rows", f"{flow.row_axis} does not fill the rows", more=False)
-    return _try(analysis, "cols", "N does not fill the columns", more=False)
+        return _try(metrics, "rows", f"{flow.row_axis} does not fill the rows", more=False)
+    return _try(metrics, "cols", "N does not fill the columns", more=False)
 
 
-def _diagonal_vectors(analysis: "Analysis") -> int:
+def _diagonal_vectors(metrics: Metrics) -> int:
     """The vectors issued while a product with `diagonal` was the matrix engine's oldest."""
-    commands, bit = analysis.commands, fields(Matmul)["diagonal"].offset
-    working = [core.activity[Engine.MATRIX] == Activity.WORKING for core in analysis.cores]
+    commands, bit = metrics.commands, fields(Matmul)["diagonal"].offset
+    working = [core.activity[Engine.MATRIX] == Activity.WORKING for core in metrics.cores]
     return sum(
         int(np.count_nonzero(working[core][oldest : finish + 1]))
         for word, core, engine, oldest, finish in zip(
@@ -137,74 +135,72 @@ def _diagonal_vectors(analysis: "Analysis") -> int:
     )
 
 
-def _first_fetch_cycles(analysis: "Analysis") -> float:
+def _first_fetch_cycles(metrics: Metrics) -> float:
     """The cycles of waiting for commands that come before a core's first dispatch of a run."""
     total = 0
-    for core, probes in zip(analysis.cores, analysis.probes.cores, strict=True):
-        for run in analysis.timeline.runs:
+    for core, probes in zip(metrics.cores, metrics.probes.cores, strict=True):
+        for run in metrics.timeline.runs:
             dispatch = probes.dispatch[run.edges]
             before = core.cause[run.place][: dispatch.argmax() if dispatch.any() else None]
             total += int(np.count_nonzero(before == Cause.WAITING_FOR_COMMANDS))
-    return total / len(analysis.cores)
+    return total / len(metrics.cores)
 
 
-def _for_hazard(analysis: "Analysis") -> _Advice:
+def _for_hazard(metrics: Metrics) -> _Advice:
     """An update takes a read and an addition, so the longer of the two has more to give."""
-    config, reason = analysis.config, "few rows of sums take turns"
+    config, reason = metrics.config, "few rows of sums take turns"
     if config.dataflow == "os":
-        return _try(analysis, "rows", "K is too short to hide the draining of a tile", more=False)
+        return _try(metrics, "rows", "K is too short to hide the draining of a tile", more=False)
     if config.ram_latency == config.adder_latency == 1:
         return _Advice(None, f"{reason}, and ram_latency and adder_latency are at their limit of 1")
     key = "ram_latency" if config.ram_latency > config.adder_latency else "adder_latency"
-    return _try(analysis, key, reason, more=False)
+    return _try(metrics, key, reason, more=False)
 
 
-def _for_stall(analysis: "Analysis", cause: Cause) -> _Advice:
+def _for_stall(metrics: Metrics, cause: Cause) -> _Advice:
     match cause:
         case Cause.WAITING_FOR_LOAD:
-            return _for_transfers(analysis, cause, Engine.LOAD)
+            return _for_transfers(metrics, cause, Engine.LOAD)
         case Cause.WAITING_FOR_STORE:
-            return _for_transfers(analysis, cause, Engine.STORE)
+            return _for_transfers(metrics, cause, Engine.STORE)
         case Cause.WAITING_FOR_COMMANDS:
-            if 2 * _first_fetch_cycles(analysis) > analysis.breakdown[cause.key]:
+            if 2 * _first_fetch_cycles(metrics) > metrics.breakdown[cause.key]:
                 return _Advice("latency", "a run's first fetch takes main memory's latency")
-            return _try(analysis, "prefetch_depth", "commands run faster than they are fetched")
+            return _try(metrics, "prefetch_depth", "commands run faster than they are fetched")
         case Cause.WAITING_FOR_VECTOR:
-            return _for_vectors(analysis)
+            return _for_vectors(metrics)
         case Cause.WAITING_FOR_BARRIER | Cause.WAITING_FOR_OTHER_CORES:
-            return _for_imbalance(analysis)
-        case Cause.WAITING_FOR_WEIGHTS if analysis.config.dataflow == "os":
-            return _try(analysis, "rows", "K is too short to hide the reading of A", more=False)
+            return _for_imbalance(metrics)
+        case Cause.WAITING_FOR_WEIGHTS if metrics.config.dataflow == "os":
+            return _try(metrics, "rows", "K is too short to hide the reading of A", more=False)
         case Cause.WAITING_FOR_WEIGHTS:
-            return _try_more_pes(
-                analysis, "cols", "M is too small to hide the loading of each tile"
-            )
+            return _try_more_pes(metrics, "cols", "M is too small to hide the loading of each tile")
         case Cause.WAITING_FOR_HOST:
-            return _try(analysis, "ring_commands", "the ring runs empty between submissions")
+            return _try(metrics, "ring_commands", "the ring runs empty between submissions")
         case Cause.BANK_CONFLICT:
-            return _try(analysis, "scratchpad_banks", "operands share a bank")
+            return _try(metrics, "scratchpad_banks", "operands share a bank")
         case Cause.ACCUMULATOR_HAZARD:
-            return _for_hazard(analysis)
+            return _for_hazard(metrics)
         case Cause.FILL | Cause.DRAIN:
-            return _try(analysis, "rows", "the work is too short for this array", more=False)
+            return _try(metrics, "rows", "the work is too short for this array", more=False)
         case Cause.HALTED:
             return _Advice(None, "no setting helps until the fault is mended")
         case _:
             return _Advice(None, "products do not overlap, so remove waits between them")
 
 
-def _for_imbalance(analysis: "Analysis") -> _Advice:
-    if min(core.macs for core in analysis.cores) == 0:
-        return _try(analysis, "cores", "some cores have no product at all", more=False)
+def _for_imbalance(metrics: Metrics) -> _Advice:
+    if min(core.macs for core in metrics.cores) == 0:
+        return _try(metrics, "cores", "some cores have no product at all", more=False)
     return _Advice(None, "some cores take longer than others, so divide the work more evenly")
 
 
-def _for_vectors(analysis: "Analysis") -> _Advice:
+def _for_vectors(metrics: Metrics) -> _Advice:
     """Advice from what the vector engine did while it was waited for."""
-    config = analysis.config
-    activity = _activity_during(analysis, Cause.WAITING_FOR_VECTOR, Engine.VECTOR)
+    config = metrics.config
+    activity = _activity_during(metrics, Cause.WAITING_FOR_VECTOR, Engine.VECTOR)
     if np.mean(activity == Activity.BANK) > _OFTEN:
-        return _try(analysis, "scratchpad_banks", "the vector engine's banks are contended")
+        return _try(metrics, "scratchpad_banks", "the vector engine's banks are contended")
     if np.mean(activity == Activity.WORKING) > _OFTEN:
         # No more lanes are built than a beat has bytes, or than cover the columns.
         widths = {
@@ -213,36 +209,36 @@ def _for_vectors(analysis: "Analysis") -> _Advice:
             "cols": ceil_pow2(config.cols),
         }
         narrowest = min(reversed(widths), key=widths.__getitem__)
-        return _try(analysis, narrowest, f"the vector engine has {widths[narrowest]} lanes")
+        return _try(metrics, narrowest, f"the vector engine has {widths[narrowest]} lanes")
     return _Advice(None, "vector commands wait for each other or for data, so make each longer")
 
 
-def _activity_during(analysis: "Analysis", cause: Cause, engine: Engine) -> NDArray[np.uint8]:
+def _activity_during(metrics: Metrics, cause: Cause, engine: Engine) -> NDArray[np.uint8]:
     """What each core's own engine did in that core's cycles of one cause."""
-    return np.concatenate([core.activity[engine][core.cause == cause] for core in analysis.cores])
+    return np.concatenate([core.activity[engine][core.cause == cause] for core in metrics.cores])
 
 
-def _bus_during(analysis: "Analysis", cause: Cause, bus: NDArray[Any]) -> NDArray[Any]:
-    return np.concatenate([bus[core.cause == cause] for core in analysis.cores])
+def _bus_during(metrics: Metrics, cause: Cause, bus: NDArray[Any]) -> NDArray[Any]:
+    return np.concatenate([bus[core.cause == cause] for core in metrics.cores])
 
 
-def _for_transfers(analysis: "Analysis", cause: Cause, engine: Engine) -> _Advice:
+def _for_transfers(metrics: Metrics, cause: Cause, engine: Engine) -> _Advice:
     """Advice from what the engine that was waited for did meanwhile."""
-    series, config, is_load = analysis.series, analysis.config, engine == Engine.LOAD
-    activity = _activity_during(analysis, cause, engine)
-    beats = _bus_during(analysis, cause, series.read_beat if is_load else series.write_beat).mean()
-    bursts = _bus_during(analysis, cause, series.read_bursts if is_load else series.write_bursts)
+    series, config, is_load = metrics.series, metrics.config, engine == Engine.LOAD
+    activity = _activity_during(metrics, cause, engine)
+    beats = _bus_during(metrics, cause, series.read_beat if is_load else series.write_beat).mean()
+    bursts = _bus_during(metrics, cause, series.read_bursts if is_load else series.write_bursts)
     memory = "scratchpad" if is_load else "accumulator"
 
     if np.mean(activity == Activity.BANK) > _OFTEN:
-        return _try(analysis, f"{memory}_banks", f"the {memory}'s banks are contended")
+        return _try(metrics, f"{memory}_banks", f"the {memory}'s banks are contended")
     if beats > _OFTEN:
-        return _try(analysis, "bus_bits", f"the bus carries a beat in {beats:.0%} of those")
+        return _try(metrics, "bus_bits", f"the bus carries a beat in {beats:.0%} of those")
     slow_rescale = not is_load and (config.rescale_lanes or config.cols) < config.cols
     if slow_rescale and np.mean(activity == Activity.WORKING) > _OFTEN:
-        return _try(analysis, "rescale_lanes", "rescaling is slower than the bus")
+        return _try(metrics, "rescale_lanes", "rescaling is slower than the bus")
     if np.mean(bursts >= config.max_bursts) > _OFTEN:
-        return _try(analysis, "max_bursts", "too few bursts are in flight to hide the latency")
+        return _try(metrics, "max_bursts", "too few bursts are in flight to hide the latency")
     if np.mean(activity >= Activity.WAIT_LOAD) > _OFTEN:
-        return _try(analysis, f"{memory}_kib", "the transfers themselves wait for earlier commands")
+        return _try(metrics, f"{memory}_kib", "the transfers themselves wait for earlier commands")
     return _Advice("latency", "the bus is mostly idle, so lower main memory's latency")

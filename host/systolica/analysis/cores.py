@@ -22,7 +22,7 @@ __all__ = ["CoreUse"]
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class CoreUse:
-    """What one core did. Its fields mean what those of `Analysis` and `Series` do."""
+    """What one core did. Its fields mean what those of `Metrics` and `Series` do."""
 
     number: int
     macs: int

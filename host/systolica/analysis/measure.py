@@ -20,7 +20,8 @@ from .cores import CoreUse
 from .critical_path import critical_path
 from .energy import Energy, EnergyTable
 from .engines import EngineUse, Overlap
-from .result import Analysis, RunSummary, Series
+from .metrics import RunSummary, Series
+from .result import Analysis
 from .timeline import Stretch, Timeline
 from .traffic import Channel, Roofline
 

@@ -15,7 +15,7 @@ from systolica_hw.support.files import as_path, replacing
 
 from .causes import Cause
 from .cores import CoreUse
-from .result import Analysis
+from .metrics import Metrics
 
 __all__ = ["write_perfetto"]
 
@@ -23,14 +23,14 @@ Event = dict[str, Any]
 _Tracks = dict[str, Iterator[Event]]
 
 
-def write_perfetto(analysis: Analysis, path: str | PathLike[str]) -> None:
+def write_perfetto(metrics: Metrics, path: str | PathLike[str]) -> None:
     """Write tracks for the runs, causes, critical path, commands, engines and active PEs.
 
     With several cores, each has its tracks in a process of its own.
     """
     with replacing(as_path(path)) as file:
         # One event at a time, since a long trace has millions.
-        for index, event in enumerate(_events(analysis)):
+        for index, event in enumerate(_events(metrics)):
             file.write(b",\n" if index else b'{"traceEvents":[\n')
             # Perfetto shows a \u escape as it stands.
             text = json.dumps(event, separators=(",", ":"), ensure_ascii=False)
@@ -38,28 +38,28 @@ def write_perfetto(analysis: Analysis, path: str | PathLike[str]) -> None:
         file.write(b"\n]}\n")
 
 
-def _events(analysis: Analysis) -> Iterator[Event]:
-    title = f"{analysis.scope} (1 µs = 1 cycle{'' if analysis.complete else '; incomplete trace'})"
+def _events(metrics: Metrics) -> Iterator[Event]:
+    title = f"{metrics.scope} (1 µs = 1 cycle{'' if metrics.complete else '; incomplete trace'})"
     tracks: _Tracks = {
-        "runs": (_slice(f"run {run.number}", run.start, run.cycles) for run in analysis.runs),
-        "critical path": _critical_path(analysis),
+        "runs": (_slice(f"run {run.number}", run.start, run.cycles) for run in metrics.runs),
+        "critical path": _critical_path(metrics),
     }
     # Processes and threads take their numbers from one range, as in an operating system.
     numbers = count(1)
-    if len(analysis.cores) == 1:
-        tracks |= _core_tracks(analysis, analysis.cores[0])
-    yield from _process(title, tracks, analysis.series.active, numbers)
-    for core in analysis.cores if len(analysis.cores) > 1 else ():
+    if len(metrics.cores) == 1:
+        tracks |= _core_tracks(metrics, metrics.cores[0])
+    yield from _process(title, tracks, metrics.series.active, numbers)
+    for core in metrics.cores if len(metrics.cores) > 1 else ():
         yield from _process(
-            f"core {core.number}", _core_tracks(analysis, core), core.active, numbers
+            f"core {core.number}", _core_tracks(metrics, core), core.active, numbers
         )
 
 
-def _core_tracks(analysis: Analysis, core: CoreUse) -> _Tracks:
+def _core_tracks(metrics: Metrics, core: CoreUse) -> _Tracks:
     states = {state.value: state.name.lower() for state in Activity if state != Activity.IDLE}
     tracks = {"cause": _stretches(core.cause, {cause.value: cause.label for cause in Cause})}
     for engine, activity in core.activity.items():
-        tracks[f"{engine.name.lower()} commands"] = _commands(analysis, core.number, engine)
+        tracks[f"{engine.name.lower()} commands"] = _commands(metrics, core.number, engine)
         tracks[f"{engine.name.lower()} activity"] = _stretches(activity, states)
     return tracks
 
@@ -95,20 +95,20 @@ def _stretches(values: NDArray[np.uint8], names: Mapping[int, str]) -> Iterator[
             yield _slice(names[value], start, cycles)
 
 
-def _critical_path(analysis: Analysis) -> Iterator[Event]:
-    for step in analysis.critical_path.steps:
+def _critical_path(metrics: Metrics) -> Iterator[Event]:
+    for step in metrics.critical_path.steps:
         if step.command is None:
             yield _slice("fetch", step.start, step.cycles)
         else:
-            engine = Engine(analysis.commands.engine[step.command])
-            core = int(analysis.commands.core[step.command])
-            name = f"core {core} " * (len(analysis.cores) > 1) + engine.name.lower()
+            engine = Engine(metrics.commands.engine[step.command])
+            core = int(metrics.commands.core[step.command])
+            name = f"core {core} " * (len(metrics.cores) > 1) + engine.name.lower()
             yield _slice(name, step.start, step.cycles, number=step.command)
 
 
-def _commands(analysis: Analysis, core: int, engine: Engine) -> Iterator[Event]:
+def _commands(metrics: Metrics, core: int, engine: Engine) -> Iterator[Event]:
     # Slices on a track must not overlap, so each starts once its command is the oldest.
-    commands = analysis.commands
+    commands = metrics.commands
     for index in np.flatnonzero((commands.core == core) & (commands.engine == engine)).tolist():
         text, oldest = commands.text(index), int(commands.oldest[index])
         yield _slice(

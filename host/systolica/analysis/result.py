@@ -1,155 +1,29 @@
-"""What an analysis holds."""
+"""What `analyze` returns."""
 
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from systolica_hw.spec.config import Config
-from systolica_hw.spec.errors import InputError
-from systolica_hw.spec.isa import Engine
-from systolica_sim.waveform import Probes
-
-from .array import packed_frames
 from .bottleneck import Bottleneck, find_bottleneck
-from .commands import Commands
-from .cores import CoreUse
-from .critical_path import CriticalPath
-from .energy import Energy
-from .engines import EngineUse, Overlap
-from .timeline import Ending, Timeline, mean_cycles
-from .traffic import Channel, Roofline
+from .metrics import Metrics
+from .page import write_page
+from .perfetto import write_perfetto
 
-__all__ = ["Analysis", "RunSummary", "Series"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class RunSummary:
-    """One run, which is one operator when the runtime drives the device."""
-
-    number: int
-    start: int
-    """Its first cycle, as an index into the arrays of `Series`."""
-    trace_cycle: int
-    """The same, counted from the trace's first clock edge out of reset, as a window is."""
-    cycles: int
-    macs: int
-    utilization: float
-    lead: int
-    """Cycles before its first useful MAC."""
-    span: int
-    fill: int
-    drain: int
-    peak: int
-    """The most PEs that work at once."""
-    ending: Ending
-    fault: str | None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Series:
-    """Arrays with an element for each of the analysis's cycles."""
-
-    active: NDArray[np.uint16]
-    """PEs that do a useful MAC, in all cores."""
-    cause: NDArray[np.uint8]
-    """Values of `Cause`, for core 0. `Analysis.cores` has every core's."""
-    activity: Mapping[Engine, NDArray[np.uint8]]
-    """Values of `Activity`, likewise."""
-    read_beat: NDArray[np.bool_]
-    write_beat: NDArray[np.bool_]
-    read_bursts: NDArray[np.int32]
-    """In flight."""
-    write_bursts: NDArray[np.int32]
+__all__ = ["Analysis"]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Analysis:
-    """Where the cycles of a trace went. With several runs, each count is the sum of theirs."""
-
-    path: Path
-    scope: str
-    config: Config
-    clock_period_ns: float | None
-    complete: bool
-    """False if the trace lacks a part, so that the figures cover only what it holds."""
-    warnings: tuple[str, ...]
-
-    runs: tuple[RunSummary, ...]
-    cycles: int
-    """As the `CYCLES` counter counts them."""
-    macs: int
-    span: int
-    """From the first cycle with a useful MAC to the last, inclusive."""
-    fill: int
-    """Cycles of the span before activity first reaches its peak."""
-    drain: int
-    """Cycles of the span after it last does."""
-    engines: Mapping[str, EngineUse]
-    """Summed over the cores."""
-    cores: tuple[CoreUse, ...]
-    overlap: Overlap
-    read: Channel
-    write: Channel
-    roofline: Roofline
-    energy: Energy
-    """An estimate."""
-
-    series: Series
-    pe_macs: NDArray[np.int64]
-    """Each PE's useful MACs, by row and column, summed over the cores."""
-    commands: Commands
-    critical_path: CriticalPath
-
-    probes: Probes
-    """The decoded trace, idle cycles included."""
-    timeline: Timeline
-    """Which of its cycles were measured."""
+class Analysis(Metrics):
+    """Where the cycles of a trace went: its `Metrics`, with their bottleneck and their reports."""
 
     def __repr__(self) -> str:
         return f"<Analysis of {self.path}: {self.cycles:,} cycles, {self.utilization:.1%} utilized>"
-
-    @property
-    def utilization(self) -> float:
-        """Useful MACs ÷ (PEs × `cycles`)."""
-        return self.macs / (self.roofline.peak * self.cycles)
-
-    @property
-    def span_utilization(self) -> float:
-        """Useful MACs ÷ (PEs × `span`), or 0 without any."""
-        return self.macs / (self.roofline.peak * max(self.span, 1))
-
-    @cached_property
-    def breakdown(self) -> dict[str, int]:
-        """Cycles by the `key` of their `Cause`. They sum to `cycles`.
-
-        Of several cores it is the mean, rounded to whole cycles so as to keep that sum.
-        """
-        return mean_cycles([core.breakdown for core in self.cores])
-
-    @property
-    def imbalance(self) -> float:
-        """By what share the core with the most useful MACs exceeds the mean."""
-        most = max(core.macs for core in self.cores)
-        return most * len(self.cores) / self.macs - 1 if most else 0.0
 
     @cached_property
     def bottleneck(self) -> Bottleneck:
         """What costs most, and the setting most likely to help."""
         return find_bottleneck(self)
-
-    def pe_activity(self, cycles: slice = slice(None), core: int = 0) -> NDArray[np.bool_]:
-        """Whether each PE of a core does a useful MAC, by cycle, row and column."""
-        if core not in range(self.config.cores):
-            raise InputError(f"there is no core {core!r}: choose 0 to {self.config.cores - 1}")
-        frames = packed_frames(self.probes.cores[core], self.config, self.timeline.edges[cycles])
-        bits = np.unpackbits(frames, axis=2, count=self.config.cols, bitorder="little")
-        return bits.view(np.bool_)
 
     def as_dict(self) -> dict[str, Any]:
         """Everything but the arrays, as `systolica analyze --json` prints it."""
@@ -191,12 +65,8 @@ class Analysis:
 
     def write_html(self, path: str | PathLike[str]) -> None:
         """Write one page of pictures, which needs no network."""
-        from .page import write_page
-
-        write_page(self, path)
+        write_page(self, self.bottleneck, path)
 
     def write_perfetto(self, path: str | PathLike[str]) -> None:
         """Write a trace for Perfetto, in which a microsecond stands for a cycle."""
-        from .perfetto import write_perfetto
-
         write_perfetto(self, path)

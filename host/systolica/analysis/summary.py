@@ -1,6 +1,6 @@
 """Parts of an analysis in words, as both the terminal and the page give them."""
 
-from .result import Analysis
+from .metrics import Metrics
 
 __all__ = [
     "cores_note",
@@ -13,51 +13,51 @@ __all__ = [
 ]
 
 
-def phases_note(analysis: Analysis) -> str:
+def phases_note(metrics: Metrics) -> str:
     """Why the breakdown's fill and drain are not the span's, or nothing if they are."""
-    fill, drain = analysis.breakdown["fill"], analysis.breakdown["drain"]
-    if (fill, drain) == (analysis.fill, analysis.drain):
+    fill, drain = metrics.breakdown["fill"], metrics.breakdown["drain"]
+    if (fill, drain) == (metrics.fill, metrics.drain):
         return ""
     return (
-        f"The span's fill ({analysis.fill:,}) and drain ({analysis.drain:,}) are all its cycles "
+        f"The span's fill ({metrics.fill:,}) and drain ({metrics.drain:,}) are all its cycles "
         f"before and after peak activity. As causes ({fill:,} and {drain:,}) they count only "
         "a run's first and last wavefront."
     )
 
 
-def cores_note(analysis: Analysis) -> str:
+def cores_note(metrics: Metrics) -> str:
     """How the figures of several cores are joined, or nothing for one."""
-    if (cores := len(analysis.cores)) == 1:
+    if (cores := len(metrics.cores)) == 1:
         return ""
     return f"Causes are the mean over the {cores} cores, and the engines' counts are their sum."
 
 
-def imbalance_text(analysis: Analysis) -> str:
+def imbalance_text(metrics: Metrics) -> str:
     """How unequal the cores' work is, and what that costs."""
-    waiting = sum(core.waiting for core in analysis.cores) / len(analysis.cores)
+    waiting = sum(core.waiting for core in metrics.cores) / len(metrics.cores)
     return (
-        f"the busiest core has {analysis.imbalance:.1%} more MACs than the mean, and cores wait "
-        f"for each other in {waiting / analysis.cycles:.1%} of their cycles"
+        f"the busiest core has {metrics.imbalance:.1%} more MACs than the mean, and cores wait "
+        f"for each other in {waiting / metrics.cycles:.1%} of their cycles"
     )
 
 
-def overlap_text(analysis: Analysis) -> str:
+def overlap_text(metrics: Metrics) -> str:
     """How often engines work together."""
-    overlap = analysis.overlap
+    overlap = metrics.overlap
     together = [f"{name} {n:,}" for name, n in overlap.cycles.items() if "+" in name and n]
     detail = f" ({', '.join(together)})" if together else ""
     return f"{overlap.ratio:.1%} of working cycles{detail}"
 
 
-def path_text(analysis: Analysis) -> str:
+def path_text(metrics: Metrics) -> str:
     """What the critical path is made of, the largest part first."""
-    parts = sorted(analysis.critical_path.cycles.items(), key=lambda part: -part[1])
-    return ", ".join(f"{name} {cycles / analysis.cycles:.1%}" for name, cycles in parts if cycles)
+    parts = sorted(metrics.critical_path.cycles.items(), key=lambda part: -part[1])
+    return ", ".join(f"{name} {cycles / metrics.cycles:.1%}" for name, cycles in parts if cycles)
 
 
-def energy_text(analysis: Analysis) -> str:
+def energy_text(metrics: Metrics) -> str:
     """The estimate and its parts."""
-    energy = analysis.energy
+    energy = metrics.energy
     vector = f"vector {joules(energy.vector_pj)}, " if energy.vector_operations else ""
     return (
         f"{joules(energy.total_pj)}: arithmetic {joules(energy.arithmetic_pj)}, {vector}"

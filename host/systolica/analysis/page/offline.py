@@ -4,9 +4,6 @@ from collections.abc import Sequence
 from importlib.resources import files
 from os import PathLike
 
-import jinja2
-from plotly.offline import get_plotlyjs
-
 from systolica_hw.support.files import as_path, replacing
 
 __all__ = ["write_offline"]
@@ -16,6 +13,10 @@ def write_offline(
     path: str | PathLike[str], package: str, scripts: Sequence[str], **values: object
 ) -> None:
     """Fill the `page.html` of a package, whose `scripts` may use what `look.js` defines."""
+    # These are slow to import, and most analyses and sweeps write no page.
+    import jinja2
+    from plotly.offline import get_plotlyjs
+
     shared, folder = files(__package__), files(package)
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters |= {"count": "{:,}".format, "percent": "{:.1%}".format}

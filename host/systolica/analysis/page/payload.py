@@ -15,7 +15,7 @@ from systolica_hw.spec.registers import Activity
 from ..array import packed_frames
 from ..causes import MEANINGS, Cause
 from ..dataflows import dataflow
-from ..result import Analysis
+from ..metrics import Metrics
 
 __all__ = ["payload"]
 
@@ -25,47 +25,46 @@ _PACKED_BYTES = 6_000_000
 _COMMANDS = 20_000
 
 
-def payload(analysis: Analysis) -> dict[str, Any]:
+def payload(metrics: Metrics) -> dict[str, Any]:
     """The page's data. The series hold every `stride`-th cycle, which is all unless too many."""
-    stride, series = _series(analysis)
-    shown = _shown_commands(analysis)
+    stride, series = _series(metrics)
+    shown = _shown_commands(metrics)
     return {
-        "cycles": analysis.cycles,
-        "rows": analysis.config.rows,
-        "cols": analysis.config.cols,
-        "rowAxis": dataflow(analysis.config).row_axis,
+        "cycles": metrics.cycles,
+        "rows": metrics.config.rows,
+        "cols": metrics.config.cols,
+        "rowAxis": dataflow(metrics.config).row_axis,
         "stride": stride,
         "series": series,
-        "commands": _packed(json.dumps(_commands(analysis, shown)).encode()),
+        "commands": _packed(json.dumps(_commands(metrics, shown)).encode()),
         "commandsShown": len(shown),
-        "engines": {engine.name.lower(): engine.value for engine in analysis.config.engines},
+        "engines": {engine.name.lower(): engine.value for engine in metrics.config.engines},
         "activities": {state.value: [state.name.lower(), state.doc] for state in Activity},
         "causes": [[cause.key, MEANINGS[cause]] for cause in Cause],
-        "breakdown": analysis.breakdown,
-        "runs": [asdict(run) for run in analysis.runs],
+        "breakdown": metrics.breakdown,
+        "runs": [asdict(run) for run in metrics.runs],
         "cores": [
-            {"breakdown": core.breakdown, "peMacs": core.pe_macs.tolist()}
-            for core in analysis.cores
+            {"breakdown": core.breakdown, "peMacs": core.pe_macs.tolist()} for core in metrics.cores
         ],
-        "roofline": asdict(analysis.roofline),
+        "roofline": asdict(metrics.roofline),
     }
 
 
-def _series(analysis: Analysis) -> tuple[int, dict[str, str]]:
+def _series(metrics: Metrics) -> tuple[int, dict[str, str]]:
     """The device's series by their names, and each core's as in `2/cause`."""
-    config = analysis.config
-    arrays: dict[str, NDArray[Any]] = {"active": analysis.series.active.astype("<u2")}
-    for core in analysis.cores:
+    config = metrics.config
+    arrays: dict[str, NDArray[Any]] = {"active": metrics.series.active.astype("<u2")}
+    for core in metrics.cores:
         arrays[f"{core.number}/cause"] = core.cause
         arrays |= {f"{core.number}/{e.name.lower()}": each for e, each in core.activity.items()}
     frame_bytes = config.cores * config.rows * ceil_div(config.cols, 8)
     cycle_bytes = frame_bytes + sum(array.itemsize for array in arrays.values())
     # An odd stride does not keep step with tiles, whose lengths are mostly powers of two.
-    stride = ceil_div(analysis.cycles * cycle_bytes, _UNPACKED_BYTES) | 1
+    stride = ceil_div(metrics.cycles * cycle_bytes, _UNPACKED_BYTES) | 1
     while True:
         packed = {name: _packed(array[::stride].tobytes()) for name, array in arrays.items()}
-        for number, probes in enumerate(analysis.probes.cores):
-            frames = packed_frames(probes, config, analysis.timeline.edges[::stride])
+        for number, probes in enumerate(metrics.probes.cores):
+            frames = packed_frames(probes, config, metrics.timeline.edges[::stride])
             packed[f"{number}/frames"] = _packed(frames.tobytes())
         size = sum(map(len, packed.values()))
         if size <= _PACKED_BYTES:
@@ -73,15 +72,15 @@ def _series(analysis: Analysis) -> tuple[int, dict[str, str]]:
         stride = stride * ceil_div(size, _PACKED_BYTES) | 1
 
 
-def _shown_commands(analysis: Analysis) -> NDArray[np.intp]:
+def _shown_commands(metrics: Metrics) -> NDArray[np.intp]:
     """All the commands, or else the longest."""
-    commands = analysis.commands
+    commands = metrics.commands
     return np.sort(np.argsort(commands.oldest - commands.finish, kind="stable")[:_COMMANDS])
 
 
-def _commands(analysis: Analysis, shown: NDArray[np.intp]) -> list[dict[str, Any]]:
-    commands = analysis.commands
-    critical = {step.command for step in analysis.critical_path.steps}
+def _commands(metrics: Metrics, shown: NDArray[np.intp]) -> list[dict[str, Any]]:
+    commands = metrics.commands
+    critical = {step.command for step in metrics.critical_path.steps}
     columns = "core", "engine", "dispatch", "start", "oldest", "finish", "finished"
     return [
         {
