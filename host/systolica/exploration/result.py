@@ -1,62 +1,25 @@
 """A finished exploration, and the files that it can be saved as."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
-from systolica_hw.spec.config import Config
 from systolica_hw.spec.config_file import dump_config
-from systolica_hw.spec.errors import InputError
-from systolica_hw.spec.memory_model import MemoryModel
 from systolica_hw.support.files import as_path, replacing
 
 from ..workloads.spreadsheet import save_rows
+from .comparison import Comparison
 from .costs import AREA, cost
-from .goals import Goals
-from .point import Performance, Point, Status
+from .page import write_page
+from .point import Performance, Point
 from .sweep import LATENCY
 
 __all__ = ["Exploration"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Exploration:
-    """Every point of a sweep, in its order."""
-
-    workload: str
-    base: Config
-    memory: MemoryModel
-    """With `base`, it gives whatever was not swept."""
-    goals: Goals
-    points: Sequence[Point]
-    baseline: Point | None
-    """What speed-ups are relative to."""
-    record: Path
-    resumed: int
-    """The predictions, measurements and syntheses that were taken from the record."""
-
-    @property
-    def front(self) -> list[Point]:
-        """The points that no other beats, from the fastest to the slowest."""
-        chosen = (point for point in self.points if point.pareto)
-        return sorted(
-            chosen, key=lambda point: point.performance.cycles if point.performance else 0
-        )
-
-    def pick(self, number: int | None = None) -> Point:
-        """The point with this number, or else the fastest on the front."""
-        if number is None:
-            if not self.front:
-                raise InputError("no point can be picked: none is valid and within the budget")
-            return self.front[0]
-        if number not in range(1, len(self.points) + 1):
-            raise InputError(f"there is no point {number}: choose 1 to {len(self.points):,}")
-        point = self.points[number - 1]
-        if point.status in (Status.INVALID, Status.FAILED):
-            raise InputError(f"{point} cannot be picked: {point.reason}")
-        return point
+class Exploration(Comparison):
+    """Every point of a sweep, in its order: a `Comparison` that can be saved."""
 
     def write_config(self, path: str | PathLike[str], number: int | None = None) -> Point:
         """Save what `pick` gives as a configuration file, and return it."""
@@ -75,8 +38,6 @@ class Exploration:
 
     def write_html(self, path: str | PathLike[str]) -> None:
         """Write one page with the Pareto front, which needs no network."""
-        from .page import write_page
-
         write_page(self, path)
 
     def as_dict(self) -> dict[str, Any]:

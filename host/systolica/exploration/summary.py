@@ -4,22 +4,22 @@ import json
 from collections import Counter
 
 from ..analysis.summary import joules
+from .comparison import Comparison
 from .costs import AREA, cost, label
 from .point import Point
-from .result import Exploration
 from .sweep import LATENCY
 
 __all__ = ["cells", "headings", "notes", "remark"]
 
 
-def headings(found: Exploration) -> list[str]:
+def headings(found: Comparison) -> list[str]:
     """Those of `cells`."""
     speedup = ["Speed-up"] * (found.baseline is not None)
     timing = ["Cycles", "Source", "Util.", "Traffic", "Energy"]
     return ["#", *found.goals.sweep.values, *map(label, _costs(found)), *timing, *speedup]
 
 
-def cells(found: Exploration, point: Point) -> list[str]:
+def cells(found: Comparison, point: Point) -> list[str]:
     """A point's row, which ends after its settings if it has no figures."""
     row = [str(point.number), *(_setting(value) for value in point.settings.values())]
     if not (figures := point.performance):
@@ -43,7 +43,7 @@ def remark(point: Point) -> str:
     return status + " ".join((point.reason or "").split())
 
 
-def notes(found: Exploration) -> dict[str, str]:
+def notes(found: Comparison) -> dict[str, str]:
     """What the figures are, by label."""
     goals, points = found.goals, found.points
     kinds = Counter(
@@ -72,7 +72,7 @@ def notes(found: Exploration) -> dict[str, str]:
     return said
 
 
-def _costs(found: Exploration) -> tuple[str, ...]:
+def _costs(found: Comparison) -> tuple[str, ...]:
     return ("pes", "memory_kib") if found.goals.target is None else AREA
 
 

@@ -4,16 +4,16 @@ from os import PathLike
 from typing import Any
 
 from ...analysis.page.offline import write_offline
+from ..comparison import Comparison
 from ..costs import AREA, cost, label
 from ..point import Point
-from ..result import Exploration
 from ..summary import cells, headings, notes, remark
 from ..sweep import LATENCY
 
 __all__ = ["write_page"]
 
 
-def write_page(found: Exploration, path: str | PathLike[str]) -> None:
+def write_page(found: Comparison, path: str | PathLike[str]) -> None:
     """Write the page, with Plotly and the data inside it."""
     goals = found.goals
     named = *goals.costs, *AREA * bool(goals.target), "pes", "memory_kib", "energy_pj"

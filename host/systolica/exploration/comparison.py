@@ -1,0 +1,52 @@
+"""The points of a finished sweep, on which its table and its page are built."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from systolica_hw.spec.config import Config
+from systolica_hw.spec.errors import InputError
+from systolica_hw.spec.memory_model import MemoryModel
+
+from .goals import Goals
+from .point import Point, Status
+
+__all__ = ["Comparison"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    """Every point of a sweep, in its order, and what they were compared on."""
+
+    workload: str
+    base: Config
+    memory: MemoryModel
+    """With `base`, it gives whatever was not swept."""
+    goals: Goals
+    points: Sequence[Point]
+    baseline: Point | None
+    """What speed-ups are relative to."""
+    record: Path
+    resumed: int
+    """The predictions, measurements and syntheses that were taken from the record."""
+
+    @property
+    def front(self) -> list[Point]:
+        """The points that no other beats, from the fastest to the slowest."""
+        chosen = (point for point in self.points if point.pareto)
+        return sorted(
+            chosen, key=lambda point: point.performance.cycles if point.performance else 0
+        )
+
+    def pick(self, number: int | None = None) -> Point:
+        """The point with this number, or else the fastest on the front."""
+        if number is None:
+            if not self.front:
+                raise InputError("no point can be picked: none is valid and within the budget")
+            return self.front[0]
+        if number not in range(1, len(self.points) + 1):
+            raise InputError(f"there is no point {number}: choose 1 to {len(self.points):,}")
+        point = self.points[number - 1]
+        if point.status in (Status.INVALID, Status.FAILED):
+            raise InputError(f"{point} cannot be picked: {point.reason}")
+        return point
