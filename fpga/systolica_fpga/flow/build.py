@@ -27,7 +27,8 @@ from ..floorplan import assign_sites
 from ..vendor import Family
 from .advice import check_fit, check_sites, check_timing, clock_warnings
 from .errors import BuildError
-from .report import Build, read_primitives, read_timing
+from .report import Build, read_primitives
+from .timing import read_timing
 from .tools import Tool, find_tool
 
 __all__ = ["NAME", "Flow"]

@@ -1,11 +1,8 @@
 """How a build fails."""
 
-from typing import TYPE_CHECKING
-
 from systolica_hw.spec.errors import Error
 
-if TYPE_CHECKING:
-    from .report import Build
+from .report import Build
 
 __all__ = ["BuildError", "FitError", "TimingError"]
 
@@ -21,5 +18,5 @@ class FitError(BuildError):
 class TimingError(BuildError):
     """The routed design is slower than its clock."""
 
-    build: "Build"
+    build: Build
     """The report, whose bitstream exists but is not to be trusted."""
