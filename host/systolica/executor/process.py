@@ -1,7 +1,9 @@
 """A process that runs one job at a time.
 
 It is not one of `multiprocessing`, whose pools can neither stop a job nor tell which one crashed,
-and which import the caller's main script again.
+and which import the caller's main script again. Pebble 5.2 imports that script too, and a crash
+breaks a whole pool of loky 3.7; a loky pool for each worker saves only 4 lines of 117, and prints
+a warning of leaked semaphores when the parent is killed.
 """
 
 import gc

@@ -1,4 +1,9 @@
-"""Running native code that may print, panic or abort, without harm to the caller."""
+"""Running native code that may print, panic or abort, without harm to the caller.
+
+Pebble 5.2 and loky 3.7 both build on `multiprocessing`, so they fail in a daemonic process, such as
+a worker of the caller's own `Pool`. They also raise the caller's peak memory by half on a long
+trace, and loky's new interpreter takes ten times as long to read a short one.
+"""
 
 import faulthandler
 import gc

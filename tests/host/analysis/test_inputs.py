@@ -1,5 +1,6 @@
 """Traces that are foreign, damaged or partial."""
 
+import multiprocessing
 import os
 import re
 import signal
@@ -146,6 +147,12 @@ def test_a_decoder_that_is_killed_is_an_error(fst, monkeypatch):
     monkeypatch.setattr(probes, "_decode", lambda *_: os.kill(os.getpid(), signal.SIGKILL))
     with pytest.raises(sy.TraceError, match="its decoder was killed"):
         sy.analyze(fst)
+
+
+def test_a_trace_is_read_in_a_worker_of_the_callers_own_pool(fst):
+    # Such a worker is daemonic, so `multiprocessing` refuses to give it a child.
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        assert pool.apply(probes.read_probes, [fst]).cycles == probes.read_probes(fst).cycles
 
 
 def test_a_dump_that_stays_off_is_not_whole(vcd, tmp_path):

@@ -44,6 +44,21 @@ def test_a_worker_that_dies_is_reported_with_its_job(job, fate):
         list(execute([FOREVER, job], 2))
 
 
+UNGUARDED = """
+import os
+from systolica.executor import execute
+print("started", flush=True)
+list(execute([os.getpid] * 2, 2))
+"""
+
+
+def test_workers_do_not_import_the_main_script_again(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(UNGUARDED)
+    ended = subprocess.run([sys.executable, script], capture_output=True, timeout=60)
+    assert (ended.returncode, ended.stdout, ended.stderr) == (0, b"started\n", b"")
+
+
 PARENT = """
 import functools, subprocess, sys
 from systolica.executor import execute
