@@ -21,6 +21,7 @@ from amaranth.hdl import UnusedElaboratable
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.config_file import dump_config
 from systolica_hw.spec.errors import InputError
+from systolica_hw.support.files import replacing
 
 from ..board import Board, Top
 from ..floorplan import assign_sites
@@ -161,9 +162,8 @@ class Flow:
         for name, site in assign_sites(self.board.floorplan, types).items():
             cells[name]["attributes"]["BEL"] = site
         # The next build trusts this file, so an interrupted one must not leave half of it.
-        draft = path.with_suffix(".draft")
-        draft.write_text(json.dumps(netlist), "utf-8")
-        draft.replace(path)
+        with replacing(path) as file:
+            file.write(json.dumps(netlist).encode())
 
     def _place_and_route(self, nextpnr: Tool, arguments: list[str]) -> None:
         arguments = [word for word in arguments if word != "--quiet"] + [*self.nextpnr_options]
