@@ -53,7 +53,7 @@ def find_bottleneck(metrics: Metrics) -> Bottleneck:
     cycles, useful = metrics.cycles, metrics.macs / metrics.roofline.peak
     losses = {cause: metrics.breakdown[cause.key] for cause in Cause if cause != Cause.COMPUTING}
     worst = max(losses, key=losses.__getitem__)
-    ragged = metrics.engines["matrix"].busy / metrics.config.cores - useful
+    partial_tile_cycles = metrics.engines["matrix"].busy / metrics.config.cores - useful
 
     channel, on_path = max(
         (metrics.read, metrics.critical_path.cycles["load"]),
@@ -68,9 +68,9 @@ def find_bottleneck(metrics: Metrics) -> Bottleneck:
     elif metrics.utilization >= _WELL_USED:
         cause, share, advice = Cause.COMPUTING.key, metrics.utilization, _for_full_array(metrics)
         finding = f"The array is the bottleneck, at {share:.1%} utilization"
-    elif ragged > losses[worst]:
-        cause, share = "partial_tiles", ragged / cycles
-        advice = _for_partial_tiles(metrics, ragged)
+    elif partial_tile_cycles > losses[worst]:
+        cause, share = "partial_tiles", partial_tile_cycles / cycles
+        advice = _for_partial_tiles(metrics, partial_tile_cycles)
         finding = f"The bottleneck is tiles that leave PEs unused, worth {share:.0%} of the cycles"
     else:
         cause, share, advice = worst.key, losses[worst] / cycles, _for_stall(metrics, worst)

@@ -13,7 +13,7 @@ from systolica_sim.waveform import CoreProbes, Probes
 from .array import Phases
 from .commands import Queues
 from .dataflows import dataflow
-from .timeline import Stretch
+from .timeline import RunInterval
 
 __all__ = ["MEANINGS", "Cause", "causes_of_run"]
 
@@ -82,7 +82,7 @@ _BY_AWAITED = {
 
 
 def causes_of_run(
-    probes: Probes, core: CoreProbes, run: Stretch, phases: Phases, queues: Queues
+    probes: Probes, core: CoreProbes, run: RunInterval, phases: Phases, queues: Queues
 ) -> NDArray[np.uint8]:
     """The `Cause` of each cycle of a run. Each step below overrides those before it.
 
@@ -119,7 +119,7 @@ def causes_of_run(
 
 
 def _why_no_vector(
-    activity: Mapping[Engine, NDArray[np.uint8]], queues: Queues, run: Stretch
+    activity: Mapping[Engine, NDArray[np.uint8]], queues: Queues, run: RunInterval
 ) -> NDArray[np.uint8]:
     """The cause of each cycle at the matrix engine, which is ahead of the array."""
     matrix = activity[Engine.MATRIX]
@@ -159,7 +159,7 @@ def _lost_to_bank(causes: NDArray[np.uint8], reading: NDArray[np.bool_]) -> NDAr
     return lost
 
 
-def _has_finished(probes: Probes, core: CoreProbes, run: Stretch) -> NDArray[np.bool_]:
+def _has_finished(probes: Probes, core: CoreProbes, run: RunInterval) -> NDArray[np.bool_]:
     """The cycles after which the core finishes no command before the whole device falls idle."""
     # The edge after the run tells whether it does. Where that is missing, nothing is known.
     idle = ~probes.busy[run.edges.start : run.edges.stop + 1]

@@ -22,7 +22,7 @@ from .energy import Energy, EnergyTable
 from .engines import EngineUse, Overlap
 from .metrics import RunSummary, Series
 from .result import Analysis
-from .timeline import Stretch, Timeline
+from .timeline import RunInterval, Timeline
 from .traffic import Channel, Roofline
 
 __all__ = ["analyze"]
@@ -78,8 +78,8 @@ def analyze(
         scope=probes.scope,
         config=config,
         clock_period_ns=probes.period_seconds and round(probes.period_seconds * 1e9, 9),
-        complete=not probes.shortfalls,
-        warnings=(*probes.shortfalls, *_mishaps(timeline)),
+        complete=not probes.warnings,
+        warnings=(*probes.warnings, *_run_warnings(timeline)),
         runs=tuple(_summary(config, series, resets, *each) for each in phases.items()),
         cycles=cycles,
         macs=macs,
@@ -126,7 +126,7 @@ def _check_type(name: str, value: object, allowed: type | UnionType, words: str)
 
 
 def _summary(
-    config: Config, series: Series, resets: NDArray[np.intp], run: Stretch, phases: Phases
+    config: Config, series: Series, resets: NDArray[np.intp], run: RunInterval, phases: Phases
 ) -> RunSummary:
     macs = int(series.active[run.place].sum())
     return RunSummary(
@@ -142,7 +142,7 @@ def _summary(
     )
 
 
-def _mishaps(timeline: Timeline) -> Iterator[str]:
+def _run_warnings(timeline: Timeline) -> Iterator[str]:
     for run in timeline.runs:
         if run.fault:
             yield f"Run {run.number} met the fault {run.fault}."

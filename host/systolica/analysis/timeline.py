@@ -13,7 +13,7 @@ from systolica_hw.spec.isa import Engine
 from systolica_hw.spec.registers import FAULT_CORE_SHIFT, FAULT_ENGINE_SHIFT, Fault
 from systolica_sim.waveform import Probes, TraceError
 
-__all__ = ["Ending", "Stretch", "Timeline", "mean_cycles"]
+__all__ = ["Ending", "RunInterval", "Timeline", "mean_cycles"]
 
 Ending = Literal["finished", "fault", "reset", "cut", "unknown"]
 """How a run ended: in order, by a fault, by a reset that dropped commands, or with the trace.
@@ -25,7 +25,7 @@ _Element = TypeVar("_Element", bound=np.generic)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Stretch:
+class RunInterval:
     """One run: what the `CYCLES` counter counts between two clears, first busy cycle to last."""
 
     number: int
@@ -56,18 +56,20 @@ class Timeline:
     def __init__(self, probes: Probes, run: int | None = None) -> None:
         extents = list(enumerate(_extents(probes)))
         if not extents:
-            lack = "".join(f" ({each[0].lower()}{each[1:-1]})" for each in probes.shortfalls)
-            raise TraceError.unusable(probes.path, f"holds no cycle in which a command ran{lack}")
+            reasons = "".join(f" ({each[0].lower()}{each[1:-1]})" for each in probes.warnings)
+            raise TraceError.unusable(
+                probes.path, f"holds no cycle in which a command ran{reasons}"
+            )
         if run is not None:
             if not 0 <= run < len(extents):
                 raise InputError(f"{probes.path} has no run {run}: choose 0 to {len(extents) - 1}")
             extents = [extents[run]]
         self.cycles = 0
-        self.runs: list[Stretch] = []
+        self.runs: list[RunInterval] = []
         for number, edges in extents:
             fault = _first_fault(probes.fault[edges], probes.config.cores)
             self.runs.append(
-                Stretch(
+                RunInterval(
                     number=number,
                     start=self.cycles,
                     cycles=edges.stop - edges.start,

@@ -25,7 +25,7 @@ __all__ = ["ClusterExecutor"]
 
 _CONNECT_SECONDS = 10
 _POLL_SECONDS = 2
-_PATIENCE_SECONDS = 300
+_WORKER_TIMEOUT_SECONDS = 300
 """For a cluster without workers: time for a batch system to start some."""
 
 
@@ -58,11 +58,11 @@ class ClusterExecutor(Executor):
         try:
             while True:
                 # A few wait at the scheduler, so no worker idles, but not all: each has its data.
-                room = self._jobs or 2 * self.workers
-                while len(running) < room and (following := next(waiting, None)):
+                limit = self._jobs or 2 * self.workers
+                while len(running) < limit and (following := next(waiting, None)):
                     number, job = following
                     arguments = batch, source_id(), str(job), pickle.dumps((job, tuned))
-                    with self._talking():
+                    with self._scheduler_errors():
                         key = f"systolica-{batch}-{number}"
                         future = self._client.submit(
                             call, "serve", *arguments, key=key, priority=-number
@@ -74,26 +74,28 @@ class ClusterExecutor(Executor):
                 future = self._next(ended)
                 yield self._collect(running.pop(future), future)
         finally:
-            with suppress(ClusterError), self._talking():
+            with suppress(ClusterError), self._scheduler_errors():
                 self._client.cancel(list(running))
                 self._client.run(call, "release", batch, on_error="ignore")
 
     def _next(self, ended: SimpleQueue[Any]) -> Any:
-        deserted = None
+        empty_since = None
         while True:
             with suppress(Empty):
                 return ended.get(timeout=_POLL_SECONDS)
             if self._threads():
-                deserted = None
-            elif deserted is None:
-                deserted = time.monotonic()
+                empty_since = None
+            elif empty_since is None:
+                empty_since = time.monotonic()
                 progress.notice(f"Waiting for a worker: {self._address} has none.")
-            elif time.monotonic() - deserted > _PATIENCE_SECONDS:
-                raise ClusterError(f"{self._address} has had no worker for {_PATIENCE_SECONDS} s")
+            elif time.monotonic() - empty_since > _WORKER_TIMEOUT_SECONDS:
+                raise ClusterError(
+                    f"{self._address} has had no worker for {_WORKER_TIMEOUT_SECONDS} s"
+                )
 
     def _collect(self, job: Job, future: Any) -> Attempt[Job]:
         try:
-            with self._talking():
+            with self._scheduler_errors():
                 worker, answer = future.result()
         except distributed.KilledWorker:
             return Attempt(job, None, WorkerError(f"every worker that started {job} died"))
@@ -110,11 +112,11 @@ class ClusterExecutor(Executor):
         return Attempt(job, result, error)
 
     def _threads(self) -> int:
-        with self._talking():
+        with self._scheduler_errors():
             return sum(self._client.nthreads().values())
 
     @contextmanager
-    def _talking(self) -> Iterator[None]:
+    def _scheduler_errors(self) -> Iterator[None]:
         lost = ClusterError(f"the Dask scheduler at {self._address} is gone")
         if self._client.status != "running":
             raise lost

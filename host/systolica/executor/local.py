@@ -34,7 +34,7 @@ class LocalExecutor(Executor):
 
     def attempt(self, jobs: Iterable[Job]) -> Generator[Attempt[Job], None, None]:
         if self._workers == 1:
-            yield from map(_here, jobs)
+            yield from map(_attempt_in_process, jobs)
             return
         waiting = iter(jobs)
         busy: dict[WorkerProcess, Job] = {}
@@ -61,7 +61,7 @@ class LocalExecutor(Executor):
                 worker.stop()
 
 
-def _here(job: Job) -> Attempt[Job]:
+def _attempt_in_process(job: Job) -> Attempt[Job]:
     try:
         return Attempt(job, job(), None)
     except Exception as error:

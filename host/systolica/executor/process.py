@@ -56,7 +56,7 @@ class WorkerProcess:
         try:
             result, error = self.connection.recv()
         except (EOFError, OSError):
-            return None, WorkerError(f"the process that ran {job} {self._fate()}")
+            return None, WorkerError(f"the process that ran {job} {self._describe_exit()}")
         return result, error
 
     @property
@@ -72,7 +72,7 @@ class WorkerProcess:
         with self._scratch, self._process, self.connection:
             self.kill()
 
-    def _fate(self) -> str:
+    def _describe_exit(self) -> str:
         status = self._process.wait()
         if status == -signal.SIGKILL:
             return "was killed. If memory ran out, fewer jobs at once need less."

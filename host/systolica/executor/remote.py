@@ -18,7 +18,7 @@ __all__ = ["release", "serve"]
 
 
 @dataclass(frozen=True)
-class _Helper:
+class _ThreadProcess:
     """A thread's process. It serves one batch of jobs, so it never runs code that is stale."""
 
     batch: str
@@ -26,44 +26,46 @@ class _Helper:
     source: str
 
 
-_helpers: dict[int, _Helper] = {}
+_processes: dict[int, _ThreadProcess] = {}
 
 
-def serve(batch: str, source: str, name: str, parcel: bytes) -> bytes | str:
+def serve(batch: str, source: str, name: str, pickled: bytes) -> bytes | str:
     """Run the pickle of a job and the client's tuned schedules.
 
     Return the pickle of its result with the schedules that it tuned, and of its error. With other
     source than the client's, run nothing and return what is here instead.
     """
-    helper = _helper(batch)
-    if helper.source != source:
-        return helper.source
-    helper.process.send(_Parcel(parcel))
-    return pickle.dumps(helper.process.receive(name))
+    worker = _process_for(batch)
+    if worker.source != source:
+        return worker.source
+    worker.process.send(_PickledJob(pickled))
+    return pickle.dumps(worker.process.receive(name))
 
 
 def release(batch: str) -> None:
     """End the processes of a batch, whether or not they are busy."""
-    for helper in list(_helpers.values()):
-        if helper.batch == batch and helper.process.alive:
-            helper.process.kill()
+    for worker in list(_processes.values()):
+        if worker.batch == batch and worker.process.alive:
+            worker.process.kill()
 
 
-def _helper(batch: str) -> _Helper:
+def _process_for(batch: str) -> _ThreadProcess:
     thread = threading.get_ident()
     with suppress(KeyError):
-        if (helper := _helpers[thread]).batch == batch and helper.process.alive:
-            return helper
-        _helpers.pop(thread).process.stop()
+        if (worker := _processes[thread]).batch == batch and worker.process.alive:
+            return worker
+        _processes.pop(thread).process.stop()
     process = WorkerProcess()
     process.send(source_id)
     source, error = process.receive("Systolica")
-    _helpers[thread] = _Helper(batch, process, source or f"one that does not start ({error})")
-    return _helpers[thread]
+    _processes[thread] = _ThreadProcess(
+        batch, process, source or f"one that does not start ({error})"
+    )
+    return _processes[thread]
 
 
 @dataclass(frozen=True)
-class _Parcel:
+class _PickledJob:
     data: bytes
 
     def __call__(self) -> tuple[Any, dict[str, bytes]]:

@@ -54,22 +54,22 @@ def notes(found: Comparison) -> dict[str, str]:
     )
     latencies = ", at each latency" * (len(goals.sweep.values.get(LATENCY, ())) > 1)
     *others, last = "cycles", *map(label, goals.costs)
-    said = {
+    texts = {
         "Points": f"{len(points):,}: " + ", ".join(f"{n:,} {kind}" for kind, n in kinds.items()),
         "Front": f"{len(found.front):,} that no other beats in "
         f"{', '.join(others)} and {last}{latencies}",
         "Energy": "an estimate, from MACs, traffic and a table of costs",
     }
     if goals.target:
-        said["Area"] = f"Yosys's estimate for {goals.target}, of the accelerator alone"
+        texts["Area"] = f"Yosys's estimate for {goals.target}, of the accelerator alone"
     if limits := goals.budget.limits:
         board = f" ({goals.board})" if goals.board else ""
-        said["Budget"] = ", ".join(f"{name} {limit:,}" for name, limit in limits.items()) + board
+        texts["Budget"] = ", ".join(f"{name} {limit:,}" for name, limit in limits.items()) + board
     if baseline := found.baseline:
-        said["Speed-up"] = (
+        texts["Speed-up"] = (
             f"over {baseline}, with which the host takes {goals.host_share:.1%} of the time"
         )
-    return said
+    return texts
 
 
 def _costs(found: Comparison) -> tuple[str, ...]:

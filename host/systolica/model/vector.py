@@ -33,10 +33,10 @@ def run_vector(config: Config, chip: _Chip, command: Vector) -> None:
     places, table_stop = operands(command, config), command.table_address + command.lookup.bytes
     require(not command.lookup or table_stop <= chip[Space.SCRATCHPAD].size)
     require(all(each.stop <= chip[each.type.space].size for each in places.values()))
-    join, nothing = _REDUCTIONS[command.reduction]
+    combine, identity = _REDUCTIONS[command.reduction]
     window = math.prod(command.window)
     for outputs in _batches(math.prod(command.m), command.n * window):
-        result = np.full((outputs.size, command.n), nothing, np.int64)
+        result = np.full((outputs.size, command.n), identity, np.int64)
         for members in _batches(window, command.n):
             runs = np.add.outer(outputs * window, members)
             a, b = (_read(chip, places.get(name), runs) for name in "ab")
@@ -44,10 +44,10 @@ def run_vector(config: Config, chip: _Chip, command: Vector) -> None:
             values = np.broadcast_to(values, (*runs.shape, command.n))
             if command.masked:
                 last = outputs[:, None, None] % command.m[0] + command.diagonal
-                values = np.where(np.arange(command.n) > last, nothing, values)
-            result = join(result, join.reduce(values, axis=1))
+                values = np.where(np.arange(command.n) > last, identity, values)
+            result = combine(result, combine.reduce(values, axis=1))
         if command.across:
-            result = join.reduce(result, axis=1, keepdims=True)
+            result = combine.reduce(result, axis=1, keepdims=True)
         y = places["y"]
         chip[y.type.space][_bytes(y, outputs * window)] = result.astype(_TYPES[y.type]).view("u1")
 

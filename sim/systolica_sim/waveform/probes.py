@@ -21,8 +21,8 @@ from systolica_hw.support.files import as_path
 from .file import Instance, Source, TraceError, open_instance, open_source
 from .isolation import ChildDiedError, isolated
 from .sampler import Sampler
-from .shortfalls import TIME_RUNS_BACKWARDS, find_shortfalls, unknown_signals
 from .steps import Steps
+from .warnings import TIME_RUNS_BACKWARDS, find_warnings, unknown_signals
 
 __all__ = ["CoreProbes", "EngineProbes", "Probes", "read_probes"]
 
@@ -68,7 +68,7 @@ class Probes:
     cycles: int
     """Rising edges of the clock, which is the length of every array."""
     period_seconds: float | None
-    shortfalls: tuple[str, ...]
+    warnings: tuple[str, ...]
     """Sentences on what the trace lacks. There are none if it is whole."""
     unknown: Flags
     """A signal that matters in the cycle is X or Z, and was read as 0."""
@@ -103,7 +103,7 @@ def read_probes(path: str | PathLike[str], scope: str | None = None) -> Probes:
             raise source.undecodable(str(death)) from None
     # pywellen has no other way to tell that it skipped a part.
     if "time decreased" in printed:
-        return replace(probes, shortfalls=(TIME_RUNS_BACKWARDS, *probes.shortfalls))
+        return replace(probes, warnings=(TIME_RUNS_BACKWARDS, *probes.warnings))
     return probes
 
 
@@ -113,10 +113,8 @@ def _decode(source: Source, scope: str | None, task: progress.Task) -> Probes:
         unknown = unknown_signals(sampler, probes.config, probes.reset, probes.busy)
         for cycles in unknown.values():
             probes.unknown[cycles] = True
-        shortfalls = find_shortfalls(
-            source, sampler, probes.config, probes.reset, probes.busy, unknown
-        )
-        return replace(probes, shortfalls=tuple(shortfalls))
+        warnings = find_warnings(source, sampler, probes.config, probes.reset, probes.busy, unknown)
+        return replace(probes, warnings=tuple(warnings))
 
 
 def _sample(instance: Instance, sampler: Sampler, task: progress.Task) -> Probes:
@@ -148,7 +146,7 @@ def _sample(instance: Instance, sampler: Sampler, task: progress.Task) -> Probes
         write_beat=_handshakes(sampler, "w"),
         read_bursts=_in_flight(_handshakes(sampler, "ar"), last_read_beat),
         write_bursts=_in_flight(_handshakes(sampler, "aw"), _handshakes(sampler, "b")),
-        shortfalls=(),
+        warnings=(),
         unknown=np.zeros(sampler.cycles, np.bool_),
     )
 

@@ -42,11 +42,11 @@ function draw() {
         + `<br>${choice.text}: ${count(cost(point))}`),
     };
   }));
-  // Logarithmic where the values span enough for that, and none is 0.
+  // Logarithmic where the values differ by a large ratio, and none is 0.
   const axis = (text, values) => {
-    const least = Math.min(...values), span = Math.max(...values) / least;
-    const log = { type: "log", dtick: span > 1000 ? 1 : "D2", minorloglabels: "complete" };
-    return { title: { text }, tickformat: "~s", ...(least > 0 && span >= 8 ? log : { type: "linear" }) };
+    const least = Math.min(...values), ratio = Math.max(...values) / least;
+    const log = { type: "log", dtick: ratio > 1000 ? 1 : "D2", minorloglabels: "complete" };
+    return { title: { text }, tickformat: "~s", ...(least > 0 && ratio >= 8 ? log : { type: "linear" }) };
   };
   const { x, y } = place(points);
   return Plotly.react("front", [...lines, ...markers], layout({

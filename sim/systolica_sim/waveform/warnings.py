@@ -1,4 +1,4 @@
-"""What keeps a trace from being the whole truth about its simulation."""
+"""Warnings that a trace lacks a part of its simulation, or holds X or Z."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -13,13 +13,13 @@ from .file import Source
 from .sampler import Sampler
 from .steps import Steps
 
-__all__ = ["TIME_RUNS_BACKWARDS", "find_shortfalls", "unknown_signals"]
+__all__ = ["TIME_RUNS_BACKWARDS", "find_warnings", "unknown_signals"]
 
 Flags = NDArray[np.bool_]
 
 TIME_RUNS_BACKWARDS = "Time runs backwards in the file, and the changes there were skipped."
 
-_DELIMITERS = re.compile(rf"rst|{PREFIX}(busy|clear_counters|\w*dispatch)")
+_ALWAYS_RELEVANT = re.compile(rf"rst|{PREFIX}(busy|clear_counters|\w*dispatch)")
 """These say where runs and commands are, so they matter even while none seems to be running."""
 
 
@@ -27,18 +27,18 @@ def unknown_signals(
     sampler: Sampler, config: Config, reset: Flags, busy: Flags
 ) -> dict[str, Flags]:
     """Of the signals read so far, those that are X or Z when they matter, with those cycles."""
-    awake = ~reset
+    initialised = ~reset
     if reset.any():
         # A design is undefined until its first reset, unless the trace started later than that.
-        awake[: np.argmax(reset | busy)] = False
+        initialised[: np.argmax(reset | busy)] = False
     found = {}
     for name, steps in list(sampler.unknown.items()):
-        if (cycles := _mattering(sampler, name, steps, awake, busy)).any():
+        if (cycles := _relevant_cycles(sampler, name, steps, initialised, busy)).any():
             found[name] = cycles
     for prefix in _prefixes(config):
         edges = np.flatnonzero(sampler.flags(f"{prefix}dispatch") & ~reset)
-        if any(blurred := [word is None for word in sampler.words(f"{prefix}command", edges)]):
-            found[f"{prefix}command"] = np.isin(np.arange(sampler.cycles), edges[blurred])
+        if any(has_unknown := [word is None for word in sampler.words(f"{prefix}command", edges)]):
+            found[f"{prefix}command"] = np.isin(np.arange(sampler.cycles), edges[has_unknown])
     return found
 
 
@@ -46,15 +46,17 @@ def _prefixes(config: Config) -> list[str]:
     return [PREFIX + core_prefix(core) for core in range(config.cores)]
 
 
-def _mattering(sampler: Sampler, name: str, unknown: Steps, awake: Flags, busy: Flags) -> Flags:
-    cycles: Flags = unknown.dense() & (awake if _DELIMITERS.fullmatch(name) else busy)
+def _relevant_cycles(
+    sampler: Sampler, name: str, unknown: Steps, initialised: Flags, busy: Flags
+) -> Flags:
+    cycles: Flags = unknown.dense() & (initialised if _ALWAYS_RELEVANT.fullmatch(name) else busy)
     if name == "m_axi_rlast":
         # AXI leaves a payload undefined between beats.
         cycles &= sampler.flags("m_axi_rvalid", "m_axi_rready")
     return cycles
 
 
-def find_shortfalls(
+def find_warnings(
     source: Source,
     sampler: Sampler,
     config: Config,
