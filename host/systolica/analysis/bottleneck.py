@@ -149,7 +149,7 @@ def _first_fetch_cycles(metrics: Metrics) -> float:
 def _for_hazard(metrics: Metrics) -> _Advice:
     """An update takes a read and an addition, so the longer of the two has more to give."""
     config, reason = metrics.config, "few rows of sums take turns"
-    if config.dataflow == "os":
+    if dataflow(config).holds_sums:
         return _try(metrics, "rows", "K is too short to hide the draining of a tile", more=False)
     if config.ram_latency == config.adder_latency == 1:
         return _Advice(None, f"{reason}, and ram_latency and adder_latency are at their limit of 1")
@@ -171,7 +171,7 @@ def _for_stall(metrics: Metrics, cause: Cause) -> _Advice:
             return _for_vectors(metrics)
         case Cause.WAITING_FOR_BARRIER | Cause.WAITING_FOR_OTHER_CORES:
             return _for_imbalance(metrics)
-        case Cause.WAITING_FOR_WEIGHTS if metrics.config.dataflow == "os":
+        case Cause.WAITING_FOR_WEIGHTS if dataflow(metrics.config).holds_sums:
             return _try(metrics, "rows", "K is too short to hide the reading of A", more=False)
         case Cause.WAITING_FOR_WEIGHTS:
             return _try_more_pes(metrics, "cols", "M is too small to hide the loading of each tile")

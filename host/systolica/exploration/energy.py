@@ -2,6 +2,7 @@
 
 from systolica_hw.spec.config import Config
 
+from ..analysis.dataflows import dataflow
 from ..analysis.energy import Energy, EnergyTable
 from .point import Performance
 
@@ -17,7 +18,9 @@ def estimate_energy(table: EnergyTable, config: Config, performance: Performance
 
 
 def _array_bytes_per_mac(config: Config) -> float:
-    """A streams across the columns, and whichever of B and the sums does not stay, down rows."""
-    operand = config.format.bits / 8
-    down = 2 * config.format.sum_bytes if config.dataflow == "ws" else operand
-    return operand / config.cols + down / config.rows
+    """The on-chip traffic of one wavefront, divided by its `rows × cols` MACs.
+
+    The wavefront takes an element of A for each row, and `column_bytes` for each column.
+    """
+    element_bytes = config.format.bits / 8
+    return element_bytes / config.cols + dataflow(config).column_bytes / config.rows

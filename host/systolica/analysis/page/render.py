@@ -3,6 +3,7 @@
 from os import PathLike
 
 from ..bottleneck import Bottleneck
+from ..dataflows import dataflow
 from ..metrics import Metrics
 from ..summary import cores_note, energy_text, imbalance_text, overlap_text, path_text, phases_note
 from .offline import write_offline
@@ -21,6 +22,7 @@ def write_page(metrics: Metrics, bottleneck: Bottleneck, path: str | PathLike[st
         _SCRIPTS,
         a=metrics,
         bottleneck=bottleneck,
+        qualifier=dataflow(metrics.config).qualifier,
         data=payload(metrics),
         energy=energy_text(metrics),
         cores_note=cores_note(metrics),
