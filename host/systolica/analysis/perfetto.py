@@ -49,7 +49,9 @@ def _events(metrics: Metrics) -> Iterator[Event]:
     if len(metrics.cores) == 1:
         tracks |= _core_tracks(metrics, metrics.cores[0])
     yield from _process(title, tracks, metrics.series.active, numbers)
-    for core in metrics.cores if len(metrics.cores) > 1 else ():
+    if len(metrics.cores) == 1:
+        return
+    for core in metrics.cores:
         yield from _process(
             f"core {core.number}", _core_tracks(metrics, core), core.active, numbers
         )
@@ -102,8 +104,8 @@ def _critical_path(metrics: Metrics) -> Iterator[Event]:
         else:
             engine = Engine(metrics.commands.engine[step.command])
             core = int(metrics.commands.core[step.command])
-            name = f"core {core} " * (len(metrics.cores) > 1) + engine.name.lower()
-            yield _slice(name, step.start, step.cycles, number=step.command)
+            prefix = f"core {core} " if len(metrics.cores) > 1 else ""
+            yield _slice(prefix + engine.name.lower(), step.start, step.cycles, number=step.command)
 
 
 def _commands(metrics: Metrics, core: int, engine: Engine) -> Iterator[Event]:

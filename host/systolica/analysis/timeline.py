@@ -92,7 +92,7 @@ def mean_cycles(tallies: Sequence[Mapping[str, int]]) -> dict[str, int]:
     parts = {key: divmod(sum(each[key] for each in tallies), len(tallies)) for key in tallies[0]}
     spare = sum(remainder for _, remainder in parts.values()) // len(tallies)
     rounded_up = sorted(parts, key=lambda key: -parts[key][1])[:spare]
-    return {key: whole + (key in rounded_up) for key, (whole, _) in parts.items()}
+    return {key: whole + 1 if key in rounded_up else whole for key, (whole, _) in parts.items()}
 
 
 def _extents(probes: Probes) -> list[slice]:
@@ -118,4 +118,5 @@ def _first_fault(register: NDArray[Any], cores: int) -> str | None:
     engine, code = divmod(rest, 1 << FAULT_ENGINE_SHIFT)
     name = {fault.value: fault.name for fault in Fault}.get(code, str(code))
     engines = {each + 1: f"{each.name.lower()} engine" for each in Engine}
-    return f"{name} in the {engines.get(engine, 'decoder')}" + f" of core {core}" * (cores > 1)
+    text = f"{name} in the {engines.get(engine, 'decoder')}"
+    return f"{text} of core {core}" if cores > 1 else text

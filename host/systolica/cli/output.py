@@ -54,8 +54,8 @@ def print_error(message: str) -> None:
 
 def describe_config(config: "Config") -> str:
     """The main keys of a configuration, in one line."""
-    cores = f"{config.cores} cores of " * (config.cores > 1)
-    dataflow = " output-stationary" * (config.dataflow == "os")
+    cores = f"{config.cores} cores of " if config.cores > 1 else ""
+    dataflow = " output-stationary" if config.dataflow == "os" else ""
     return (
         f"{cores}{config.rows}×{config.cols} {config.dtype}{dataflow}, "
         f"{config.scratchpad_kib} KiB scratchpad, "

@@ -110,7 +110,8 @@ def _print_report(report: "Report", *, whole: bool) -> None:
     table = Table("Coverage", "Hit", "Missed" if whole else "", box=None, pad_edge=False)
     for group, hits in coverage.items():
         missed = [name for name, count in hits.items() if not count]
-        table.add_row(group, f"{len(hits) - len(missed)}/{len(hits)}", "; ".join(missed) * whole)
+        names = "; ".join(missed) if whole else ""
+        table.add_row(group, f"{len(hits) - len(missed)}/{len(hits)}", names)
     out.print(table, soft_wrap=False, end="\n")
     out.print()
 

@@ -254,7 +254,7 @@ def _warn_if_long(points: Sequence[Point], workers: int) -> None:
 
 
 def _count(points: Sized) -> str:
-    return f"{len(points):,} point{'s' * (len(points) > 1)}"
+    return f"{len(points):,} point{'s' if len(points) > 1 else ''}"
 
 
 def _kind(point: Point) -> Hashable:

@@ -14,7 +14,7 @@ __all__ = ["cells", "headings", "notes", "remark"]
 
 def headings(found: Comparison) -> list[str]:
     """Those of `cells`."""
-    speedup = ["Speed-up"] * (found.baseline is not None)
+    speedup = [] if found.baseline is None else ["Speed-up"]
     timing = ["Cycles", "Source", "Util.", "Traffic", "Energy"]
     return ["#", *found.goals.sweep.values, *map(label, _costs(found)), *timing, *speedup]
 
@@ -52,7 +52,7 @@ def notes(found: Comparison) -> dict[str, str]:
         else point.status.replace("_", " ")
         for point in points
     )
-    latencies = ", at each latency" * (len(goals.sweep.values.get(LATENCY, ())) > 1)
+    latencies = ", at each latency" if len(goals.sweep.values.get(LATENCY, ())) > 1 else ""
     *others, last = "cycles", *map(label, goals.costs)
     texts = {
         "Points": f"{len(points):,}: " + ", ".join(f"{n:,} {kind}" for kind, n in kinds.items()),

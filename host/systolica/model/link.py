@@ -103,7 +103,9 @@ class ModelLink:
         """Return the 32-bit register at a byte offset."""
         self._step()
         if offset == Register.STATUS:
-            return Status.BUSY * self._busy | Status.FAULTED * bool(self._registers[Register.FAULT])
+            busy = int(Status.BUSY) if self._busy else 0
+            faulted = int(Status.FAULTED) if self._registers[Register.FAULT] else 0
+            return busy | faulted
         if offset in self._registers:
             return self._registers[offset]
         for low in (offset, offset - 4):

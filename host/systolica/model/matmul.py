@@ -35,7 +35,7 @@ def run_matmul(config: Config, chip: _Chip, command: Matmul) -> int:
     if not config.format.is_float:
         if not command.accumulate:
             accumulator[places] = 0
-        sums = arithmetic.product(a, b * used, accumulator.dtype)
+        sums = arithmetic.product(a, np.where(used, b, 0), accumulator.dtype)
         np.add.at(accumulator, places.ravel(), sums.ravel())
         return m * int(used.sum())
 

@@ -230,7 +230,7 @@ def _sram_bytes(sampler: Sampler, config: Config, prefix: str) -> NDArray[np.uin
     depth, size_of = config.tile_depth, config.format.bytes
     bytes_for_each = {
         "scratchpad_read_a": size_of(depth),
-        "scratchpad_read_b": size_of(max(config.cols, depth * config.transposer)),
+        "scratchpad_read_b": size_of(max(config.cols, depth) if config.transposer else config.cols),
         "accumulator_read_matrix": config.accumulator.row_bytes,
         "accumulator_write_matrix": config.accumulator.row_bytes,
         "store_local": config.bus_bytes,

@@ -16,7 +16,8 @@ __all__ = ["write_page"]
 def write_page(found: Comparison, path: str | PathLike[str]) -> None:
     """Write the page, with Plotly and the data inside it."""
     goals = found.goals
-    named = *goals.costs, *AREA * bool(goals.target), "pes", "memory_kib", "energy_pj"
+    area = AREA if goals.target else ()
+    named = *goals.costs, *area, "pes", "memory_kib", "energy_pj"
     axes = {name: label(name) for name in named} | {"energy_pj": "Energy estimate, pJ"}
     drawn = [_drawn(point, list(axes)) for point in found.points if point.performance]
     write_offline(
