@@ -56,7 +56,10 @@ def check_fit(board: Board, config: Config, used: Resources) -> None:
 
 
 def check_sites(board: Board, config: Config, sites: Mapping[str, tuple[int, int]]) -> None:
-    """Likewise for nextpnr's count, which is higher where a LUT cannot share a flip-flop's cell."""
+    """Raise `FitError` if nextpnr needs more sites than the board has.
+
+    Its count exceeds Yosys's where a LUT cannot share a cell with a flip-flop.
+    """
     shortages = []
     for site, (used, available) in sites.items():
         if used > available:

@@ -47,10 +47,10 @@ _SHORT_PATHS = (
     # A sum or comparison of a few bits is quicker in LUTs, merged with the logic around it.
     "wreduce",
     "techmap t:$lt t:$le t:$gt t:$ge t:$add t:$sub t:$neg %% r:A_WIDTH<=5 %i r:B_WIDTH>5 %d",
-    # ABC would let every path grow as long as the longest, not knowing which have far to go.
+    # By default ABC lets every path grow as long as the longest, though it knows no wire's length.
     "scratchpad -set abc9.script +&sweep;&dc2;&dch,-f;&if,-W,700,-t",
 )
-# The copies of a cell that was synthesised once lose what nothing reads.
+# A cell that was synthesised once is flattened afterwards, so each copy loses its unused logic.
 _FLATTEN = ("setattr -unset keep_hierarchy", "flatten", "opt_clean", f"hierarchy -top {NAME}")
 _COUNT = f"tee -q -o {_STATISTICS} stat -json -top {NAME}"
 
@@ -74,7 +74,7 @@ class Flow:
         if isinstance(self.seed, bool) or self.seed not in range(1 << 31):
             raise InputError(f"the seed must be from 0 to {(1 << 31) - 1}, not {self.seed!r}")
         for option in self.yosys_options:
-            # They become part of a script.
+            # The options become part of a Yosys script, so they must not hold a separator.
             if not re.fullmatch(r"[\w.+-]+", option):
                 raise InputError(f"{option!r} is not an option of {self.board.family.synthesis}")
             if reason := self.board.family.unsafe_options.get(option):

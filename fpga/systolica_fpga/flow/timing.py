@@ -30,7 +30,8 @@ def read_timing(report: Path) -> dict[str, Any]:
     )
     nets = [step for step in steps if step["type"] == "routing"]
     routing_ns = sum(step["delay"] for step in nets)
-    # A net bears any one of its aliases. A flip-flop's name is better, unless it is its LUT's.
+    # nextpnr names a net after an arbitrary alias, so the first cell's name says more, unless that
+    # cell is named after the LUT that it was packed with.
     first = steps[0]["to"]["cell"]
     start = first if _FLIP_FLOP.search(first) else nets[0]["net"]
     return {

@@ -26,7 +26,7 @@ class Phases:
     fill: int = 0
     """Cycles of the span before activity first reaches its peak."""
     drain: int = 0
-    """Cycles of the span after it last does."""
+    """Cycles of the span after activity is last at its peak."""
     peak: int = 0
     """The most PEs that work at once."""
 

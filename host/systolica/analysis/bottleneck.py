@@ -22,7 +22,7 @@ from .metrics import Metrics
 __all__ = ["Bottleneck", "find_bottleneck"]
 
 _WELL_USED = 2 / 3
-"""From this utilization on, a larger array has more to give than any stall."""
+"""From this utilization on, a larger array gains more than removing any stall would."""
 _OFTEN = 1 / 3
 """The share of a wait that one explanation must cover to be given."""
 
@@ -110,7 +110,8 @@ def _for_partial_tiles(metrics: Metrics, lost_cycles: float) -> _Advice:
     off_diagonal = 1 - flow.diagonal_pes / (config.rows * config.cols)
     if 2 * _diagonal_vectors(metrics) * off_diagonal > lost_cycles * config.cores:
         return _Advice(None, "depthwise products use only the diagonal of each tile")
-    # Every vector uses the first row and the first column, so each shows the other's use.
+    # Every vector uses the first column and the first row. So the first column's mean shows how
+    # full the rows are, and the first row's how full the columns are.
     down, across = metrics.pe_macs[:, 0].mean(), metrics.pe_macs[0].mean()
     if down < across:
         return _try(metrics, "rows", f"{flow.row_axis} does not fill the rows", more=False)
@@ -147,7 +148,7 @@ def _first_fetch_cycles(metrics: Metrics) -> float:
 
 
 def _for_hazard(metrics: Metrics) -> _Advice:
-    """An update takes a read and an addition, so the longer of the two has more to give."""
+    """Updating a row of sums takes a read and an addition, so advise shortening the slower."""
     config, reason = metrics.config, "few rows of sums take turns"
     if dataflow(config).holds_sums:
         return _try(metrics, "rows", "K is too short to hide the draining of a tile", more=False)

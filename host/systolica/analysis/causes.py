@@ -78,7 +78,7 @@ _BY_AWAITED = {
     Engine.STORE: Cause.WAITING_FOR_STORE,
     Engine.VECTOR: Cause.WAITING_FOR_VECTOR,
 }
-"""Where several engines keep a run going, the later here is taken for the cause."""
+"""If several engines still have work, the last of them in this table is taken as the cause."""
 
 
 def causes_of_run(
@@ -96,8 +96,8 @@ def causes_of_run(
         at_engine[_lost_to_bank(at_engine, core.weights_read[run.edges])] = Cause.BANK_CONFLICT
     on_the_way = np.full(probes.array_delay, Cause.WAITING_FOR_COMMANDS, np.uint8)
     if run.first_edge == 0:
-        # The trace starts in mid-run, so only the first PE tells what was on its way, and
-        # nothing tells why a bubble was.
+        # The trace starts in mid-run, after these cycles had passed the matrix engine. The first
+        # PE shows which of them carried a vector, but the cause of a bubble is unknown.
         entering = core.macs[0].at(np.arange(probes.array_delay)) & 1
         on_the_way[:] = np.where(entering, Cause.COMPUTING, Cause.PIPELINE)
     causes = np.concatenate([on_the_way, at_engine])[: run.cycles]
@@ -128,7 +128,8 @@ def _why_no_vector(
     for state, cause in _BY_ACTIVITY.items():
         causes[matrix == state] = cause
 
-    # An engine with an empty queue cannot tell why. Before its last command, dispatch can.
+    # The matrix engine's activity does not say why its queue is empty. While more matrix commands
+    # are to come, the cause is a slow fetch or another engine's full queue, which dispatch shows.
     more_to_come = np.arange(len(matrix)) < np.flatnonzero(queued).max(initial=0)
     more_to_come &= ~queues.barrier_next[run.place]
     starved = (matrix == Activity.IDLE) | (matrix == Activity.PIPELINE) & ~queued & more_to_come
@@ -137,7 +138,8 @@ def _why_no_vector(
         if engine not in activity:
             continue
         causes[matrix == Activity[f"WAIT_{engine.name}"]] = cause
-        # After the last, or before a barrier, the core goes on for whichever engine is not waiting.
+        # After the last matrix command, or before a barrier, the cause is whichever engine still
+        # has work that it can do.
         remains = (activity[engine] != Activity.IDLE) & (activity[engine] < Activity.BARRIER)
         causes[starved & np.where(more_to_come, blocker == engine, remains)] = cause
     return causes
@@ -146,9 +148,9 @@ def _why_no_vector(
 def _lost_to_bank(causes: NDArray[np.uint8], reading: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """The waits for weights that a shared bank caused, given the cycles in which B is read.
 
-    A always wins its bank, so the engine works on through a conflict and pays afterwards. That
-    shows as B being read from the very cycle in which A stops, and not before. As much of the wait
-    counts as A kept B out.
+    Reads of A have priority, so during a conflict the engine keeps computing, and the wait for
+    weights comes afterwards. Such a wait is recognised by B being read in its first cycle but not
+    in the cycles before. At most as many of its cycles count as B had gone unread.
     """
     cycle = np.arange(len(causes), dtype=np.int32)
     kept_out, waiting = (causes == Cause.COMPUTING) & ~reading, causes == Cause.WAITING_FOR_WEIGHTS
@@ -161,7 +163,7 @@ def _lost_to_bank(causes: NDArray[np.uint8], reading: NDArray[np.bool_]) -> NDAr
 
 def _has_finished(probes: Probes, core: CoreProbes, run: RunInterval) -> NDArray[np.bool_]:
     """The cycles after which the core finishes no command before the whole device falls idle."""
-    # The edge after the run tells whether it does. Where that is missing, nothing is known.
+    # The edge just after the run counts as idle only if the run is known to have finished.
     idle = ~probes.busy[run.edges.start : run.edges.stop + 1]
     idle[run.cycles :] = run.ending == "finished"
     finishing = np.any([seen.finished[run.edges] for seen in core.engines.values()], axis=0)

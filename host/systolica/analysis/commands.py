@@ -29,7 +29,7 @@ class Commands:
     """
 
     words: list[int]
-    """Encoded."""
+    """Each command as the decoder saw it."""
     core: NDArray[np.intp]
     engine: NDArray[np.intp]
     dispatch: Cycles

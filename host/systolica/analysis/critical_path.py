@@ -60,7 +60,7 @@ def critical_path(
 
 
 class _Walker:
-    """It stays on one core, until a barrier or a wait for the host leads it to another."""
+    """Follows waits back in time. It changes core only at a barrier or a wait for the host."""
 
     def __init__(
         self,
@@ -114,7 +114,7 @@ class _Walker:
             awaited, finish = self._last_finished(start - 1, [core], [self._awaited[state]])
             if awaited is not None and awaited < command:
                 return awaited, finish
-        # An engine shows no wait while it has other work, and then that work is what counts.
+        # An engine reports no wait while it runs an earlier command, so that command is the cause.
         previous = self._previous.get(command)
         if previous is not None and commands.finish[previous] >= dispatch:
             ran_dry = state == Activity.PIPELINE and start == dispatch + 1

@@ -14,7 +14,7 @@ __all__ = ["Energy", "EnergyTable"]
 
 _OPERATIONS_PER_MAC = 2
 _OPERATIONS_PER_ELEMENT = 2
-"""Of the vector engine: as a MAC, it multiplies and adds."""
+"""The vector engine multiplies and adds for each element, as a MAC does."""
 _WORD_BYTES = 8
 _MAX_PJ = 1e12
 """A joule: far above any real cost, and low enough that no total overflows."""

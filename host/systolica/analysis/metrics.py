@@ -57,11 +57,11 @@ class Series:
     cause: NDArray[np.uint8]
     """Values of `Cause`, for core 0. `Metrics.cores` has every core's."""
     activity: Mapping[Engine, NDArray[np.uint8]]
-    """Values of `Activity`, likewise."""
+    """Values of `Activity`, for each engine of core 0."""
     read_beat: NDArray[np.bool_]
     write_beat: NDArray[np.bool_]
     read_bursts: NDArray[np.int32]
-    """In flight."""
+    """The bursts that are in flight."""
     write_bursts: NDArray[np.int32]
 
 
@@ -86,7 +86,7 @@ class Metrics:
     fill: int
     """Cycles of the span before activity first reaches its peak."""
     drain: int
-    """Cycles of the span after it last does."""
+    """Cycles of the span after activity is last at its peak."""
     engines: Mapping[str, EngineUse]
     """Summed over the cores."""
     cores: tuple[CoreUse, ...]

@@ -31,7 +31,7 @@ class RunInterval:
     number: int
     """Among the runs of the trace, from 0."""
     start: int
-    """On the timeline."""
+    """Its first cycle on the timeline."""
     cycles: int
     first_edge: int
     """Where it starts in the arrays of `Probes`."""

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 __all__ = ["DEFAULT_SEEDS", "verify"]
 
 DEFAULT_SEEDS = 24
-"""That of the library, which takes too long to import for `--help`."""
+"""A copy of the library's default, because importing the library would slow `--help`."""
 
 
 def verify(

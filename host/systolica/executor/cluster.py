@@ -26,7 +26,7 @@ __all__ = ["ClusterExecutor"]
 _CONNECT_SECONDS = 10
 _POLL_SECONDS = 2
 _WORKER_TIMEOUT_SECONDS = 300
-"""For a cluster without workers: time for a batch system to start some."""
+"""How long a cluster may have no worker. A batch system needs time to start some."""
 
 
 class ClusterExecutor(Executor):
@@ -57,7 +57,8 @@ class ClusterExecutor(Executor):
         ended: SimpleQueue[Any] = SimpleQueue()
         try:
             while True:
-                # A few wait at the scheduler, so no worker idles, but not all: each has its data.
+                # Spare jobs wait at the scheduler so that no worker idles. They are few, because
+                # each one holds its operands in the scheduler's memory.
                 limit = self._jobs or 2 * self.workers
                 while len(running) < limit and (following := next(waiting, None)):
                     number, job = following

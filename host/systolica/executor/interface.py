@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 __all__ = ["Attempt", "Executor", "Job"]
 
 Job = TypeVar("Job", bound=Callable[[], Any])
-"""It and its result can be pickled, and its `str` names it in messages."""
+"""A job and its result must be picklable. Its `str` names it in messages."""
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ __all__ = ["LocalExecutor", "cores", "execute"]
 
 
 def cores() -> int:
-    """How many this process may use."""
+    """How many CPU cores this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -23,7 +23,7 @@ def execute(jobs: Iterable[Job], workers: int) -> Generator[tuple[Job, Any], Non
 
 
 class LocalExecutor(Executor):
-    """One worker is this process. More are processes of their own, replaced when they die."""
+    """A single worker runs jobs in this process. Several are child processes, replaced on death."""
 
     def __init__(self, workers: int) -> None:
         self._workers = workers

@@ -29,9 +29,9 @@ _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 class WorkerProcess:
-    """It leads a process group, which Ctrl-C does not reach and which is killed as a whole.
+    """A child that leads its own process group, which Ctrl-C does not reach.
 
-    Neither it, nor any process that it starts, outlives `stop` or this process.
+    The group is killed as a whole, so no process of a job outlives `stop` or the parent.
     """
 
     def __init__(self) -> None:

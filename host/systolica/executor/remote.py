@@ -30,10 +30,10 @@ _processes: dict[int, _ThreadProcess] = {}
 
 
 def serve(batch: str, source: str, name: str, pickled: bytes) -> bytes | str:
-    """Run the pickle of a job and the client's tuned schedules.
+    """Run a job that was pickled together with the client's tuned schedules.
 
-    Return the pickle of its result with the schedules that it tuned, and of its error. With other
-    source than the client's, run nothing and return what is here instead.
+    Return a pickled pair: the job's result with any schedules that it tuned, and its error. If the
+    worker's `source_id` is not the client's `source`, run nothing and return the worker's id.
     """
     worker = _process_for(batch)
     if worker.source != source:

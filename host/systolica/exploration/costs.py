@@ -54,7 +54,7 @@ def cost(point: Point, name: str) -> Any:
 
 
 def size_costs(sweep: Sweep) -> tuple[str, ...]:
-    """What stands for area without Yosys: PEs, memory, and each other swept key's number."""
+    """The costs that stand in for area without Yosys: PEs, memory and other numeric swept keys."""
     others = [key for key in sweep.values if key in _NUMERIC and key not in SIZES]
     return "pes", "memory_kib", *others
 
@@ -81,10 +81,10 @@ class Budget:
 def front(
     points: Iterable[Point], costs: Sequence[str], apart: Callable[[Point], Hashable] = lambda _: 0
 ) -> list[Point]:
-    """The points that no other equals in cycles and in every cost, and beats in one of them.
+    """The Pareto front: the points that no other dominates in cycles and `costs`.
 
-    Points compete only with those of the same memory latency, which is no choice of the design's,
-    and of the same value of `apart`. One with an unknown cost does not compete.
+    Points compete only if they have the same value of `apart` and the same memory latency, which a
+    designer does not choose. A point with an unknown cost is left out.
     """
     scored = []
     for point in points:

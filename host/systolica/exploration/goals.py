@@ -56,7 +56,7 @@ class Goals:
         """What the front weighs against cycles."""
 
     def _choose_board(self, name: str) -> dict[str, int]:
-        """Return its capacity."""
+        """Take the target and the preset from a board, and return its capacity."""
         from systolica_fpga.boards import find_board
 
         board = find_board(name)

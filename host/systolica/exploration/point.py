@@ -67,7 +67,7 @@ class Point:
         return self.status is Status.OK
 
     def exclude(self, status: Status, reason: str) -> None:
-        """Take it out of the running. One that cannot run has no figures."""
+        """Keep the point off the front. An invalid or failed point also loses its figures."""
         self.status, self.reason = status, reason
         if status is not Status.OVER_BUDGET:
             self.prediction = self.measurement = self.energy_pj = None

@@ -30,7 +30,7 @@ class Record:
     """With no `path`, it is in the cache. A `fresh` one recalls nothing that was there before."""
 
     def __init__(self, workload: Workload, path: Path | None, *, fresh: bool) -> None:
-        # The layers with their data, as a worker gets them.
+        # Pickling the layers covers their operands too, so other data gives other keys.
         self._context = digest(source_id(), pickle.dumps(dict(workload.layers)))
         self.path = path or cache_root() / "sweeps" / f"v{FORMAT_VERSION}-{self._context}.jsonl"
         if not path:

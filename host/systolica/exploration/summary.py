@@ -13,7 +13,7 @@ __all__ = ["cells", "headings", "notes", "remark"]
 
 
 def headings(found: Comparison) -> list[str]:
-    """Those of `cells`."""
+    """The heading of each column that `cells` fills."""
     speedup = [] if found.baseline is None else ["Speed-up"]
     timing = ["Cycles", "Source", "Util.", "Traffic", "Energy"]
     return ["#", *found.goals.sweep.values, *map(label, _costs(found)), *timing, *speedup]

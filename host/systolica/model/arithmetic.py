@@ -22,7 +22,7 @@ NOTHING = np.float32(-0.0)
 
 _QUIET_NAN = np.uint32(0x7FC0_0000).view(np.float32)
 _EXACT_TERMS = 1 << 22
-"""So many products of 16-bit integers add up exactly in float64."""
+"""A product of 16-bit integers is at most 2**30, so this many sum exactly in float64's 53 bits."""
 
 
 def numbers(data: NDArray[np.uint8], dtype: str) -> NDArray[Any]:
@@ -94,6 +94,7 @@ def rounding_shift(
     places = np.asarray(shift, np.int64)
     if double_round:
         scaled = scaled + np.where(places > 31, np.where(scaled >= 0, 1 << 30, -(1 << 30)), 0)
-    # Adding the rounding term first could overflow; the last bit shifted out carries the same.
+    # Adding a half before the shift could overflow. Adding the last bit that is shifted out
+    # afterwards gives the same result.
     carry = np.where(places > 0, (scaled >> np.maximum(places - 1, 0)) & 1, 0)
     return np.asarray((scaled >> places) + carry)

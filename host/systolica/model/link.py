@@ -43,7 +43,7 @@ class _Core:
     executor: Executor
     fetched: int = 0
     barrier: Barrier | None = None
-    """The one at which it waits."""
+    """The barrier at which the core waits, if any."""
 
 
 class ModelLink:

@@ -87,7 +87,8 @@ def _weight_stationary(
 ) -> Iterator[_Update]:
     """Each tile of K is summed down the array, and then added to the accumulator."""
     k0, n = command.k[0], command.n
-    # Columns go all at once, unless two tiles of them share places.
+    # Float sums depend on their order, so where rows of C overlap in the accumulator, the tiles of
+    # columns are added one after another. Otherwise all columns can go at once.
     width = config.cols if command.c_stride * config.cols < n else n
     for left in range(0, n, width):
         columns = np.s_[:, left : left + width]

@@ -1,7 +1,7 @@
 """What a recording notes in its file, because the signals cannot show it.
 
-A VCD has no end of its own, so one that was cut at a line's end would look whole. In either
-format, so would a window that closed while the accelerator was idle.
+A VCD has no end marker, so one that was cut at the end of a line would look complete. So would a
+trace in either format whose window closed while the accelerator was idle.
 """
 
 import re
@@ -13,7 +13,7 @@ from .request import Trace
 __all__ = ["HEAD_BYTES", "copy_marked", "is_fst", "is_opened", "is_sealed", "window_cycles"]
 
 HEAD_BYTES = 330
-"""So much of a file's start holds the marks there. It is the length of an FST's header."""
+"""The opening marks lie within this many bytes, which is the length of an FST's header."""
 
 _VCD_OPENING = b"$comment Recorded by Systolica. The last line of a whole file says so. $end"
 _VCD_CLOSING = b"$comment The recording is whole. $end"

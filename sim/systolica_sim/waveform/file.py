@@ -64,7 +64,7 @@ class Instance:
     path: Path
     scope: str
     variables: dict[str, Any]
-    """pywellen's, by name."""
+    """pywellen's variables, by name."""
     tick_seconds: float | None
     """The unit of time, if the file gives one."""
 

@@ -51,9 +51,9 @@ class CoreProbes:
     macs: tuple[Steps, ...]
     """For each row of the array, a mask of the columns that do a useful MAC."""
     vector_elements: NDArray[Any]
-    """Those that the vector engine begins."""
+    """The elements that the vector engine begins in each cycle."""
     sram_bytes: NDArray[np.uint16]
-    """Read from and written to the on-chip memories."""
+    """The bytes read from and written to the on-chip memories in each cycle."""
     weights_read: Flags
     """The matrix engine reads a vector of B."""
 
@@ -84,7 +84,7 @@ class Probes:
     read_beat: Flags
     write_beat: Flags
     read_bursts: NDArray[np.int32]
-    """In flight. Of those from before the trace, only as many count as it proves."""
+    """The bursts in flight. If some began before the trace did, this is a lower bound."""
     write_bursts: NDArray[np.int32]
 
 
@@ -118,7 +118,7 @@ def _decode(source: Source, scope: str | None, task: progress.Task) -> Probes:
 
 
 def _sample(instance: Instance, sampler: Sampler, task: progress.Task) -> Probes:
-    """The signals, with nothing yet said of what they lack."""
+    """Read the signals. The caller fills in `warnings` and `unknown`."""
     config = _config(instance, sampler)
     task.update(total=config.cores * config.rows + 1)
     reset = sampler.flags("rst")

@@ -1,4 +1,4 @@
-"""What the page's script draws from: numbers, and text of our own. No name of the user's."""
+"""The data that the page's script draws. It holds no text of the user's, such as a file name."""
 
 import base64
 import json
