@@ -48,9 +48,9 @@ def _events(metrics: Metrics) -> Iterator[Event]:
     numbers = count(1)
     if len(metrics.cores) == 1:
         tracks |= _core_tracks(metrics, metrics.cores[0])
-    yield from _process(title, tracks, metrics.series.active, numbers)
-    if len(metrics.cores) == 1:
+        yield from _process(title, tracks, metrics.series.active, numbers)
         return
+    yield from _process(title, tracks, metrics.series.active, numbers)
     for core in metrics.cores:
         yield from _process(
             f"core {core.number}", _core_tracks(metrics, core), core.active, numbers

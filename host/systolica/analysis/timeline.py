@@ -56,10 +56,8 @@ class Timeline:
     def __init__(self, probes: Probes, run: int | None = None) -> None:
         extents = list(enumerate(_extents(probes)))
         if not extents:
-            reasons = "".join(f" ({each[0].lower()}{each[1:-1]})" for each in probes.warnings)
-            raise TraceError.unusable(
-                probes.path, f"holds no cycle in which a command ran{reasons}"
-            )
+            why = "".join(f" ({each[0].lower()}{each[1:-1]})" for each in probes.warnings)
+            raise TraceError.unusable(probes.path, f"holds no cycle in which a command ran{why}")
         if run is not None:
             if not 0 <= run < len(extents):
                 raise InputError(f"{probes.path} has no run {run}: choose 0 to {len(extents) - 1}")

@@ -25,8 +25,8 @@ __all__ = ["ClusterExecutor"]
 
 _CONNECT_SECONDS = 10
 _POLL_SECONDS = 2
-_WORKER_TIMEOUT_SECONDS = 300
-"""How long a cluster may have no worker. A batch system needs time to start some."""
+_NO_WORKER_SECONDS = 300
+"""The timeout for a cluster without workers. A batch system needs time to start some."""
 
 
 class ClusterExecutor(Executor):
@@ -89,10 +89,8 @@ class ClusterExecutor(Executor):
             elif empty_since is None:
                 empty_since = time.monotonic()
                 progress.notice(f"Waiting for a worker: {self._address} has none.")
-            elif time.monotonic() - empty_since > _WORKER_TIMEOUT_SECONDS:
-                raise ClusterError(
-                    f"{self._address} has had no worker for {_WORKER_TIMEOUT_SECONDS} s"
-                )
+            elif time.monotonic() - empty_since > _NO_WORKER_SECONDS:
+                raise ClusterError(f"{self._address} has had no worker for {_NO_WORKER_SECONDS} s")
 
     def _collect(self, job: Job, future: Any) -> Attempt[Job]:
         try:

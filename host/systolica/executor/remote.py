@@ -35,25 +35,25 @@ def serve(batch: str, source: str, name: str, pickled: bytes) -> bytes | str:
     Return a pickled pair: the job's result with any schedules that it tuned, and its error. If the
     worker's `source_id` is not the client's `source`, run nothing and return the worker's id.
     """
-    worker = _process_for(batch)
-    if worker.source != source:
-        return worker.source
-    worker.process.send(_PickledJob(pickled))
-    return pickle.dumps(worker.process.receive(name))
+    child = _process_for(batch)
+    if child.source != source:
+        return child.source
+    child.process.send(_PickledJob(pickled))
+    return pickle.dumps(child.process.receive(name))
 
 
 def release(batch: str) -> None:
     """End the processes of a batch, whether or not they are busy."""
-    for worker in list(_processes.values()):
-        if worker.batch == batch and worker.process.alive:
-            worker.process.kill()
+    for child in list(_processes.values()):
+        if child.batch == batch and child.process.alive:
+            child.process.kill()
 
 
 def _process_for(batch: str) -> _ThreadProcess:
     thread = threading.get_ident()
     with suppress(KeyError):
-        if (worker := _processes[thread]).batch == batch and worker.process.alive:
-            return worker
+        if (child := _processes[thread]).batch == batch and child.process.alive:
+            return child
         _processes.pop(thread).process.stop()
     process = WorkerProcess()
     process.send(source_id)

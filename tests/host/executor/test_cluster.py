@@ -117,7 +117,7 @@ def test_a_worker_with_other_source_is_refused(cluster, address):
 
 def test_a_cluster_that_loses_its_workers_or_its_scheduler_says_so(cluster, monkeypatch, capsys):
     monkeypatch.setattr(client, "_POLL_SECONDS", 0.1)
-    monkeypatch.setattr(client, "_WORKER_TIMEOUT_SECONDS", 0)
+    monkeypatch.setattr(client, "_NO_WORKER_SECONDS", 0)
     monkeypatch.setattr(client, "_CONNECT_SECONDS", 2)
     with closing(cluster.another()) as empty, open_executor(scheduler=empty.address) as executor:
         with pytest.raises(ClusterError, match="has had no worker"):
