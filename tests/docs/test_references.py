@@ -66,8 +66,7 @@ def test_the_examples_of_the_help_parse(command):
         check_command(shlex.split(line)[1:])
 
 
-@pytest.mark.parametrize("example", written_in("python"), ids=str)
-def test_python_calls_what_exists_with_arguments_that_it_takes(example):
+def check_python(example):
     nodes, names = list(ast.walk(ast.parse(example.text))), {"sy": sy}
     for node in nodes:
         if isinstance(node, ast.ImportFrom) and node.module.startswith("systolica"):
@@ -87,6 +86,11 @@ def test_python_calls_what_exists_with_arguments_that_it_takes(example):
         if isinstance(node, ast.Call) and (function := resolve(node.func)):
             keywords = {keyword.arg: None for keyword in node.keywords if keyword.arg}
             inspect.signature(function).bind_partial(*node.args, **keywords)
+
+
+@pytest.mark.parametrize("example", written_in("python"), ids=str)
+def test_python_calls_what_exists_with_arguments_that_it_takes(example):
+    check_python(example)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=str)
