@@ -3,16 +3,20 @@
 import re
 from collections.abc import Sequence
 from os import PathLike
+from pathlib import Path
 
 from systolica_hw.spec.errors import InputError
 from systolica_hw.support.files import as_path
 
+from ..compiler import Conv2d
 from ..errors import naming
+from ..frontends.layer_list import ListedLayer, read_layer_list
 from ..networks import read_tflite
 from ..operators.attention import Attention
 from .attention import AttentionLayer
-from .gemm import GemmLayer
-from .lists import read_layer_list
+from .conv import ConvLayer
+from .gemm import GemmLayer, RandomOperand
+from .layer import Layer
 from .model import ModelLayer
 from .npy import NpyFile
 from .workload import Workload
@@ -49,7 +53,7 @@ def parse_workload(*words: str, inputs: Sequence[str | PathLike[str]] = ()) -> W
         return Workload.of(_attention(match["shape"] or "", causal=bool(match["causal"])))
     lists = [word for word in words if word.lower().endswith(_LIST_SUFFIXES)]
     if len(words) == len(lists) == 1:
-        return read_layer_list(as_path(words[0]))
+        return _layer_list(as_path(words[0]))
     if len(words) == 2 and not lists and not words[0].lower().endswith(".tflite"):
         a, b = (NpyFile(as_path(word)) for word in words)
         return Workload.of(GemmLayer(f"{a.path} @ {b.path}", a, b))
@@ -57,6 +61,21 @@ def parse_workload(*words: str, inputs: Sequence[str | PathLike[str]] = ()) -> W
         f"{text!r} is not a workload: give MxNxK, such as 64x64x64, or A.npy B.npy, or one "
         "LIST.csv, or one MODEL.tflite, or attention:HEADSxSEQxDIM"
     )
+
+
+def _layer_list(path: Path) -> Workload:
+    listed = read_layer_list(path)
+    warnings = tuple(warning for layer in listed for warning in layer.warnings)
+    return Workload(str(path), dict(enumerate(map(_layer, listed), 1)), warnings, listed=True)
+
+
+def _layer(listed: ListedLayer) -> Layer:
+    operator = listed.operator
+    if isinstance(operator, Conv2d):
+        return ConvLayer(listed.name, operator)
+    a = RandomOperand((*operator.a_batch, operator.m, operator.k))
+    b = RandomOperand((*operator.b_batch, operator.k, operator.n))
+    return GemmLayer(listed.name, a, b)
 
 
 def _attention(text: str, *, causal: bool) -> AttentionLayer:

@@ -2,19 +2,16 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from systolica_hw.spec.errors import InputError
 
-from ...compiler import Conv2d
-from ..conv import ConvLayer
-from ..gemm import GemmLayer
-from ..layer import Layer
-from ..workload import Workload
+from ...compiler import Conv2d, Gemm
 from .columns import GEMM, Columns, Field, is_header
 from .rows import Row, read_rows
 
-__all__ = ["MAX_LAYERS", "MAX_SIZE", "read_layer_list"]
+__all__ = ["MAX_LAYERS", "MAX_SIZE", "ListedLayer", "read_layer_list"]
 
 MAX_LAYERS = 10_000
 MAX_SIZE = 1_000_000_000
@@ -26,24 +23,34 @@ _TOTAL = re.compile(r"((grand|sub) ?)?totals?:?", re.IGNORECASE)
 _RATIO = re.compile(r"\d+ ?: ?\d+")
 
 
-def read_layer_list(path: Path) -> Workload:
+@dataclass(frozen=True)
+class ListedLayer:
+    """One layer of a list."""
+
+    name: str
+    operator: Gemm | Conv2d
+    warnings: tuple[str, ...] = ()
+
+
+def read_layer_list(path: Path) -> list[ListedLayer]:
     """Read a list of GEMMs or convolutions. A later header starts a new section, of either form."""
-    layers: list[Layer] = []
-    warnings: dict[str, None] = {}
-    sparse: list[str] = []
+    layers: list[ListedLayer] = []
+    told: set[str] = set()
+    sparse = False
     for row, columns in _layer_rows(read_rows(path)):
         if len(layers) == MAX_LAYERS:
             raise row.error(0, f"a list may have {MAX_LAYERS:,} layers")
         entry = _Entry(row, columns)
-        layers.append(entry.layer())
-        warnings |= dict.fromkeys((*columns.warnings, *entry.warnings))
-        sparse += entry.sparsity()
+        name, operator = entry.layer()
+        warnings = [each for each in (*columns.warnings, *entry.warnings) if each not in told]
+        if not sparse and (places := entry.sparsity()):
+            sparse = True
+            warnings.append(f"{places[0]}: sparsity is ignored, and the layer runs dense")
+        told.update(warnings)
+        layers.append(ListedLayer(name, operator, tuple(warnings)))
     if not layers:
         raise InputError(f"{path} holds no layers")
-    if sparse:
-        others = f", here and in {len(sparse) - 1:,} more" if sparse[1:] else ""
-        warnings[f"{sparse[0]}: sparsity is ignored, and the layer runs dense{others}"] = None
-    return Workload(str(path), dict(enumerate(layers, 1)), tuple(warnings), listed=True)
+    return layers
 
 
 def _layer_rows(rows: list[Row]) -> Iterator[tuple[Row, Columns]]:
@@ -88,7 +95,7 @@ class _Entry:
         self._row, self._columns = row, columns
         self.warnings: list[str] = []
 
-    def layer(self) -> Layer:
+    def layer(self) -> tuple[str, Gemm | Conv2d]:
         name = self._cell(Field.NAME) or f"line {self._row.line}"
         if _TOTAL.fullmatch(name):
             raise self._error(Field.NAME, f"is {name!r}: remove a row of sums, or rename the layer")
@@ -97,8 +104,8 @@ class _Entry:
         self._check_unheaded()
         if self._columns.form == GEMM:
             m, n, k = sizes
-            return GemmLayer.random(name, batch * m, n, k)
-        return ConvLayer(name, self._conv(name, batch, *sizes))
+            return name, Gemm(batch * m, n, k)
+        return name, self._conv(name, batch, *sizes)
 
     def sparsity(self) -> list[str]:
         """Where the row gives a sparsity, if it does."""

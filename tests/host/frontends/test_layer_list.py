@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 import systolica as sy
 from systolica.compiler import Conv2d, Gemm
+from systolica.frontends.layer_list.reader import MAX_LAYERS
+from systolica.frontends.layer_list.rows import MAX_BYTES
 from systolica.workloads import estimate_workload, parse_workload
-from systolica.workloads.lists.reader import MAX_LAYERS
-from systolica.workloads.lists.rows import MAX_BYTES
 
 GEMM = "Layer,M,N,K,\n"
 CONV = (

@@ -1,5 +1,5 @@
 """Layer lists in SCALE-Sim's CSV forms: a file → rows of cells → columns → layers."""
 
-from .reader import read_layer_list
+from .reader import ListedLayer, read_layer_list
 
-__all__ = ["read_layer_list"]
+__all__ = ["ListedLayer", "read_layer_list"]
