@@ -8,15 +8,20 @@ from hypothesis import strategies as st
 
 import systolica as sy
 from systolica.compiler import Conv2d, Gemm
+from systolica.frontends.layer_list import ListedLayer, read_layer_list
 from systolica.frontends.layer_list.reader import MAX_LAYERS
 from systolica.frontends.layer_list.rows import MAX_BYTES
-from systolica.workloads import estimate_workload, parse_workload
+from systolica.workloads import estimate_workload, parse_workload, run_workload
 
 GEMM = "Layer,M,N,K,\n"
 CONV = (
     "Layer name, IFMAP Height, IFMAP Width, Filter Height, Filter Width, Channels, Num Filter, "
     "Strides,\n"
 )
+
+
+def conv_with(headings, cells, sizes="c,8,7,3,3,6,12,1"):
+    return f"{CONV.rstrip()}{headings}\n{sizes},{cells}\n"
 
 
 @pytest.fixture
@@ -46,13 +51,18 @@ def names(workload):
         "Layer,M,N,K\ra,2,30,1024\rb,5,6,7",
         "LAYER NAME;m;n;k\na;2,0;30;1 024\nb;5;6;7",
         "Layer\tM\tN\tK\na\t2\t30\t1,024\nb\t5\t6\t7",
-        'K,Notes,name,N,M\n"1,024","wide,\nand short",a,30,2.0\n7,,b,6,5',
+        'K,name,N,M\n"1,024",a,30,2.0\n7,b,6,5',
         "My network\nExported, 2024, v3\n" + GEMM + "Stage 1,,,\na,2,30,1.024E+03\nb,5,6,7",
-        GEMM + "a,2,30,1024,a remark\nK,N,M,Layer\n7,6,5,b",
-        "Layer,M,N,K,,MACs\na,2,30,1024,,61440\nb,5,6,7,,210",
+        GEMM + "a,2,30,1024\nK,N,M,Layer\n7,6,5,b",
         ",,Layer,M,N,K\n,,a,2,30,1024\n,,b,5,6,7",
         "Layer,Batch Size,M,N,K\na,2,1,30,1024\nb,,5,6,7",
         "a,2,30,1024,\nb,5,6,7,",
+        GEMM + "a,2,30,1024\n# c,9,16,32\n  #d,9,16,32\n,,# e,9,16,32\nb,5,6,7",
+        "# c,9,16,32\n# Layer,K,N,M\n" + GEMM + "a,2,30,1024\n# Layer,K,N,M\nb,5,6,7",
+        "# M, N, K follow the name\n# 1;2;3;4;5;6;7;8;9\na,2,30,1024\nb,5,6,7",
+        GEMM + "a,2,30,1024 # first, 2\nb,5,6,7,#second",
+        "Layer,M,N,K,Count\na,2,30,1024,# first\nb,5,6,7,1 # second",
+        "# Layer,K,N,M\na,1024,30,2\nb,7,6,5",
     ],
 )
 def test_a_list_is_read_however_it_was_saved(read, text):
@@ -87,6 +97,108 @@ def test_dp_gives_each_channel_its_own_filters(read, name, groups):
     assert (conv.groups, conv.filters, workload.warnings) == (groups, 2 * groups, ())
 
 
+@pytest.mark.parametrize(
+    ("headings", "cells"),
+    [
+        ("Stride height,Stride width", "2,1"),
+        ("Strides,stride_w", "2,1"),
+        ("Stride X,Stride Y", "1,2"),
+        ("Stride height,Stride width,", "2,1,1,1,"),
+    ],
+)
+def test_each_axis_may_have_its_own_stride(read, headings, cells):
+    (conv,) = operators(read(f"{CONV.replace('Strides,', headings)}uneven,21,21,3,3,4,8,{cells}"))
+    assert (conv.stride, conv.output, conv.macs) == ((2, 1), (10, 19), 54_720)
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ("IFMAP Height", "IFMAP Width"),
+        ("IFMAP Width", "IFMAP Height"),
+        ("Filter Height", "Filter Width"),
+        ("Strides", "Stride width"),
+    ],
+)
+def test_a_mistaken_heading_gives_way_to_its_position(read, right, wrong):
+    workload = read(CONV.replace(right, wrong) + "tall,20,9,5,3,2,4,1")
+    (conv,), (warning,) = operators(workload), workload.warnings
+    assert (conv, conv.macs) == (Conv2d(1, 20, 9, 2, 4, kernel=(5, 3)), 13_440)
+    assert f"{wrong!r} is taken for {right}" in warning
+
+
+@pytest.mark.parametrize(
+    ("headings", "cells", "keys"),
+    [
+        ("Padding", "1", {"padding": 1}),
+        ("Padding", "", {}),
+        ("Padding", "SAME", {"padding": 1}),
+        ("pad_h,pad_w", "2,0", {"padding": (2, 0)}),
+        ("Padding,Padding width", "1,3", {"padding": (1, 3)}),
+        ("Dilation", "2", {"dilation": 2}),
+        ("Dilation width", "3", {"dilation": (1, 3)}),
+        ("Dilation,Padding", "4,same", {"dilation": 4, "padding": 4}),
+        ("Groups", "3", {"groups": 3}),
+        ("Groups", "6", {"groups": 6}),
+        ("Depthwise", "TRUE", {"groups": 6}),
+        ("Depthwise,Groups", "1,6", {"groups": 6}),
+        ("Depthwise,Groups", "no,2", {"groups": 2}),
+    ],
+)
+def test_a_convolutions_optional_columns_are_honoured(read, headings, cells, keys):
+    workload = read(conv_with(headings, cells))
+    assert (operators(workload), workload.warnings) == ([Conv2d(1, 8, 7, 6, 12, 3, **keys)], ())
+
+
+@pytest.mark.parametrize(
+    ("padding", "output"), [("", 110), ("0", 109), ("valid", 109), ("3", 112), ("same", 112)]
+)
+def test_a_stated_padding_is_all_the_padding(read, padding, output):
+    (conv,) = operators(read(conv_with("Padding", padding, "c,224,224,7,7,3,8,2")))
+    assert conv.output == (output, output)
+
+
+@pytest.mark.parametrize(
+    ("name", "filters", "flag", "expected"),
+    [
+        ("c", 1, "yes", (6, 6)),
+        ("c", 2, "yes", (12, 6)),
+        ("c", 6, "yes", (6, 6)),
+        ("c_DP", 2, "no", (2, 1)),
+        ("c_DP", 2, "", (12, 6)),
+    ],
+)
+def test_a_depthwise_column_overrules_the_name(read, name, filters, flag, expected):
+    (conv,) = operators(read(conv_with("Depthwise", flag, f"{name},8,8,3,3,6,{filters},1")))
+    assert (conv.filters, conv.groups) == expected
+
+
+@pytest.mark.parametrize(
+    ("headings", "cells"),
+    [("Count", "6"), ("Repeats", "6"), ("num_heads", "6"), ("Heads,Count", "2,3")],
+)
+def test_repeats_have_operands_of_their_own(read, headings, cells):
+    workload = read(f"Layer,M,N,K,Batch,{headings}\na,4,5,7,2,{cells}\nb,1,2,3")
+    assert operators(workload) == [Gemm(8, 5, 7, a_batch=(6,), b_batch=(6,)), Gemm(1, 2, 3)]
+    assert workload.warnings == ()
+    assert operators(read(conv_with(headings, cells))) == [Conv2d(1, 8, 7, 6, 12, 3)] * 6
+
+
+def test_repeats_and_optional_columns_really_run(read):
+    convs = conv_with("Count,Padding,Dilation,Groups,Stride width", "2,2,2,3,2")
+    report = run_workload(read(f"Layer,M,N,K,Count\na,16,16,32,5\n{convs}"), backend="model")
+    assert [layer.macs for layer in report.layers] == [5 * 16 * 16 * 32, *[8 * 4 * 12 * 18] * 2]
+    assert report.total.correct
+    assert report.layers[0].bytes_read >= 5 * 2 * 16 * 32
+
+
+def test_a_record_carries_the_warnings_that_its_row_is_first_to_cause(tmp_path):
+    (tmp_path / "a.csv").write_text(GEMM + "a,1,2,3\nb,1,2,3,2:4\nc,1,2,3,2:4")
+    layers = read_layer_list(tmp_path / "a.csv")
+    assert layers[0] == ListedLayer("a", Gemm(1, 2, 3))
+    assert [len(layer.warnings) for layer in layers] == [0, 1, 0]
+
+
 def test_sections_may_be_of_different_forms(read):
     workload = read(CONV + "c,8,8,1,1,3,4,1\n" + GEMM + ",1,2,3")
     assert operators(workload) == [Conv2d(1, 8, 8, 3, 4), Gemm(1, 2, 3)]
@@ -101,9 +213,14 @@ def test_a_name_loses_its_control_characters(read):
     ("text", "warning"),
     [
         ("Layer,M,N,K,Sparsity\na,1,2,3,3:4\nb,1,2,3,1:4", "line 2, column 5: sparsity is ign"),
-        (CONV + "c,8,8,3,3,6,2,1,2:4", "line 2, column 9: sparsity is ignored, and the layer runs"),
+        (CONV + "c,8,8,3,3,6,2,1,2:4", "line 2, column 9: sparsity is ignored, and every layer"),
         (CONV + "DP,8,8,3,3,6,6,1", "column 7: DP is depthwise, so each of its channels gets 6"),
-        (CONV.replace("\n", "Padding\n") + "c,8,8,3,3,6,2,1,1", "the column 'Padding' is ignored"),
+        ("Layer,M,N,K,Padding\na,1,2,3,1\nb,1,2,3,1", "line 1, column 5: the column 'Padding' is"),
+        ('K,Notes,name,N,M\n3,"wide,\nand short",a,2,1', "the column 'Notes' is ignored"),
+        ("Layer,M,N,K,,MACs\na,1,2,3,,6\nb,1,2,3,,6", "the column 'MACs' is ignored"),
+        ("#,Layer,M,N,K\n1,a,1,2,3", "the column '#' is ignored"),
+        (GEMM + "a,1,2,3,a remark\nb,1,2,3,more", "line 2, column 5: column 5 is ignored, since"),
+        (CONV + "c,9,9,3,3,6,4,2,2", "line 2, column 9: column 9 is ignored"),
         ("Layer,M,N,Depth\na,1,2,3\nb,1,2,3", "line 1, column 4: 'Depth' is taken for K"),
     ],
 )
@@ -145,7 +262,24 @@ def test_unknown_headings_are_read_in_scale_sims_order(read):
         ("Layer,N,M,Depth\na,1,2,3", "line 1, column 4: no column is headed K"),
         ("Layer,M,N,K,M\na,1,2,3,4", "line 1, column 5: column 2 already gives M"),
         (CONV.replace("Channels,", "") + "c,8,8,3,3,2,1", "column 6: no column is headed Channels"),
-        (CONV + "c,8,8,3,9,6,2,1", "line 2, column 5: Filter Width is 9, which exceeds"),
+        (CONV + "c,8,8,3,9,6,2,1", "line 2, column 1: a window of 3×9 does not fit"),
+        (CONV + "c,8,8,3,9,6,2,2", "line 2, column 1: a window of 3×9 does not fit"),
+        (CONV + "c,1,1,1,1,1,64,1,1,", "line 2, column 9: '1' has no heading"),
+        (CONV + "c,1,B,1,1,H,H,1", "line 2, column 3: IFMAP Width is 'B'"),
+        (conv_with("Dilation", "4"), "line 2, column 1: a window of 9×9 does not fit"),
+        (conv_with("Padding", "-1"), "column 9: Padding is '-1': it must be a whole number from 0"),
+        (conv_with("Groups", "4"), "line 2, column 1: groups = 4 does not divide the 6 channels"),
+        (conv_with("Depthwise", "2"), "line 2, column 9: Depthwise must be yes or no"),
+        (conv_with("Depthwise,Groups", "yes,2"), "line 2, column 10: Groups is 2, but"),
+        (conv_with("Count", "1000000000"), "line 2, column 1: a list may have 10,000"),
+        (conv_with("Stride", "1"), "line 1, column 9: column 8 already gives Strides"),
+        (CONV.replace("Strides", "Padding") + "c,8,8,3,3,6,2,1", "no column is headed Strides"),
+        ("Layer,M,N,K,Count\na,1,2,3,0", "line 2, column 5: Count is '0'"),
+        ("Layer,M,N,K,Count\na,1,2,3,#REF!", "line 2, column 5: Count is '#REF!'"),
+        ("Layer,M,N,K,Count\na,1,124,2,3,4", "line 2, column 6: '4' has no heading"),
+        ("Layer,M,N,K,Count,Repeats\na,1,2,3,4,5", "column 6: column 5 already gives Count"),
+        ("Layer,N,M,M\na,1,2,3", "line 1, column 4: no column is headed K"),
+        (GEMM + ",#N/A,2,3", "line 2, column 2: M is '#N/A'"),
         ("a,1,2,3,4,5", "line 1, column 6: there is no header"),
         ("a,1,x,3\nb,1,2,3", "line 1, column 3: N is 'x'"),
         ("a,x,y,z\n" + GEMM + "b,1,x,3", "line 3, column 3: N is 'x'"),
@@ -192,7 +326,7 @@ def test_scale_sims_lists_are_read_and_so_are_copies_saved_in_other_ways(shared_
     workload = parse_workload(str(shared_lists / name))
     expected = operators(workload)
     assert (len(expected), sum(operator.macs for operator in expected)) == SHARED[name]
-    assert len(workload.warnings) == ("sparsity" in name)
+    assert len(workload.warnings) == {"conv/Resnet50.csv": 3, "gemm/sparsity.csv": 1}.get(name, 0)
 
     text = (shared_lists / name).read_text("utf-8-sig")
     backwards = io.StringIO()

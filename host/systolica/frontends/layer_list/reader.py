@@ -1,14 +1,17 @@
-"""Rows as layers. Each is a header, a title or a layer, or else it is refused."""
+"""A list's layers. Each row is a comment, a header, a title or a layer, or else it is refused."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from systolica_hw.spec.errors import InputError
+from systolica_hw.spec.geometry import ceil_div
 
 from ...compiler import Conv2d, Gemm
-from .columns import GEMM, Columns, Field, is_header
+from ...errors import naming
+from .columns import CONV, GEMM, NAME, columns_by_count, columns_by_heading, named_fields
 from .rows import Row, read_rows
 
 __all__ = ["MAX_LAYERS", "MAX_SIZE", "ListedLayer", "read_layer_list"]
@@ -16,16 +19,15 @@ __all__ = ["MAX_LAYERS", "MAX_SIZE", "ListedLayer", "read_layer_list"]
 MAX_LAYERS = 10_000
 MAX_SIZE = 1_000_000_000
 
-_DEPTHWISE_WORD = re.compile(r"(?<![a-z])dp(?![a-z])", re.IGNORECASE)
-"""Unless it is `DP`, it has to be a word, or `endpoint` would be depthwise."""
-
+_DP_WORD = re.compile(r"(?<![a-z])dp(?![a-z])", re.IGNORECASE)
 _TOTAL = re.compile(r"((grand|sub) ?)?totals?:?", re.IGNORECASE)
 _RATIO = re.compile(r"\d+ ?: ?\d+")
+_YES, _NO = ("1", "yes", "y", "true"), ("0", "no", "n", "false")
 
 
 @dataclass(frozen=True)
 class ListedLayer:
-    """One layer of a list."""
+    """One layer of a list. A warning that applies to several layers comes with the first."""
 
     name: str
     operator: Gemm | Conv2d
@@ -35,156 +37,166 @@ class ListedLayer:
 def read_layer_list(path: Path) -> list[ListedLayer]:
     """Read a list of GEMMs or convolutions. A later header starts a new section, of either form."""
     layers: list[ListedLayer] = []
-    told: set[str] = set()
-    sparse = False
-    for row, columns in _layer_rows(read_rows(path)):
-        if len(layers) == MAX_LAYERS:
-            raise row.error(0, f"a list may have {MAX_LAYERS:,} layers")
-        entry = _Entry(row, columns)
-        name, operator = entry.layer()
-        warnings = [each for each in (*columns.warnings, *entry.warnings) if each not in told]
-        if not sparse and (places := entry.sparsity()):
-            sparse = True
-            warnings.append(f"{places[0]}: sparsity is ignored, and the layer runs dense")
-        told.update(warnings)
-        layers.append(ListedLayer(name, operator, tuple(warnings)))
+    told = 0
+    for entry in _entries(read_rows(path)):
+        operator, copies = entry.read()
+        if len(layers) + copies > MAX_LAYERS:
+            raise entry.row.error(0, f"a list may have {MAX_LAYERS:,} layers")
+        warnings = tuple(entry.row.warnings.values())
+        layers.append(ListedLayer(entry.name, operator, warnings[told:]))
+        layers += [ListedLayer(entry.name, operator)] * (copies - 1)
+        told = len(warnings)
     if not layers:
         raise InputError(f"{path} holds no layers")
     return layers
 
 
-def _layer_rows(rows: list[Row]) -> Iterator[tuple[Row, Columns]]:
-    """The rows that are neither headers nor titles, each with the columns that apply to it."""
-    first_header = next((row.line for row in rows if is_header(row)), 0)
-    columns: Columns | None = None
-    unknown_header = None
+def _entries(rows: list[Row]) -> Iterator["_Entry"]:
+    # NumPy writes a header as a comment, so that counts as one where the list has no other.
+    found = [row for row in rows if _is_header(row)]
+    lines = {row.line for row in found if not row.is_comment} or {row.line for row in found}
+    first_line, header, columns = min(lines, default=0), None, dict[str, int]()
     for row in rows:
-        first = row.filled[0]
-        if is_header(row):
-            if columns:
-                columns.check_successor(row)
-            columns = Columns.from_header(row)
-        elif len(row.filled) == 1 and not row.numbers:
-            # Above the header, a title may well hold a date or a list of sizes.
-            if row.holds_separators(first) if row.line < first_header else row.holds_a_row(first):
-                raise row.error(
-                    first,
-                    f"{row.quote(first)} is a whole row in one cell: separate all the file's "
-                    "cells by one of comma, semicolon and tab",
-                )
-        elif columns:
-            yield row, columns
-        elif row.line < first_header and not _resembles_a_layer(row):
-            continue  # Above the header, a title may take several cells.
-        elif not unknown_header and not any(cell[:1].isdigit() for cell in row.cells):
-            unknown_header = row
+        if row.line in lines:
+            if header and NAME in columns and GEMM.keys() & columns & set(named_fields(row)):
+                _check_successor(row, header, columns[NAME])
+            header, columns = row, columns_by_heading(row)
+        elif row.is_comment or _is_title(row, above_header=row.line < first_line):
+            continue
+        elif not columns and not any(cell[:1].isdigit() for cell in row.cells):
+            header, columns = row, columns_by_heading(row)
         else:
-            columns = Columns.from_header(unknown_header) if unknown_header else Columns.count(row)
-            yield row, columns
+            columns = columns or columns_by_count(row)
+            yield _Entry(row, header, columns)
 
 
-def _resembles_a_layer(row: Row) -> bool:
-    """Whether a row has a layer's sizes, or its cells with one size mistyped."""
-    return len(row.numbers) >= len(GEMM) - (len(row.filled) > len(GEMM))
+def _is_header(row: Row) -> bool:
+    """Whether a row names several fields. In a title, as in `Name,VGG,M,8`, sizes have numbers."""
+    fields = set(filter(None, named_fields(row)))
+    least, sizes = len(GEMM) if row.is_comment else 2, fields & {*GEMM, *CONV}
+    return len(fields) >= least and len(row.numbers) < min(len(GEMM), len(sizes) or 1)
+
+
+def _check_successor(row: Row, header: Row, column: int) -> None:
+    """Refuse as the next header what may be a layer with symbols for sizes: `attn,N,M,K`."""
+    if row[column] not in ("", header[column]) and not named_fields(row)[column]:
+        advice = f"give numbers or, if this row is a header, write {NAME} here"
+        raise row.error(column, f"{row.quote(column)} has letters for sizes: {advice}")
+
+
+def _is_title(row: Row, *, above_header: bool) -> bool:
+    """Whether a row is one cell of text or, above the header, anything unlike a layer."""
+    first, *others = row.filled
+    if others or row.numbers:
+        # A row with as many cells as a GEMM may be one with a size mistyped.
+        sizes = len(GEMM) - 1 if len(others) >= len(GEMM) else len(GEMM)
+        return above_header and len(row.numbers) < sizes
+    if row.holds_a_row(first, prose=above_header):
+        advice = "separate all the file's cells by one of comma, semicolon and tab"
+        raise row.error(first, f"{row.quote(first)} is a whole row in one cell: {advice}")
+    return True
 
 
 class _Entry:
-    """One row that has to be a layer."""
+    """A row that has to be a layer, with the column of each of its fields."""
 
-    def __init__(self, row: Row, columns: Columns) -> None:
-        self._row, self._columns = row, columns
-        self.warnings: list[str] = []
+    def __init__(self, row: Row, header: Row | None, columns: dict[str, int]) -> None:
+        self._header, self._columns, last = header, columns, max(columns.values())
+        self.row = row.without_comment(last + 1 if last == columns.get(NAME) else last)
+        self.name = self._cell(NAME) or f"line {row.line}"
 
-    def layer(self) -> tuple[str, Gemm | Conv2d]:
-        name = self._cell(Field.NAME) or f"line {self._row.line}"
-        if _TOTAL.fullmatch(name):
-            raise self._error(Field.NAME, f"is {name!r}: remove a row of sums, or rename the layer")
-        sizes = list(map(self._size, self._columns.form))
-        batch = self._size(Field.BATCH) if self._cell(Field.BATCH) else 1
-        self._check_unheaded()
-        if self._columns.form == GEMM:
-            m, n, k = sizes
-            return name, Gemm(batch * m, n, k)
-        return name, self._conv(name, batch, *sizes)
+    def read(self) -> tuple[Gemm | Conv2d, int]:
+        """The operator, and how many layers of it the row stands for."""
+        if _TOTAL.fullmatch(self.name):
+            raise self._error(NAME, f"is {self.name!r}: remove a row of sums, or rename the layer")
+        size = {field: self._size(field) for field in GEMM | CONV if field in self._columns}
+        batch, count = self._size("Batch Size"), self._size("Count") * self._size("Heads")
+        self._check_other_cells()
+        if "M" in size:
+            with naming(self.row.place(0)):
+                return Gemm(batch * size["M"], size["N"], size["K"], (count,), (count,)), 1
+        image = size["IFMAP Height"], size["IFMAP Width"], size["Channels"]
+        filters, groups = self._filters(size["Channels"], size["Num Filter"])
+        kernel, stride, padding, dilation = zip(*map(self._axis, ("Height", "Width")), strict=True)
+        with naming(self.row.place(0)):
+            # A batch of images would share its filters, so each repeat is a layer of its own.
+            return Conv2d(batch, *image, filters, kernel, stride, padding, dilation, groups), count
 
-    def sparsity(self) -> list[str]:
-        """Where the row gives a sparsity, if it does."""
-        row, named = self._row, self._columns.places.get(Field.SPARSITY)
-        ratios = [column for column in self._unheaded() if _RATIO.fullmatch(row[column])]
-        return [row.place(column) for column in row.filled if column in (named, *ratios)][:1]
-
-    def _conv(self, name: str, batch: int, *sizes: int) -> Conv2d:
-        height, width, filter_height, filter_width, channels, filters, stride = sizes
-        down, below = self._steps(Field.FILTER_HEIGHT, height, filter_height, stride)
-        across, right = self._steps(Field.FILTER_WIDTH, width, filter_width, stride)
-        groups = channels if "DP" in name or _DEPTHWISE_WORD.search(name) else 1
-        if (
-            "dp" in name.lower()
-            and not _DEPTHWISE_WORD.search(name)
-            and not re.search("[a-z]DP", name)
-        ):
-            self.warnings.append(
-                f"{self._row.place(self._columns.places[Field.NAME])}: {name} is taken to be "
-                f"{'depthwise' if 'DP' in name else 'dense'}. `DP` in a name, or `dp` as a word, "
-                "marks a depthwise layer."
-            )
-        if filters == groups > 1:
-            self.warnings.append(
-                f"{self._row.place(self._columns.places[Field.FILTERS])}: {name} is depthwise, so "
-                f"each of its channels gets {filters:,} filters. Write 1 for one each."
-            )
-        if groups * filters > MAX_SIZE:
-            raise self._error(Field.FILTERS, f"makes over {MAX_SIZE:,} filters for all channels")
-        return Conv2d(
-            batch,
-            height,
-            width,
-            channels,
-            groups * filters,
-            kernel=(filter_height, filter_width),
-            stride=(down, across),
-            padding=((0, below), (0, right)),
-            groups=groups,
+    def _axis(self, axis: str) -> tuple[Any, ...]:
+        """The filter's size, the stride, the padding and the dilation along Height or Width."""
+        size, kernel = self._size(f"IFMAP {axis}"), self._size(f"Filter {axis}")
+        strides, pads, dilations = (
+            f"{field} {axis}" if self._cell(f"{field} {axis}") else field
+            for field in ("Strides", "Padding", "Dilation")
         )
+        stride, dilation = self._size(strides), self._size(dilations)
+        window, word = (kernel - 1) * dilation + 1, self._cell(pads).lower()
+        if word == "same":
+            total = max((ceil_div(size, stride) - 1) * stride + window - size, 0)
+            return kernel, stride, (total // 2, total - total // 2), dilation
+        if word not in ("", "valid"):
+            return kernel, stride, self._size(pads, least=0), dilation
+        if word == "valid" or window >= size:
+            return kernel, stride, 0, dilation
+        # SCALE-Sim keeps a last window that overhangs. A stride beyond the input makes that window
+        # all padding, and so does a stride equal to the input, which needs less memory.
+        stride = min(stride, size)
+        return kernel, stride, (0, (window - size) % stride), dilation
 
-    def _steps(self, field: Field, size: int, window: int, stride: int) -> tuple[int, int]:
-        """The stride along one axis, and how far the last window reaches beyond the input."""
-        if window > size:
-            raise self._error(field, f"is {window:,}, which exceeds the input's {size:,}")
-        if window < size < stride:
-            # The second window is all padding either way, and this keeps the padding small.
-            stride = size
-        return stride, (window - size) % stride
+    def _filters(self, channels: int, filters: int) -> tuple[int, int]:
+        """The number of filters in all, and of groups."""
+        name, flag, grouped = self.name, self._cell("Depthwise").lower(), self._cell("Groups")
+        if flag and flag not in _YES + _NO:
+            raise self._error("Depthwise", "must be yes or no, true or false, or 1 or 0")
+        stated, dp_word = flag or grouped, _DP_WORD.search(name)
+        depthwise = flag in _YES if stated else "DP" in name or dp_word
+        if not stated and "dp" in name.lower() and not dp_word and not re.search("[a-z]DP", name):
+            reading = f"{name} is taken to be {'depthwise' if depthwise else 'dense'}"
+            self.row.warn(self._columns[NAME], f"{reading}: `DP`, or the word `dp`, is depthwise")
+        groups = channels if depthwise and not grouped else self._size("Groups")
+        if depthwise and groups != channels:
+            raise self._error("Groups", f"is {groups:,}, but this depthwise layer has {channels:,}")
+        # Frameworks count all of a layer's filters, and SCALE-Sim counts those of one channel.
+        if groups != channels or (stated and filters % channels == 0):
+            return filters, groups
+        if filters == channels > 1:
+            each = f"each of its channels gets {filters:,} filters. Write 1 for one each."
+            self.row.warn(self._columns["Num Filter"], f"{name} is depthwise, so {each}")
+        return channels * filters, groups
 
-    def _size(self, field: Field) -> int:
-        column = self._columns.places[field]
-        value = self._row.whole(column)
-        if value is None or not 1 <= value <= MAX_SIZE:
-            given = self._row.quote(column) if self._row[column] else "missing"
-            raise self._error(
-                field, f"is {given}: it must be a whole number from 1 to {MAX_SIZE}, in digits"
-            )
-        if self._row.delimiter == "," and re.fullmatch(r"0\d\d", self._row[column]):
-            raise self._error(field, f"is {self._row.quote(column)}: is a number split at a comma?")
+    def _check_other_cells(self) -> None:
+        """Warn of what is ignored, but refuse a number that a stray comma may have pushed out."""
+        row, header = self.row, self._header
+        fields = {column: field for field, column in self._columns.items() if field != "Sparsity"}
+        for column in (column for column in row.filled if column not in fields):
+            # SCALE-Sim writes more numbers after a second stride, and a list may repeat the first.
+            before, repeats = fields.get(column - 1), row[column] == row[column - 1] != "1"
+            spare = before in (None, "Strides Width") or (before == "Strides" and repeats)
+            if column == self._columns.get("Sparsity") or _RATIO.fullmatch(row[column]):
+                row.warn(column, "sparsity is ignored, and every layer runs dense")
+            elif header and header[column]:
+                header.warn(column, f"the column {header.quote(column)} is ignored")
+            elif spare or column not in row.numbers:
+                row.warn(column, f"column {column + 1} is ignored, since it has no heading")
+            else:
+                advice = "remove the cell that is too many, or give the column one, such as Count"
+                raise row.error(column, f"{row.quote(column)} has no heading: {advice}")
+
+    def _size(self, field: str, least: int = 1) -> int:
+        """A field's number, which is 1 for an optional field that is empty or absent."""
+        if not self._cell(field) and field not in GEMM | CONV:
+            return 1
+        row, column = self.row, self._columns[field]
+        value, given = row.whole(column), row.quote(column) if row[column] else "missing"
+        if value is None or not least <= value <= MAX_SIZE:
+            allowed = f"a whole number from {least} to {MAX_SIZE}, in digits"
+            raise self._error(field, f"is {given}: it must be {allowed}")
+        if row.delimiter == "," and re.fullmatch(r"0\d\d", row[column]):
+            raise self._error(field, f"is {given}: is a number split at a comma?")
         return value
 
-    def _check_unheaded(self) -> None:
-        """Refuse a number just after the sizes, where a stray comma would have pushed the last."""
-        for column in self._unheaded():
-            if column - 1 in self._columns.places.values() and column in self._row.numbers:
-                raise self._row.error(
-                    column,
-                    f"{self._row.quote(column)} has no heading: remove the cell that is too many, "
-                    f"or give the column one, such as {Field.BATCH}",
-                )
+    def _cell(self, field: str) -> str:
+        return self.row[self._columns[field]] if field in self._columns else ""
 
-    def _unheaded(self) -> list[int]:
-        headed = {*self._columns.places.values(), *self._columns.ignored}
-        return [column for column in self._row.filled if column not in headed]
-
-    def _cell(self, field: Field) -> str:
-        column = self._columns.places.get(field)
-        return "" if column is None else self._row[column]
-
-    def _error(self, field: Field, problem: str) -> InputError:
-        return self._row.error(self._columns.places[field], f"{field} {problem}")
+    def _error(self, field: str, problem: str) -> InputError:
+        return self.row.error(self._columns[field], f"{field} {problem}")

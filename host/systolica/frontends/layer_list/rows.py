@@ -4,9 +4,10 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from pathlib import Path
+from typing import Self
 
 from systolica_hw.spec.errors import InputError
 
@@ -23,6 +24,8 @@ _SCIENTIFIC = re.compile(r"\d(?:\.(\d{1,30}))?[eE]\+?(\d\d?)")
 _SEPARATED = re.compile(r"(?:[,;|，]-?\d[^,;|，]{0,20}){2}")  # noqa: RUF001
 _SHAPE = re.compile(r"\d[x×]\d{1,15}[x×]\d", re.IGNORECASE)
 _NUMBERS_IN_A_ROW = re.compile(r"(?:(?:^|[\s,;|\"])[\s,;|\"]{0,80}\d+\b){3}")
+# A spreadsheet's errors, such as #REF!, must be refused and not skipped.
+_COMMENT = re.compile(r"(?:^| )#(?!N/A|[A-Z/0]+[!?])")
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ class Row:
     line: int
     cells: tuple[str, ...]
     delimiter: str
+    warnings: dict[str, str]
+    """The whole file's, by their text without its place, so that each is given once."""
 
     def __getitem__(self, column: int) -> str:
         """A cell, which is empty beyond the row's end."""
@@ -60,13 +65,22 @@ class Row:
             return None
         return int(re.sub(r"\D", "", match[1]))
 
-    def holds_a_row(self, column: int) -> bool:
-        """Whether one cell has several numbers, as a row does that failed to split."""
-        return any(form.search(self[column]) for form in (_SEPARATED, _SHAPE, _NUMBERS_IN_A_ROW))
+    def holds_a_row(self, column: int, *, prose: bool = False) -> bool:
+        """Whether a cell has numbers as an unsplit row does. Prose may have dates and shapes."""
+        forms = (_SEPARATED,) if prose else (_SEPARATED, _SHAPE, _NUMBERS_IN_A_ROW)
+        return any(form.search(self[column]) for form in forms)
 
-    def holds_separators(self, column: int) -> bool:
-        """Whether its numbers are joined as cells are, and not as prose is."""
-        return bool(_SEPARATED.search(self[column]))
+    @property
+    def is_comment(self) -> bool:
+        """Whether its first text starts with `#`."""
+        return bool(_COMMENT.match(next(filter(None, self.cells), "")))
+
+    def without_comment(self, start: int) -> Self:
+        """The row up to the first `#` in or after a column."""
+        for column, cell in enumerate(self.cells[start:], start):
+            if match := _COMMENT.search(cell):
+                return replace(self, cells=(*self.cells[:column], cell[: match.start()]))
+        return self
 
     def quote(self, column: int) -> str:
         """A cell as a message shows it."""
@@ -77,6 +91,10 @@ class Row:
         """The file, line and column, to start a message with."""
         return f"{self.path}, line {self.line}, column {column + 1}"
 
+    def warn(self, column: int, problem: str) -> None:
+        """Add a warning about a cell."""
+        self.warnings.setdefault(problem, f"{self.place(column)}: {problem}")
+
     def error(self, column: int, problem: str) -> InputError:
         """The refusal of a cell."""
         return InputError(f"{self.place(column)}: {problem}")
@@ -86,7 +104,7 @@ def read_rows(path: Path) -> list[Row]:
     """The rows that hold anything, split at whichever delimiter sets the most numbers apart."""
     text = _read_text(path)
     readings = [list(_split(path, text, delimiter)) for delimiter in _DELIMITERS]
-    best = max(readings, key=lambda rows: sum(len(row.numbers) for row, _ in rows))
+    best = max(readings, key=lambda rows: sum(len(r.numbers) for r, _ in rows if not r.is_comment))
     for row, broken in best:
         for column in filter(row.holds_a_row, broken):
             raise row.error(column, "a quotation mark opens here, and is not closed on this line")
@@ -110,11 +128,11 @@ def _read_text(path: Path) -> str:
 def _split(path: Path, text: str, delimiter: str) -> Iterator[tuple[Row, list[int]]]:
     """Each row, and its columns that span lines."""
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
-    line = 1
+    line, warnings = 1, dict[str, str]()
     try:
         for cells in reader:
             broken = [column for column, cell in enumerate(cells) if "\n" in cell]
-            yield Row(path, line, tuple(map(_tidy, cells)), delimiter), broken
+            yield Row(path, line, tuple(map(_tidy, cells)), delimiter, warnings), broken
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{path}, line {line}: {error}") from None
