@@ -41,7 +41,7 @@ def build(
         typer.Option(
             "--config",
             metavar="PRESET|FILE",
-            help="A preset or a TOML file, in place of the board's preset.",
+            help="A preset or a TOML or .cfg file, in place of the board's preset.",
             rich_help_panel="Accelerator",
         ),
     ] = None,

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 import systolica as sy
 
+from .output import print_warning
+
 if TYPE_CHECKING:
     from systolica_hw.spec.config import Config
 
@@ -16,21 +18,18 @@ _DEMAND = re.compile(r"(\w+) = \S+ is not allowed: it must be (?:at least )?(\d+
 
 def open_config(source: str, settings: Sequence[str] | None) -> "Config":
     """That of `--config` and `--set`. A refusal names the further settings that would mend it."""
+    from systolica_hw.spec.config_file import read_config
+
     try:
-        return sy.load_config(source, settings or ())
+        config, warning = read_config(source, settings or ())
     except sy.ConfigError as error:
-        if not settings or not _is_valid(source) or not (more := _remedy(source, settings)):
+        if not _DEMAND.search(str(error)) or not (more := _remedy(source, settings or ())):
             raise
         advice = " ".join(f"--set {setting}" for setting in more)
         raise sy.ConfigError(f"{error}. Add {advice}") from None
-
-
-def _is_valid(source: str) -> bool:
-    try:
-        sy.load_config(source)
-    except sy.ConfigError:
-        return False
-    return True
+    if warning:
+        print_warning(warning)
+    return config
 
 
 def _remedy(source: str, settings: Sequence[str]) -> list[str]:

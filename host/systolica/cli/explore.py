@@ -128,7 +128,7 @@ def explore(
         _option(
             "--config",
             "PRESET|FILE",
-            "A preset or a TOML file, for the keys that are not swept.",
+            "A preset or a TOML or .cfg file, for the keys that are not swept.",
             "Accelerator",
         ),
     ] = None,

@@ -94,7 +94,7 @@ ConfigOption = Annotated[
     typer.Option(
         "--config",
         metavar="PRESET|FILE",
-        help="A preset (default, icebreaker, ulx3s) or a TOML file.",
+        help="A preset (default, icebreaker, ulx3s), a TOML file or SCALE-Sim's .cfg.",
         rich_help_panel=_ACCELERATOR,
     ),
 ]

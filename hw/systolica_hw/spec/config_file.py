@@ -1,4 +1,4 @@
-"""Configurations as users name and store them: presets, TOML files and `key=value` settings."""
+"""Configurations as users name and store them: presets, files and `key=value` settings."""
 
 import json
 import tomllib
@@ -8,8 +8,9 @@ from pathlib import Path
 
 from .config import Config
 from .errors import ConfigError
+from .scale_sim import SECTION, is_scale_sim, read_scale_sim
 
-__all__ = ["FORMAT_VERSION", "PRESETS", "dump_config", "key_name", "load_config"]
+__all__ = ["FORMAT_VERSION", "PRESETS", "dump_config", "key_name", "load_config", "read_config"]
 
 FORMAT_VERSION = 1
 """Of a configuration file. A file without `format_version` is taken to be current."""
@@ -72,19 +73,29 @@ PRESETS = {
 
 
 def load_config(source: str | PathLike[str] = "default", settings: Iterable[str] = ()) -> Config:
-    """Read a preset or a TOML file, then apply `key=value` settings; the last of a key wins."""
+    """Read a preset or a file, then apply `key=value` settings; the last of a key wins.
+
+    The file is TOML, or a `.cfg` file of SCALE-Sim.
+    """
+    return read_config(source, settings)[0]
+
+
+def read_config(
+    source: str | PathLike[str], settings: Iterable[str] = ()
+) -> tuple[Config, str | None]:
+    """What `load_config` gives and, for a `.cfg` file, a line on what did not carry over."""
+    changes, warning = dict(map(_setting, settings)), None
     if isinstance(source, str) and source.lower() in PRESETS:
         keys, origin = PRESETS[source.lower()].changes, ""
     else:
-        keys, origin = _read(Path(source)), f"{source}: "
-    for setting in settings:
-        key, equals, value = setting.partition("=")
-        if not equals:
-            raise ConfigError(f"{setting!r} is not a setting: write key=value, such as rows=8")
-        keys[key_name(key)] = value
-        origin = origin and f"{source} with its settings: "
+        path = Path(source)
+        origin = f"{source} with its settings: " if changes else f"{source}: "
+        if is_scale_sim(text := _read_text(path)):
+            keys, warning = read_scale_sim(path, text, overridden=changes)
+        else:
+            keys = _read_toml(path, text)
     try:
-        return Config(**keys)
+        return Config(**keys | changes), warning
     except ConfigError as error:
         raise ConfigError(f"{origin}{error}") from None
 
@@ -100,7 +111,14 @@ def key_name(key: str) -> str:
     return key.strip().lower().replace("-", "_")
 
 
-def _read(path: Path) -> dict[str, object]:
+def _setting(setting: str) -> tuple[str, str]:
+    key, equals, value = setting.partition("=")
+    if not equals:
+        raise ConfigError(f"{setting!r} is not a setting: write key=value, such as rows=8")
+    return key_name(key), value
+
+
+def _read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
@@ -112,9 +130,19 @@ def _read(path: Path) -> dict[str, object]:
     if len(data) > MAX_FILE_BYTES:
         raise ConfigError(f"{path} is over 1 MiB, too large for a configuration")
     try:
-        table = tomllib.loads(data.decode("utf-8-sig"))
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ConfigError(f"{path}, line {line}: this is not UTF-8: save it as UTF-8") from None
+
+
+def _read_toml(path: Path, text: str) -> dict[str, object]:
+    try:
+        table = tomllib.loads(text)
     except ValueError as error:
-        raise ConfigError(f"{path} is not a TOML file in UTF-8: {error}") from None
+        raise ConfigError(
+            f"{path} is not a TOML file: {error}. Nor is it SCALE-Sim's, which has [{SECTION}]"
+        ) from None
 
     keys: dict[str, object] = {}
     for key, value in table.items():

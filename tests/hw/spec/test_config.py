@@ -81,7 +81,7 @@ def test_files_as_people_save_them(text, tmp_path):
     ("text", "message"),
     [
         (b"rows: 8", "not a TOML file.*line 1"),
-        (b"\xff\xfer\0", "not a TOML file in UTF-8"),
+        (b"\xff\xfer\0", "line 1: this is not UTF-8"),
         (b"[systolica]\nrows = 8", r"top level, not under \[systolica\]"),
         (b"rows = 8\nRows = 4", "rows is given twice"),
         (b"rows = 99", "c.toml: rows = 99 is not allowed"),
