@@ -209,6 +209,10 @@ def test_a_name_loses_its_control_characters(read):
     assert names(read(GEMM + '"\x1b[2Ja\x07\n\u202eb",1,2,3')) == ["[2Ja b"]
 
 
+def test_a_name_keeps_the_joiners_within_it(read):
+    assert names(read(GEMM + "👩\u200d💻,1,2,3\u200d")) == ["👩\u200d💻"]
+
+
 @pytest.mark.parametrize(
     ("text", "warning"),
     [
@@ -250,6 +254,9 @@ def test_unknown_headings_are_read_in_scale_sims_order(read):
         (GEMM + "a,1,124,2,3", "line 2, column 5: '3' has no heading"),
         (GEMM + "7,,,", "line 2, column 2: M is missing"),
         (GEMM + "a,1,2,3\nattn,N,M,K\nb,1,2,3", "line 3, column 1: 'attn' has letters for sizes"),
+        ("a,1,2,3\nattn,N,M,K\nb,1,2,3", "line 2, column 1: 'attn' has letters for sizes"),
+        ("a,1,2,3\nb,4,5\n" + GEMM + "c,1,2,3", "line 2, column 4: K is missing"),
+        ("Layer,M,N,K,Sparsity\na,1,2,3,2:4,8", "line 2, column 6: '8' has no heading"),
         (GEMM + "attn,N,64,K", "line 2, column 1: 'attn' has letters for sizes"),
         (GEMM + "a,b,c,d", "line 2, column 2: M is 'b'"),
         (GEMM + "a,1,2,3\nTotal,1,2,3", "line 3, column 1: Layer name is 'Total'"),

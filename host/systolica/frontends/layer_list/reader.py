@@ -58,10 +58,12 @@ def _entries(rows: list[Row]) -> Iterator["_Entry"]:
     first_line, header, columns = min(lines, default=0), None, dict[str, int]()
     for row in rows:
         if row.line in lines:
-            if header and NAME in columns and GEMM.keys() & columns & set(named_fields(row)):
+            if NAME in columns and GEMM.keys() & columns & set(named_fields(row)):
                 _check_successor(row, header, columns[NAME])
             header, columns = row, columns_by_heading(row)
-        elif row.is_comment or _is_title(row, above_header=row.line < first_line):
+        elif row.is_comment or _is_title(
+            row, above_header=row.line < first_line, started=bool(columns)
+        ):
             continue
         elif not columns and not any(cell[:1].isdigit() for cell in row.cells):
             header, columns = row, columns_by_heading(row)
@@ -77,20 +79,20 @@ def _is_header(row: Row) -> bool:
     return len(fields) >= least and len(row.numbers) < min(len(GEMM), len(sizes) or 1)
 
 
-def _check_successor(row: Row, header: Row, column: int) -> None:
+def _check_successor(row: Row, header: Row | None, column: int) -> None:
     """Refuse as the next header what may be a layer with symbols for sizes: `attn,N,M,K`."""
-    if row[column] not in ("", header[column]) and not named_fields(row)[column]:
+    if row[column] not in ("", header and header[column]) and not named_fields(row)[column]:
         advice = f"give numbers or, if this row is a header, write {NAME} here"
         raise row.error(column, f"{row.quote(column)} has letters for sizes: {advice}")
 
 
-def _is_title(row: Row, *, above_header: bool) -> bool:
-    """Whether a row is one cell of text or, above the header, anything unlike a layer."""
+def _is_title(row: Row, *, above_header: bool, started: bool) -> bool:
+    """Whether a row is one cell of text or, before the list starts, anything unlike a layer."""
     first, *others = row.filled
     if others or row.numbers:
         # A row with as many cells as a GEMM may be one with a size mistyped.
         sizes = len(GEMM) - 1 if len(others) >= len(GEMM) else len(GEMM)
-        return above_header and len(row.numbers) < sizes
+        return above_header and not started and len(row.numbers) < sizes
     if row.holds_a_row(first, prose=above_header):
         advice = "separate all the file's cells by one of comma, semicolon and tab"
         raise row.error(first, f"{row.quote(first)} is a whole row in one cell: {advice}")
@@ -167,12 +169,12 @@ class _Entry:
     def _check_other_cells(self) -> None:
         """Warn of what is ignored, but refuse a number that a stray comma may have pushed out."""
         row, header = self.row, self._header
-        fields = {column: field for field, column in self._columns.items() if field != "Sparsity"}
-        for column in (column for column in row.filled if column not in fields):
+        fields = {column: field for field, column in self._columns.items()}
+        for column in (column for column in row.filled if fields.get(column) in (None, "Sparsity")):
             # SCALE-Sim writes more numbers after a second stride, and a list may repeat the first.
             before, repeats = fields.get(column - 1), row[column] == row[column - 1] != "1"
             spare = before in (None, "Strides Width") or (before == "Strides" and repeats)
-            if column == self._columns.get("Sparsity") or _RATIO.fullmatch(row[column]):
+            if column in fields or _RATIO.fullmatch(row[column]):
                 row.warn(column, "sparsity is ignored, and every layer runs dense")
             elif header and header[column]:
                 header.warn(column, f"the column {header.quote(column)} is ignored")

@@ -16,6 +16,7 @@ __all__ = ["MAX_BYTES", "Row", "read_rows"]
 MAX_BYTES = 1 << 20
 
 _DELIMITERS = ",;\t"
+_JOINERS = "\u200c\u200d"  # These are invisible, yet part of Persian words and of emoji.
 _QUOTED_CHARACTERS = 40
 
 # "1.000" is left out, being one in some countries and a thousand in others.
@@ -139,4 +140,5 @@ def _split(path: Path, text: str, delimiter: str) -> Iterator[tuple[Row, list[in
 
 
 def _tidy(cell: str) -> str:
-    return "".join(filter(str.isprintable, " ".join(cell.split()))).strip()
+    kept = (each for each in " ".join(cell.split()) if each.isprintable() or each in _JOINERS)
+    return "".join(kept).strip(f" {_JOINERS}")
