@@ -90,7 +90,7 @@ def read_config(
     else:
         path = Path(source)
         origin = f"{source} with its settings: " if changes else f"{source}: "
-        if is_scale_sim(text := _read_text(path)):
+        if is_scale_sim(path, text := _read_text(path)):
             keys, warning = read_scale_sim(path, text, overridden=changes)
         else:
             keys = _read_toml(path, text)

@@ -22,8 +22,11 @@ SOURCES = {
 """Each key that carries over, and the keys of SCALE-Sim whose sum it is."""
 
 
-def is_scale_sim(text: str) -> bool:
+def is_scale_sim(path: Path, text: str) -> bool:
     """Whether a file has SCALE-Sim's section. A configuration in TOML has no sections."""
+    if not text.strip():
+        # As TOML, an empty `.cfg` file would silently give the default array.
+        return path.suffix.lower() == ".cfg"
     return any(re.match(rf"\s*\[ *{SECTION} *\]", line) for line in text.lower().splitlines())
 
 
