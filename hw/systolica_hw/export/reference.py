@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..spec import isa, registers
+from ..spec import isa, registers, scale_sim
 from ..spec.config import KEYS
 from ..spec.config_file import FORMAT_VERSION, PRESETS
 from ..spec.encoding import fields
@@ -20,7 +20,7 @@ _CONFIGURATION = f"""
 A key is the same in a TOML file, in `--set key=value` and as a keyword of `Config`. `--config`
 takes a preset or a file with these keys at its top level; `--set` then overrides it. In a file or
 a setting, letter case does not matter. `generate` writes such a file, with
-`format_version = {FORMAT_VERSION}`.
+`format_version = {FORMAT_VERSION}`. `--config` also takes [SCALE-Sim's files](#scale-sims-cfg-files).
 
 With a `dtype` other than int8, the keys that it [cannot have](formats.md#what-is-supported) default
 to off, and floats default to `multiplier_latency = 2` and `adder_latency = 3`.
@@ -29,6 +29,26 @@ From the default, any `rows` and `cols` give a working design. A part that is sw
 no logic, and a command that needs it is refused. Without `unaligned`, the alignment is the
 greatest common divisor of `rows`, `cols`, the bus's bytes and the rescale lanes; the runtime then
 rounds the row pitch of every buffer up to it.
+"""
+
+_SCALE_SIM = f"""
+## SCALE-Sim's `.cfg` files
+
+A file with the section `[{scale_sim.SECTION}]` is read as
+[SCALE-Sim](https://github.com/scalesim-project/SCALE-Sim)'s, by `--config`, `load_config` and
+`Device` alike. That section gives the keys below, and all others keep their defaults.
+"""
+
+_SCALE_SIM_RULES = """
+The SRAMs keep their size in bytes, and a sum of int8 products takes four. Their keys may leave out
+`kB`. Letter case, indentation, and comments after `#` or `;` do not matter.
+
+Nothing else carries over: not the offsets, bandwidth, banks, layouts or sparsity. The command line
+names these keys and sections in one warning. `bus_bits` and `--latency` decide the bandwidth.
+
+A missing key, `Dataflow: is`, or a size beyond the allowed values is refused, with the settings that
+override it. So a 256×256 array needs `--set rows=64 --set cols=64`, or in Python
+`load_config(path, ["rows=64", "cols=64"])`.
 """
 
 _ISA = f"""
@@ -82,7 +102,12 @@ def _configuration() -> list[str]:
         for name, key in KEYS.items()
     )
     header = ["Key", *(f"`{name}`" for name in PRESETS), "Allowed", "Meaning"]
-    return ["# Configuration", _CONFIGURATION, _table(header, rows)]
+    sources = (
+        [f"`{key}`", " + ".join(f"`{name}`" for name in names)]
+        for key, names in scale_sim.SOURCES.items()
+    )
+    cfg = [_SCALE_SIM, _table(["Key", "From"], sources), _SCALE_SIM_RULES]
+    return ["# Configuration", _CONFIGURATION, _table(header, rows), *cfg]
 
 
 def _fields(kind: type[isa.Command], inherited: type[isa.Command] | None) -> str:
