@@ -14,8 +14,9 @@ import numpy as np
 from targets import Row, show, systolica
 
 import systolica as sy
-from systolica.operators import twins
-from systolica.operators.attention import Attention, Scales, check_attention
+from systolica.compiler.target import Target
+from systolica.device.vectors import attention_node
+from systolica.ops.attention import Problem
 from systolica.workloads.attention import real_attention
 
 MAIN = "attention:4x256x64"
@@ -81,21 +82,20 @@ def other_rows(workload: str) -> list[Row]:
 
 
 def accuracy_rows() -> Iterator[Row]:
-    """The NumPy twin's RMS error against float64, for 128 Gaussian queries of dim 64."""
+    """The NumPy reference's RMS error against float64, for 128 Gaussian queries of dim 64."""
     random, sigma = np.random.default_rng(0), 32
     for keys in 256, 2048:
         shapes = (1, 128, 64), (1, keys, 64), (1, keys, 64)
         q, k, v = (
             np.rint(random.normal(0, sigma, s)).clip(-128, 127).astype(np.int8) for s in shapes
         )
-        block = check_attention(Attention.of(*shapes, False), sy.Config(), sy.MemoryModel()).keys
         errors = []
         for spread in SPREADS:
             score_scale = spread / (sigma**2 * 8)
             real = real_attention(q, k, v, score_scale)
             out_scale = 127 / np.abs(real).max()
-            scales = Scales.of(score_scale, out_scale, keys)
-            result = twins.attention(q, k, v, scales, block, causal=False)
+            node = attention_node(Problem.of(*shapes, False), score_scale, out_scale)
+            (result,) = node.fastest(Target(sy.Config())).evaluate(q, k, v)
             errors.append(np.linalg.norm(result / out_scale - real) / np.linalg.norm(real))
         label = f"error with {keys:,} keys, at spreads of {', '.join(map(str, SPREADS))}"
         yield label, " ".join(f"{error:.1%}" for error in errors), "none", True

@@ -11,7 +11,7 @@ import numpy as np
 from targets import Row, show
 
 import systolica as sy
-from systolica.board_simulation import Design, SimulatedBoard
+from systolica.boards.simulation import Design, SimulatedBoard
 from systolica_fpga.boards import find_board
 from systolica_fpga.bridge.protocol import BYTE_BITS, choose_baud
 from systolica_fpga.memory.sdram import Sdram

@@ -11,7 +11,7 @@ import sys
 import time
 import tracemalloc
 from collections.abc import Iterator
-from contextlib import ExitStack, redirect_stdout
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,11 +19,11 @@ import numpy as np
 from targets import Row, show
 
 import systolica as sy
-from systolica.compiler.actions import actions
-from systolica.compiler.lowering import Lowering, Operands
-from systolica.compiler.plan import Plan
-from systolica.workloads.limit import gemm_limit
-from systolica.workloads.reference import reference_conv2d, reference_matmul
+from systolica.compiler.cost.limit import gemm_limit
+from systolica.compiler.pipeline import compile_graph
+from systolica.compiler.target import Target
+from systolica.ops.product import Product
+from systolica.ops.reference import reference_conv2d, reference_matmul
 
 GUIDE = Path(__file__).parents[1] / "docs" / "schedules.md"
 AWKWARD = sy.Gemm(39, 599, 59)
@@ -133,21 +133,11 @@ def guide_rows() -> Iterator[Row]:
 
 def compile_only(schedule: sy.Schedule) -> int:
     """Lower a product, derive its waits and encode it, without running it. Count the commands."""
-    gemm = schedule.operator
-    assert isinstance(gemm, sy.Gemm)
-    # A ring that holds every command, so that the device never has to make room.
-    config = sy.Config(ring_commands=4096)
-    with sy.Device(config, "model") as dev, ExitStack() as held:
-        a, b = dev.empty((gemm.m, gemm.k), np.int8), dev.empty((gemm.k, gemm.n), np.int8)
-        plan, c = Plan(schedule, config), dev.empty((gemm.m, gemm.n), np.int32)
-        lowering = Lowering(dev, plan, Operands(a, b, c, {}), held)
-        commands = 0
-        for action in actions(plan, lowering.table_slots):
-            lowering.emit(action)
-            commands += 1
-        assert commands <= config.ring_commands
-        dev.stream.submit()
-    return commands
+    target = Target(sy.Config())
+    node = Product.of("matmul", schedule.operator, target.config, chosen=schedule)
+    return sum(
+        batch.cores[0].length for batch in compile_graph(sy.Graph.of(node), target).batches()
+    )
 
 
 def compile_rows() -> Iterator[Row]:

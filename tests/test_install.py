@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from .host.executor.conftest import Cluster
-from .host.networks.zoo import packed
+from .host.tflite_models.zoo import packed
 
 CHECKOUT = Path(__file__).parents[1]
 UV = shutil.which("uv", path=os.pathsep.join([str(CHECKOUT / ".uv/bin"), *os.get_exec_path()]))

@@ -17,9 +17,12 @@ if TYPE_CHECKING:
     from systolica_sim.trace import Trace
     from systolica_sim.waveform import TraceError
 
+    from . import ops
     from .analysis import Analysis, Cause, EnergyTable, analyze
+    from .boards.build import build, estimate_resources
     from .compiler import (
         Conv2d,
+        Executable,
         Gemm,
         Prediction,
         Schedule,
@@ -27,12 +30,14 @@ if TYPE_CHECKING:
         default_schedule,
         predict,
     )
-    from .compiler.graph import CommandGraph
-    from .design import generate
-    from .device import BACKENDS, Device, check_matmul
+    from .compiler.cost.command_graph import CommandGraph
+    from .device import BACKENDS, Device, Model, check_matmul
     from .disassembler import disassemble
     from .errors import CapacityError, DeviceError, DeviceTimeoutError, FaultError
-    from .fpga import build, estimate_resources
+    from .export.design import generate
+    from .frontends.models import compile
+    from .ir import Graph, Node, Tensor, evaluate
+    from .ops import Op, register
     from .runtime.control.counters import Run
     from .runtime.control.event import Event
     from .runtime.core import Core
@@ -63,16 +68,21 @@ __all__ = [
     "EnergyTable",
     "Error",
     "Event",
+    "Executable",
     "Fault",
     "FaultError",
     "FitError",
     "Gemm",
+    "Graph",
     "Hazard",
     "InputError",
     "Link",
     "Load",
     "Matmul",
     "MemoryModel",
+    "Model",
+    "Node",
+    "Op",
     "Prediction",
     "Race",
     "Rescale",
@@ -83,6 +93,7 @@ __all__ = [
     "Space",
     "Store",
     "Stream",
+    "Tensor",
     "Tile",
     "TimingError",
     "Trace",
@@ -91,13 +102,17 @@ __all__ = [
     "analyze",
     "build",
     "check_matmul",
+    "compile",
     "default_schedule",
     "disassemble",
     "estimate_resources",
+    "evaluate",
     "find_races",
     "generate",
     "load_config",
+    "ops",
     "predict",
+    "register",
 ]
 
 # Each name is imported on first use, so that the command line starts without NumPy and pydantic.
@@ -115,9 +130,10 @@ _MODULES = {
     "systolica_sim.trace": ["Trace"],
     "systolica_sim.waveform": ["TraceError"],
     ".analysis": ["Analysis", "Cause", "EnergyTable", "analyze"],
-    ".compiler.graph": ["CommandGraph"],
+    ".compiler.cost.command_graph": ["CommandGraph"],
     ".compiler": [
         "Conv2d",
+        "Executable",
         "Gemm",
         "Prediction",
         "Schedule",
@@ -125,11 +141,14 @@ _MODULES = {
         "default_schedule",
         "predict",
     ],
-    ".design": ["generate"],
-    ".device": ["BACKENDS", "Device", "check_matmul"],
+    ".export.design": ["generate"],
+    ".device": ["BACKENDS", "Device", "Model", "check_matmul"],
+    ".frontends.models": ["compile"],
+    ".ir": ["Graph", "Node", "Tensor", "evaluate"],
+    ".ops": ["Op", "register"],
     ".disassembler": ["disassemble"],
     ".errors": ["CapacityError", "DeviceError", "DeviceTimeoutError", "FaultError"],
-    ".fpga": ["build", "estimate_resources"],
+    ".boards.build": ["build", "estimate_resources"],
     ".runtime.core": ["Core"],
     ".runtime.control.counters": ["Run"],
     ".runtime.control.event": ["Event"],
@@ -143,6 +162,8 @@ _MODULES = {
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        if name == "ops":
+            return import_module(".ops", __name__)
         for module, names in _MODULES.items():
             if name in names:
                 value = globals()[name] = getattr(import_module(module, __name__), name)

@@ -17,7 +17,7 @@ import pytest
 import systolica as sy
 from systolica.cli import main
 
-from ..host.networks.zoo import graph_of, inputs_for, packed
+from ..host.tflite_models.zoo import graph_of, inputs_for, packed
 from .manual import PAGES, ROOT
 
 NEVER = re.compile(

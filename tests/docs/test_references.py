@@ -84,6 +84,8 @@ def check_python(example):
     for node in nodes:
         resolve(node)
         if isinstance(node, ast.Call) and (function := resolve(node.func)):
+            if isinstance(function, type) and issubclass(function, sy.Error):
+                continue  # Its constructor is built in, and has no signature.
             keywords = {keyword.arg: None for keyword in node.keywords if keyword.arg}
             inspect.signature(function).bind_partial(*node.args, **keywords)
 

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import strategies as st
 
 import systolica as sy
+from systolica.workloads.operands import random_array
 
 
 @pytest.fixture
@@ -16,6 +17,24 @@ def int8():
     """Makes seeded random int8 arrays."""
     random = np.random.default_rng(0)
     return lambda *shape: random.integers(-128, 128, shape, dtype=np.int8)
+
+
+@pytest.fixture(scope="session")
+def check_graph():
+    """Runs a graph on random inputs, compares it with its reference, and returns the model."""
+
+    def check(graph, config=None, backend="model", *, fuse=True):
+        random = np.random.default_rng(0)
+        inputs = [random_array(tensor.dtype, random, tensor.shape) for tensor in graph.inputs]
+        with sy.Device(config, backend) as dev, dev.load_model(graph, fuse=fuse) as model:
+            results = model(*inputs)
+        values = sy.evaluate(graph, *inputs)
+        results = results if graph.outputs[1:] else [results]
+        for tensor, result in zip(graph.outputs, results, strict=True):
+            np.testing.assert_array_equal(result, values[tensor], strict=True)
+        return model
+
+    return check
 
 
 @pytest.fixture(scope="session")

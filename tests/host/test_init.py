@@ -12,7 +12,7 @@ def test_importing_the_package_needs_neither_numpy_nor_pydantic():
 
 
 def test_every_public_name_resolves():
-    assert sorted(name for names in sy._MODULES.values() for name in names) == sorted(sy.__all__)
+    assert {"ops"}.union(*sy._MODULES.values()) == set(sy.__all__)
     assert all(getattr(sy, name) for name in dir(sy))
 
 

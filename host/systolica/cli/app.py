@@ -13,6 +13,7 @@ from systolica_hw.support.progress import reporting
 
 from .analyze import analyze
 from .build import build, resources
+from .compile import compile
 from .errors import exiting_on_error
 from .estimate import estimate
 from .explore import explore
@@ -27,6 +28,7 @@ __all__ = ["main"]
 _EXAMPLES: dict[Callable[..., None], list[str]] = {
     run: ["256x256x256", "A.npy B.npy -o C.npy --set rows=8", "64x64x64 --trace gemm.fst"],
     estimate: ["512x512x512 --set rows=32 --set cols=32", "layers.csv --csv figures.csv"],
+    compile: ["model.tflite -o model.sy", "model.tflite --print schedule --set cores=4"],
     analyze: ["gemm.fst --html gemm.html"],
     explore: ["128x128x128 --sweep rows=4,8 --sweep cols=4,8 --predict --save best.toml"],
     generate: ["-o rtl --set rows=8 --set cols=32"],

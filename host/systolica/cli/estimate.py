@@ -26,12 +26,13 @@ from .options import (
     WorkloadArgument,
 )
 from .output import describe_config, print_fields, print_json, print_warning
-from .workload import open_workload
+from .workload import is_stated, open_workload
 
 __all__ = ["estimate"]
 
 
 def estimate(
+    context: typer.Context,
     words: WorkloadArgument,
     inputs: InputOption = None,
     layers: LayersOption = None,
@@ -59,6 +60,7 @@ def estimate(
     chosen = open_config(config, settings)
     memory = sy.MemoryModel(latency=latency, stall=stall)
     workload = open_workload(words, layers, [csv, dot], inputs or (), fuse=not no_fuse)
+    chosen = chosen if is_stated(context) else workload.config or chosen
     if dot and len(workload.layers) > 1:
         raise sy.InputError("--dot draws one layer: pick it with --layers")
 

@@ -23,7 +23,7 @@ _NAME_CELLS = 40
 def describe_workload(workload: "Workload", total: "Cost") -> str:
     """Its name and its size."""
     count = len(workload.layers)
-    layers = f"{count:,} layer{'s' * (count > 1)}, " * workload.listed
+    layers = f"{count:,} {'layers' if count > 1 else 'layer'}, " if workload.listed else ""
     return f"{workload.name} ({layers}{total.macs:,} MACs)"
 
 

@@ -18,6 +18,7 @@ __all__ = [
     "JsonOption",
     "LatencyOption",
     "LayersOption",
+    "ModelArgument",
     "NoFuseOption",
     "SchedulerOption",
     "SeedOption",
@@ -38,8 +39,12 @@ WorkloadArgument = Annotated[
         metavar="WORKLOAD",
         help="MxNxK for random data, where A is M×K and B is K×N; A.npy B.npy, of values that "
         "fit the dtype; LIST.csv, of GEMM or convolution layers as SCALE-Sim writes them; "
-        "MODEL.tflite, quantised to int8; or attention:HEADSxSEQxDIM, which may end in :causal.",
+        "MODEL.tflite, quantised to int8; MODEL.sy, from `compile`; or attention:HEADSxSEQxDIM, "
+        "which may end in :causal.",
     ),
+]
+ModelArgument = Annotated[
+    str, typer.Argument(metavar="MODEL", help="A .tflite file that is quantised to int8.")
 ]
 LayersOption = Annotated[
     list[str] | None,

@@ -31,7 +31,7 @@ from .options import (
 )
 from .output import describe_config, print_fields, print_json, print_warning
 from .tracing import TraceAllOption, TraceOption, TraceWindowOption, parse_trace
-from .workload import open_workload
+from .workload import is_stated, open_workload
 
 if TYPE_CHECKING:
     from ..workloads import Report, Workload
@@ -77,7 +77,7 @@ def run(
 
     The first run of a configuration compiles its simulator, which takes about a minute.
     """
-    from ..board import is_board, settings_for
+    from ..boards.serial import is_board, settings_for
     from ..device import checked_trace
     from ..executor import cores
     from ..workloads import (
@@ -98,9 +98,9 @@ def run(
     if tune and tracing:
         raise sy.InputError("the trace would hold every trial: run --tune first, and then --trace")
     jobs = 1 if tracing else jobs
-    source = context.get_parameter_source("config")
-    stated = settings or (source and source.name != "DEFAULT")
-    chosen, memory = settings_for(backend, chosen if stated else None, memory)
+    chosen, memory = settings_for(
+        backend, chosen if is_stated(context) else workload.config, memory
+    )
     predicted = estimate_workload(workload, chosen, memory, serial)
     # A cluster may be large enough for all layers at once.
     at_once = jobs or (cores() if scheduler is None else len(workload.layers))
@@ -129,6 +129,10 @@ def run(
     if tracing:
         files["Trace"] = f"{tracing.path}, with the view {tracing.view_path}"
 
+    if workload.config and backend == "model":
+        print_warning(
+            "the result is not checked: this backend is a compiled model's only reference"
+        )
     if json:
         print_json(report.as_dict())
     else:
@@ -139,12 +143,9 @@ def run(
 
 
 def _check_one_result(workload: "Workload") -> None:
-    from ..workloads import ModelLayer
-
-    layer, *others = workload.layers.values()
-    if others:
+    if len(workload.layers) > 1:
         raise sy.InputError("-o saves one layer's result: pick it with --layers, or use --csv")
-    if isinstance(layer, ModelLayer) and (count := len(layer.graph.outputs)) > 1:
+    if (layer := workload.model) and (count := len(layer.graph.outputs)) > 1:
         raise sy.InputError(
             f"-o saves one array, and {layer.name} has {count} outputs: Device.load_model gives all"
         )
@@ -157,16 +158,12 @@ def _print_summary(
     if workload.listed or report.layers[1:]:
         wrong = {layer.number for layer in report.layers if not layer.correct}
         print_layers(report.layers, total, wrong=wrong)
-    rounded = report.config.format.is_float
-    verdict = "is NumPy's, within float32's rounding" if rounded else "equals NumPy's"
     print_fields(
         {
             "Workload": describe_workload(workload, total),
             "Accelerator": describe_config(report.config),
             "Backend": backend,
-            "Result": Text(f"correct: every element {verdict}", "green")
-            if total.correct
-            else Text("wrong", "bold red"),
+            "Result": _verdict(workload, report),
             **({} if error is None else {"Error": f"{error:.2%} RMS, relative to float64"}),
             **describe_cost(total),
             **files,
@@ -174,12 +171,24 @@ def _print_summary(
     )
 
 
+def _verdict(workload: "Workload", report: "Report") -> Text:
+    if not report.total.correct:
+        return Text("wrong", "bold red")
+    if workload.config and report.total.cycles is None:
+        return Text("not checked", "yellow")
+    if workload.config:
+        return Text("correct: every element equals the model backend's", "green")
+    if report.config.format.is_float:
+        return Text("correct: every element is NumPy's, within float32's rounding", "green")
+    return Text("correct: every element equals NumPy's", "green")
+
+
 def _warn_if_long(seconds: float, *, listed: bool) -> None:
     for unit, length in _TIME_UNITS.items():
         if seconds >= 2 * length:
             print_warning(
                 f"this run would take about {seconds / length:,.0f} {unit}. `systolica estimate` "
-                f"predicts its cycles in seconds{', and --layers runs a part' * listed}."
+                f"predicts its cycles in seconds{', and --layers runs a part' if listed else ''}."
             )
             return
 

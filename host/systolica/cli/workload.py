@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import typer
+
 from systolica_hw.spec.errors import InputError
 from systolica_hw.support import progress
 from systolica_hw.support.files import check_writable
@@ -13,7 +15,13 @@ from .output import print_warning
 if TYPE_CHECKING:
     from ..workloads import Workload
 
-__all__ = ["open_workload"]
+__all__ = ["is_stated", "open_workload"]
+
+
+def is_stated(context: typer.Context) -> bool:
+    """Whether the user chose a configuration. A board and a compiled model bring their own."""
+    source = context.get_parameter_source("config")
+    return bool(context.params["settings"] or (source and source.name != "DEFAULT"))
 
 
 def open_workload(

@@ -1,15 +1,17 @@
-"""The scheduling compiler: operator → schedule → plan → actions → stream commands.
+"""The compiler: a graph → passes → an `Executable`. `pipeline.py` is the place to start reading.
 
-The predictor times the same actions without a device, and so chooses the default schedule.
+`schedule` says how a product is tiled, `cost` is the timing model, and `search` chooses a schedule
+with it.
 """
 
-from .operators import Conv2d, Gemm, Operator
-from .prediction.replay import Prediction
-from .predictor import check, default_schedule, predict
-from .schedule import Schedule, ScheduleError
+from .cost.replay import Prediction
+from .executable import Executable
+from .schedule import Conv2d, Gemm, Operator, Schedule, ScheduleError
+from .search.predictor import check, default_schedule, predict
 
 __all__ = [
     "Conv2d",
+    "Executable",
     "Gemm",
     "Operator",
     "Prediction",

@@ -16,7 +16,7 @@ import distributed
 from systolica_hw.spec.errors import InputError
 from systolica_hw.support import progress
 
-from ..compiler.tuned import export_tuned, import_tuned
+from ..compiler.search.tuned import export_tuned, import_tuned
 from ..errors import ClusterError, WorkerError
 from .interface import Attempt, Executor, Job
 from .source import source_id

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from ..compiler.tuned import borrowing_tuned, export_tuned
+from ..compiler.search.tuned import borrowing_tuned, export_tuned
 from .process import WorkerProcess
 from .source import source_id
 

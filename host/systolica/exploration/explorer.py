@@ -17,7 +17,8 @@ from systolica_sim.toolchain import TOOLS, find
 from ..analysis.energy import EnergyTable
 from ..executor import Executor, open_executor
 from ..runtime.settings import ConfigLike, as_config, as_memory
-from ..workloads import Workload, parse_workload
+from ..workloads import Workload
+from ..workloads.parse import WorkloadLike, as_workload
 from .costs import AREA, SIZES, cost, front
 from .energy import estimate_energy
 from .goals import Extent, Goals
@@ -36,7 +37,7 @@ _LONG_MINUTES = 5
 
 
 def explore(
-    workload: Workload | str,
+    workload: WorkloadLike,
     sweep: Sweep | Mapping[str, Iterable[object]],
     config: ConfigLike = None,
     memory: MemoryModel | None = None,
@@ -65,7 +66,9 @@ def explore(
     Steps that the `record` holds are not done again, unless `fresh`. A point that is invalid or
     fails raises nothing: it has a reason.
     """
-    workload = parse_workload(workload) if isinstance(workload, str) else workload
+    workload = as_workload(workload)
+    if workload.config:
+        raise InputError(f"{workload.name} is compiled for one configuration: explore its source")
     goals = Goals(
         sweep if isinstance(sweep, Sweep) else Sweep(sweep),
         measure=measure,

@@ -12,7 +12,7 @@ from systolica_fpga.resources import Resources
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.memory_model import MemoryModel
 
-from ..compiler.tuned import Tuned
+from ..compiler.search.tuned import Tuned, export_tuned
 from ..errors import DeviceError
 from ..workloads import Cost, Workload, estimate_workload, expected_seconds, run_workload
 from .point import Performance, Point
@@ -53,7 +53,9 @@ class _Timed(Step):
         operators = dict.fromkeys(layer.operator for layer in self.workload.layers.values())
         conditions = self.config, self.memory, self.serial
         tuned = [Tuned(operator, *conditions).read() for operator in operators if operator]
-        return self.memory, self.serial, self.backend, tuned
+        # Which entries a model's layers use shows only by compiling it, so all of them count.
+        others = sorted(export_tuned().items()) if self.workload.model else None
+        return self.memory, self.serial, self.backend, others or tuned
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,7 @@ class Synthesise(Step):
     target: str
 
     def __call__(self) -> dict[str, Any]:
-        from ..fpga import estimate_resources
+        from ..boards.build import estimate_resources
 
         return asdict(estimate_resources(self.config, self.target))
 

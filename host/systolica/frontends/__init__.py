@@ -1,1 +1,1 @@
-"""Readers of the files in which users describe their networks."""
+"""Users' files, as graphs and layers."""

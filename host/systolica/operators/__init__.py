@@ -1,1 +1,1 @@
-"""Operators: whole computations on arrays, built on the public stream API alone."""
+"""Released names, which now live in `systolica.ops`."""

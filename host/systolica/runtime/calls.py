@@ -40,7 +40,7 @@ class Calls(ABC):
         """Copy `source`, which broadcasts, to a tile of its type. Padding becomes `fill`."""
         self._check("the tile", tile, list(Space), writes=True)
         self._check("the source", source, [None])
-        self._append(lower_load(self._config, tile, source, fill))
+        self._append(lower_load(self._config, tile, source, fill), source)
 
     def matmul(
         self,
@@ -141,11 +141,12 @@ class Calls(ABC):
                 raise InputError(f"rescale must be a Rescale, not {type(rescale).__name__}")
             self._check("rescale.multiplier", rescale.multiplier, [Space.MULTIPLIER])
             self._check("rescale.shift", rescale.shift, [Space.SHIFT])
-        self._append(lower_store(self._config, destination, tile, bias, rescale))
+        commands = lower_store(self._config, destination, tile, bias, rescale)
+        self._append(commands, destination if isinstance(destination, Buffer) else None)
 
     @abstractmethod
-    def _append(self, commands: Iterable[Command]) -> None:
-        """Take the commands of one call."""
+    def _append(self, commands: Iterable[Command], buffer: Buffer | None = None) -> None:
+        """Take the commands of one call, which reach `buffer` if they use main memory."""
 
     def _check(
         self, name: str, view: object, spaces: Iterable[Space | None], *, writes: bool = False

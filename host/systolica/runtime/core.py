@@ -23,7 +23,9 @@ class Core(Memories):
         super().__init__(config, owner.link.memory)
         self._owner, self._main = owner, main
         self._index = owner.core
-        self._stream = Stream(owner.driver, config, rings, serial=serial, core=owner.core)
+        self._stream = Stream(
+            owner.driver, config, rings, serial=serial, core=owner.core, allocate=self.empty
+        )
 
     @property
     def index(self) -> int:

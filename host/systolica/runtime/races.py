@@ -15,7 +15,7 @@ from systolica_hw.spec.limits import refusal
 from ..disassembler import disassemble
 from .control.diagnosis import barrier_mismatch
 from .ordering.dependencies import READS_AHEAD
-from .ordering.ledger import Ledger
+from .ordering.intervals import IntervalIndex
 from .ordering.regions import Region, regions
 
 __all__ = ["Hazard", "Race", "find_races"]
@@ -67,7 +67,7 @@ def find_races(
         raise InputError(f"config must be a Config, not {type(config).__name__}")
     programs = _programs(list(commands), config)
     # The accesses to main memory of the cores so far, after each number of barriers.
-    phases: dict[int, Ledger[_Entry]] = defaultdict(Ledger)
+    phases: dict[int, IntervalIndex[_Entry]] = defaultdict(IntervalIndex)
     races: list[Race] = []
     for core, program in programs.items():
         entries, order, barriers = [], _Order(config), 0

@@ -2,10 +2,11 @@
 
 from collections import Counter as Tally
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
+from systolica_hw.spec.geometry import round_up
 from systolica_hw.spec.isa import COMMAND_BYTES
 from systolica_hw.spec.link import Link
 from systolica_hw.spec.memory_model import MemoryModel
@@ -24,7 +25,7 @@ __all__ = ["Runtime"]
 
 
 class Runtime(Core):
-    """The stream API on one link, which also stands for core 0. It is not thread-safe.
+    """The stream API on one link, which also stands for core 0. Threads may share it.
 
     `memory` says how slow main memory may be, and `timed` that the link counts cycles.
     """
@@ -33,7 +34,7 @@ class Runtime(Core):
         self, link: Link, config: Config, memory: MemoryModel, *, serial: bool, timed: bool
     ) -> None:
         # A ring starts at a multiple of a command, which is also the widest bus's beat.
-        start, size = link.memory.start + -link.memory.start % COMMAND_BYTES, ring_bytes(config)
+        start, size = round_up(link.memory.start, COMMAND_BYTES), ring_bytes(config)
         rest = range(start + size, link.memory.stop)
         if rest.stop - rest.start < COMMAND_BYTES:
             rings = "ring alone takes" if config.cores == 1 else "rings alone take"
@@ -81,6 +82,11 @@ class Runtime(Core):
         return (self, *self._others)
 
     @property
+    def lock(self) -> AbstractContextManager[object]:
+        """Every call holds it. Hold it around several, to keep other threads from between them."""
+        return self._driver.lock
+
+    @property
     def last_run(self) -> Run:
         """What the latest operator or `measure` block cost."""
         if self._last_run is None:
@@ -89,8 +95,9 @@ class Runtime(Core):
 
     def barrier(self) -> None:
         """Have every core finish its commands so far before any starts a later one."""
-        for core in self.cores:
-            core.stream.barrier()
+        with self.lock:
+            for core in self.cores:
+                core.stream.barrier()
 
     def submit(self) -> Event:
         """Start the enqueued commands of every core, without waiting for any."""
@@ -103,18 +110,24 @@ class Runtime(Core):
         The device is run until idle at both ends. `macs` replaces the count of the commands' own
         multiply-accumulates, for a kernel in which some are not useful.
         """
-        before, (earlier_commands, earlier_macs) = self._count(), self._enqueued()
+        with self.lock:
+            before, (earlier_commands, earlier_macs) = self._count(), self._enqueued()
         yield
-        counts = {offset: total - before[offset] for offset, total in self._count().items()}
-        commands, later_macs = self._enqueued()
-        macs = later_macs - earlier_macs if macs is None else macs
-        self._last_run = Run.of(
-            self.config, counts, macs=macs, commands=commands - earlier_commands, timed=self._timed
-        )
+        with self.lock:
+            counts = {offset: total - before[offset] for offset, total in self._count().items()}
+            commands, later_macs = self._enqueued()
+            self._last_run = Run.of(
+                self.config,
+                counts,
+                macs=later_macs - earlier_macs if macs is None else macs,
+                commands=commands - earlier_commands,
+                timed=self._timed,
+            )
 
     def close(self) -> None:
         """Drop unfinished commands and end every view, without waiting. Twice is harmless."""
-        self._driver.close()
+        with self.lock:
+            self._driver.close()
 
     def _enqueued(self) -> tuple[int, int]:
         """The commands that all cores have ever been given, and their multiply-accumulates."""

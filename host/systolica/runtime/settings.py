@@ -1,5 +1,6 @@
 """A configuration and a memory, from the forms in which users give them."""
 
+import json
 from os import PathLike
 
 from systolica_hw.spec.config import Config
@@ -8,9 +9,11 @@ from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.memory_model import MemoryModel
 from systolica_hw.support.files import as_path
 
-__all__ = ["ConfigLike", "as_config", "as_memory"]
+__all__ = ["ConfigLike", "as_config", "as_memory", "differences"]
 
 ConfigLike = Config | str | PathLike[str] | None
+
+_KEYS_SHOWN = 4
 
 
 def as_config(config: object) -> Config:
@@ -30,3 +33,15 @@ def as_memory(memory: object) -> MemoryModel:
     if isinstance(memory, MemoryModel | None):
         return memory or MemoryModel()
     raise InputError(f"memory must be a MemoryModel, not {type(memory).__name__}")
+
+
+def differences(own: Config, given: Config) -> str:
+    """The first few keys in which a configuration differs from the one that was given."""
+    wanted = given.model_dump()
+    found = [
+        f"{key} is {json.dumps(value)}, not {json.dumps(wanted[key])}"
+        for key, value in own.model_dump().items()
+        if value != wanted[key]
+    ]
+    more = [f"and {len(found) - _KEYS_SHOWN} more"] if found[_KEYS_SHOWN:] else []
+    return "; ".join(found[:_KEYS_SHOWN] + more)

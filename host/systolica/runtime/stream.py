@@ -1,23 +1,27 @@
 """The stream: asynchronous loads, products and stores that act as if run in program order."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
 
 from systolica_hw.spec.config import Config
-from systolica_hw.spec.encoding import decode, encode
+from systolica_hw.spec.encoding import decode, encode, kind_of, with_waits
 from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.isa import COMMANDS, Barrier, Command, Matmul, Space
 
 from ..disassembler import disassemble
-from ..errors import DeviceError
+from ..errors import CapacityError, DeviceError
 from .calls import Calls
-from .control.driver import Driver, Lap
+from .control.driver import Driver, Lap, Mark
 from .control.event import Event
 from .lowering.matmul import useful_macs
-from .memory.views import Tile
-from .ordering.dependencies import Dependencies, Waits, serial_waits
-from .ordering.legality import checked_regions
+from .memory.views import Buffer, Tile
+from .ordering.dependencies import Dependencies, serial_waits
+from .ordering.legality import checked
 from .ordering.regions import Region
 
 __all__ = ["Stream"]
@@ -28,11 +32,18 @@ class Stream(Calls):
 
     A call enqueues all of its commands or, if it raises `InputError`, none. They start at the
     next `submit`, or sooner if the host needs their results or the ring fills. Only a full ring
-    makes a call block.
+    makes a call block. `allocate` gives the stream buffers of its own.
     """
 
     def __init__(
-        self, driver: Driver, config: Config, ring: Region, *, serial: bool, core: int = 0
+        self,
+        driver: Driver,
+        config: Config,
+        ring: Region,
+        *,
+        serial: bool,
+        core: int = 0,
+        allocate: Callable[[int, np.dtype[Any]], Buffer] | None = None,
     ) -> None:
         super().__init__(config, driver)
         self._driver = driver
@@ -42,6 +53,19 @@ class Stream(Calls):
         self._dependencies = Dependencies(config)
         self._commands = self._macs = 0
         self._recordings: list[list[Command]] = []
+        self._allocate = allocate
+        self._rows: deque[tuple[Mark, Buffer]] = deque()
+        """Those that `_repeated` made, each until the load that reads it has finished."""
+
+    def load(self, tile: Tile, source: Buffer, fill: float = 0) -> None:
+        """Copy `source`, which broadcasts, to a tile of its type. Padding becomes `fill`."""
+        with self._driver.lock:
+            self._check("the tile", tile, list(Space), writes=True)
+            self._check("the source", source, [None])
+            row = self._repeated(tile, source)
+            super().load(tile, row or source, fill)
+            if row:
+                self._rows.append((self._driver.end(), row))
 
     def enqueue(self, command: Command, *, keep_waits: bool = False) -> None:
         """Append a command of the instruction set, replacing its waits with derived ones.
@@ -60,62 +84,93 @@ class Stream(Calls):
 
         A single core's commands are in order already, so there it enqueues nothing.
         """
-        self._driver.check_ready()
-        if self._config.cores > 1:
-            self._append([Barrier()])
+        with self._driver.lock:
+            self._driver.check_ready()
+            if self._config.cores > 1:
+                self._append([Barrier()])
 
     def submit(self) -> Event:
         """Start the enqueued commands of every core, without waiting for any.
 
         If the cores' barriers do not match, this drops those commands and raises `InputError`.
         """
-        return Event(self._driver, self._driver.submit())
+        with self._driver.lock:
+            return Event(self._driver, self._driver.submit())
 
     def lap(self) -> Lap:
         """Mark the end of the enqueued commands, to learn when they finish. This starts none.
 
         Their last ones interrupt the host, which then reads the cycle counter.
         """
-        return self._driver.lap()
+        with self._driver.lock:
+            return self._driver.lap()
 
     def cancel(self) -> None:
         """Drop every core's unfinished commands. What they were to write is then unspecified."""
-        self._driver.cancel(DeviceError("the commands were cancelled"))
+        with self._driver.lock:
+            self._driver.cancel(DeviceError("the commands were cancelled"))
 
     @contextmanager
     def recording(self) -> Iterator[list[Command]]:
         """A list that gains each command enqueued within, with its waits. Blocks may nest."""
-        self._recordings.append([])
+        recording: list[Command] = []
+        self._recordings = [*self._recordings, recording]
         try:
-            yield self._recordings[-1]
+            yield recording
         finally:
-            self._recordings.pop()
+            self._recordings = [each for each in self._recordings if each is not recording]
 
-    def _append(self, commands: Iterable[Command], *, keep_waits: bool = False) -> None:
-        checked = [(each, checked_regions(each, self._config, self._ring)) for each in commands]
-        if self._config.cores > 1 and not keep_waits:
-            for command, accesses in checked:
-                self._check_unshared(command, accesses)
-        for command, accesses in checked:
-            if not isinstance(command, Barrier) and (self._serial or not keep_waits):
-                command = dataclasses.replace(command, waits=self._waits(command, accesses))
-            self._driver.append(command, accesses, self._core)
-            self._dependencies.record(command.engine, accesses)
-            for recording in self._recordings:
-                recording.append(command)
-            self._commands += 1
-            if isinstance(command, Matmul):
-                self._macs += useful_macs(command, self._config)
+    def _append(
+        self, commands: Iterable[Command], buffer: Buffer | None = None, *, keep_waits: bool = False
+    ) -> None:
+        legal = [(each, *checked(each, self._config, self._ring)) for each in commands]
+        with self._driver.lock:
+            if self._config.cores > 1 and not keep_waits:
+                for command, _, accesses in legal:
+                    self._check_unshared(command, accesses)
+            for command, data, accesses in legal:
+                if not keep_waits and not isinstance(command, Barrier):
+                    data = with_waits(data, self._dependencies.waits(command.engine, accesses))
+                self._push(data, accesses)
+                self._dependencies.record(command.engine, accesses)
+                if isinstance(command, Matmul):
+                    self._macs += useful_macs(command, self._config)
 
-    def _waits(self, command: Command, accesses: Sequence[Region]) -> Waits:
-        if self._serial:
-            return serial_waits(self._config)
-        return self._dependencies.waits(command.engine, accesses)
+    def _push(self, data: bytes, accesses: Sequence[Region] = ()) -> None:
+        """Append an encoded command that has its waits. The caller holds the lock."""
+        if self._serial and kind_of(data) is not Barrier:
+            data = with_waits(data, serial_waits(self._config))
+        self._driver.append(data, accesses, self._core)
+        for recording in self._recordings:
+            recording.append(decode(data))
+        self._commands += 1
+
+    def _repeated(self, tile: Tile, source: Buffer) -> Buffer | None:
+        """A row of copies of a single number that is to fill a table or the accumulator.
+
+        A load repeats only whole rows of those memories, so the number alone would take a command
+        for each column. It does take them if a store has yet to write it, or memory is full.
+        """
+        while self._rows and self._rows[0][0].settled:
+            self._rows.popleft()
+        columns = tile.shape[-1] if tile.ndim and tile.space is not Space.SCRATCHPAD else 1
+        single = source.size == 1 and source.ndim <= tile.ndim and not source._layout.padded
+        if not (self._allocate and single and columns > 1):
+            return None
+        if any(self._driver.users(source._region(writes=False))):
+            return None
+        try:
+            row = self._allocate(columns, source.dtype)
+        except CapacityError:
+            return None
+        row.write(source.numpy().reshape(()))
+        return row
 
     def _check(
         self, name: str, view: object, spaces: Iterable[Space | None], *, writes: bool = False
     ) -> None:
-        super()._check(name, view, spaces, writes=writes)
+        with self._driver.lock:
+            super()._check(name, view, spaces, writes=writes)
         if isinstance(view, Tile) and (owner := view._storage.owner) and owner.core != self._core:
             raise InputError(
                 f"{name} lies in core {owner.core}, and this is the stream of core {self._core}: "

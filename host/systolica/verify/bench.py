@@ -9,6 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from systolica_hw.spec.config import Config
+from systolica_hw.spec.encoding import encode
 from systolica_hw.spec.errors import Error
 from systolica_hw.spec.isa import COMMAND_BYTES, Barrier, Command, Engine, Space
 from systolica_hw.spec.limits import geometry
@@ -139,7 +140,7 @@ class Bench:
 
     def smuggle(self, command: Command) -> int:
         """Add any command as it is, for the device alone, and return its slot in the ring."""
-        self._driver.append(command, ())
+        self._driver.append(encode(command), ())
         self._pending.append(command)
         self.issued[command.engine] += 1
         return (self.issued.total() - 1) % self.config.ring_commands

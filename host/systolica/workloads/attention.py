@@ -11,10 +11,14 @@ from systolica_hw.spec.config import Config
 from systolica_hw.spec.geometry import ceil_div
 from systolica_hw.spec.memory_model import MemoryModel
 
-from ..compiler.prediction.dataflows import dataflow
+from ..compiler import Executable
+from ..compiler.pipeline import compile_graph
+from ..compiler.target import Target
 from ..device import Device
-from ..operators import twins
-from ..operators.attention import Attention, Scales, check_attention, predict_attention
+from ..device.loaded import target_of
+from ..device.vectors import attention_node
+from ..ir import Graph, sides
+from ..ops.attention import Attention, Problem
 from .layer import Outcome
 from .report import LayerCost
 
@@ -32,7 +36,7 @@ class AttentionLayer:
     """
 
     name: str
-    problem: Attention
+    problem: Problem
     fuse: bool = True
 
     def unfused(self) -> Self:
@@ -40,24 +44,20 @@ class AttentionLayer:
 
     @property
     def shape(self) -> str:
-        return "×".join(map(str, self.problem.shapes[0]))
+        return sides(*self.problem.shapes[0])
 
     @property
     def operator(self) -> None:
         return None
 
     def check(self, config: Config, memory: MemoryModel) -> None:
-        check_attention(self.problem, config, memory, fuse=self.fuse)
+        self._compiled(config, memory).check(config, memory)
 
     def limit(self, config: Config) -> int:
-        problem, array = self.problem, dataflow(config).least_cycles
-        queries, keys, dims = problem.queries, problem.keys, (problem.dim, problem.value_dim)
-        head = array(queries, keys, dims[0]) + array(queries, dims[1], keys)
-        cycles = head * problem.macs // (queries * keys * sum(dims) * config.cores)
-        return max(cycles, sum(map(math.prod, problem.shapes[:3])) // config.bus_bytes)
+        return self._node().limit(config)
 
     def predict(self, config: Config, memory: MemoryModel, serial: bool) -> list[LayerCost]:
-        cost = asdict(predict_attention(self.problem, config, memory, serial, fuse=self.fuse))
+        cost = asdict(self._compiled(config, memory).predict(memory, serial))
         limit = self.limit(config)
         return [LayerCost(number=1, name=self.name, shape=self.shape, limit=limit, **cost)]
 
@@ -70,11 +70,18 @@ class AttentionLayer:
         out_scale = 127 / (np.abs(real).max() or 1)
         result = device.attention(q, k, v, score_scale, out_scale, causal, fuse=self.fuse)
 
-        key_block = check_attention(problem, device.config, device.memory).keys
-        scales = Scales.of(score_scale, out_scale, problem.keys)
-        expected = twins.attention(q, k, v, scales, key_block, causal=causal)
+        (expected,) = (
+            self._node(score_scale, out_scale).fastest(target_of(device)).evaluate(q, k, v)
+        )
         error = np.linalg.norm(result / out_scale - real) / (np.linalg.norm(real) or 1)
         return Outcome(result, expected, 0, rms_error=float(error))
+
+    def _node(self, score_scale: float = 1, out_scale: float = 1) -> Attention:
+        return attention_node(self.problem, score_scale, out_scale)
+
+    def _compiled(self, config: Config, memory: MemoryModel) -> Executable:
+        target = Target(config, memory, fuse=self.fuse)
+        return compile_graph(Graph.of(self._node().fastest(target)), target)
 
 
 def real_attention(

@@ -11,13 +11,13 @@ from systolica_hw.spec.config import Config
 from systolica_hw.spec.memory_model import MemoryModel
 
 from ..compiler import Conv2d, check
+from ..compiler.cost.limit import conv_limit
 from ..device import Device
-from ..networks.graph import sides
-from .judgement import judge
+from ..ops.reference import reference_conv2d
+from ..ops.windows import describe_conv
+from .compare import judge
 from .layer import Outcome
-from .limit import conv_limit
 from .operands import random_operand
-from .reference import reference_conv2d
 
 __all__ = ["ConvLayer"]
 
@@ -31,12 +31,7 @@ class ConvLayer:
 
     @property
     def shape(self) -> str:
-        conv = self.operator
-        image = [conv.batch] * (conv.batch > 1) + [conv.height, conv.width, conv.channels]
-        stride = f"/{sides(*dict.fromkeys(conv.stride))}" * (max(conv.stride) > 1)
-        groups = " dw" if conv.groups == conv.channels else f" g{conv.groups}"
-        window = f"{sides(*conv.kernel)}{stride}{groups * (conv.groups > 1)}"
-        return f"{sides(*image)} {window} →{conv.filters}"
+        return describe_conv(self.operator)
 
     def check(self, config: Config, memory: MemoryModel) -> None:
         check(self.operator, config, memory)
@@ -51,7 +46,7 @@ class ConvLayer:
         x, w = (random_operand(device.config, random, shape) for shape in (images, filters))
         window = conv.stride, conv.padding, conv.dilation
 
-        def compute(dev: Device) -> NDArray[Any]:
+        def compute(dev: Device) -> Any:
             return dev.conv2d(x, w, *window, conv.groups, tune=tune and dev is device)
 
         def reference(x: NDArray[Any], w: NDArray[Any], dtype: Any) -> tuple[NDArray[Any], int]:

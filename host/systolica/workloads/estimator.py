@@ -1,6 +1,9 @@
 """What a workload would cost, from its shapes and without a simulator."""
 
 import functools
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 
@@ -9,14 +12,19 @@ from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.memory_model import MemoryModel
 from systolica_hw.support import progress
 
-from ..compiler import Operator, Prediction, predict
-from ..compiler.graph import CommandGraph
-from ..compiler.predictor import MAX_PREDICTED_BYTES, check_capacity
+from ..compiler import Operator, Prediction
+from ..compiler.cost.command_graph import CommandGraph
+from ..compiler.pipeline import compile_graph
+from ..compiler.search.predictor import MAX_PREDICTED_BYTES, check_capacity
+from ..compiler.target import Target
 from ..device import Device
 from ..errors import CapacityError, naming
-from .layer import Fused
+from ..ir import Graph
+from ..ops.product import Product
+from ..runtime.settings import as_config, as_memory
+from .layer import Fused, Layer
+from .parse import WorkloadLike, as_workload
 from .report import Estimate, LayerCost
-from .workload import Workload
 
 __all__ = ["MAX_GRAPH_COMMANDS", "estimate_workload", "graph_workload"]
 
@@ -27,7 +35,7 @@ _NOTHING = Prediction(cycles=0, macs=0, utilization=0.0, bytes_read=0, bytes_wri
 
 
 def estimate_workload(
-    workload: Workload,
+    workload: WorkloadLike,
     config: Config | None = None,
     memory: MemoryModel | None = None,
     serial: bool = False,
@@ -36,55 +44,53 @@ def estimate_workload(
 
     It refuses the same input, except that a layer too large for main memory only gets a warning.
     """
-    config, memory = config or Config(), memory or MemoryModel()
+    workload = as_workload(workload)
+    config, memory = as_config(config or workload.config), as_memory(memory)
 
     @functools.cache
     def predicted(operator: Operator | None) -> Prediction:
-        return predict(operator, config, memory, serial) if operator else _NOTHING
+        if operator is None:
+            return _NOTHING
+        check_capacity(operator, config, MAX_PREDICTED_BYTES)
+        graph = Graph.of(Product.of("product", operator, config))
+        return compile_graph(graph, Target(config, memory, serial)).predict(memory, serial)
+
+    def costs_of(number: int, layer: Layer) -> Sequence[LayerCost]:
+        if isinstance(layer, Fused):
+            return layer.predict(config, memory, serial)
+        names: dict[str, Any] = {"number": number, "name": layer.name, "shape": layer.shape}
+        return [LayerCost(**names, limit=layer.limit(config), **asdict(predicted(layer.operator)))]
 
     costs: list[LayerCost] = []
     too_large = []
     with progress.task("Predicting", len(workload.layers)) as task:
         for number, layer in workload.layers.items():
             with naming(workload.describe(number)):
-                if isinstance(layer, Fused):
-                    costs += layer.predict(config, memory, serial)
-                    task.advance()
-                    continue
                 try:
                     layer.check(config, memory)
                 except CapacityError as error:
-                    if not _predictable(layer.operator, config):
-                        raise
+                    # Only a layer that lacks nothing but main memory can still be predicted.
+                    try:
+                        costs += costs_of(number, layer)
+                    except CapacityError:
+                        raise error from None
                     too_large.append(f"{workload.describe(number)} could not be run: {error}")
-                prediction = predicted(layer.operator)
-            costs.append(
-                LayerCost(
-                    number=number,
-                    name=layer.name,
-                    shape=layer.shape,
-                    cycles=prediction.cycles,
-                    macs=prediction.macs,
-                    utilization=prediction.utilization,
-                    limit=layer.limit(config),
-                    bytes_read=prediction.bytes_read,
-                    bytes_written=prediction.bytes_written,
-                    commands=prediction.commands,
-                )
-            )
+                else:
+                    costs += costs_of(number, layer)
             task.advance()
     others = f". Nor could {len(too_large) - 1:,} more." if too_large[1:] else ""
     return Estimate(config=config, layers=costs, warnings=[w + others for w in too_large[:1]])
 
 
 def graph_workload(
-    workload: Workload,
+    workload: WorkloadLike,
     config: Config | None = None,
     memory: MemoryModel | None = None,
     serial: bool = False,
 ) -> CommandGraph:
     """The graph of the commands that a workload's only layer enqueues, on the NumPy model."""
-    config, memory = config or Config(), memory or MemoryModel()
+    workload = as_workload(workload)
+    config, memory = as_config(config or workload.config), as_memory(memory)
     if len(workload.layers) != 1:
         raise InputError(
             f"a graph shows one layer, and {workload.name} has {len(workload.layers):,}: pick one"
@@ -104,12 +110,3 @@ def graph_workload(
         ):
             layer.run(device, np.random.default_rng(0))
     return CommandGraph(program, config, memory)
-
-
-def _predictable(operator: Operator | None, config: Config) -> bool:
-    try:
-        if operator:
-            check_capacity(operator, config, MAX_PREDICTED_BYTES)
-    except CapacityError:
-        return False
-    return True

@@ -10,14 +10,14 @@ from systolica_hw.spec.config import Config
 from systolica_hw.spec.memory_model import MemoryModel
 
 from ..compiler import Gemm
+from ..compiler.cost.limit import gemm_limit
+from ..compiler.schedule.matmul_shapes import Shapes
 from ..device import Device, check_matmul
-from ..operators.matmul.shapes import Shapes
-from .judgement import judge
+from ..ops.reference import reference_matmul
+from .compare import judge
 from .layer import Outcome
-from .limit import gemm_limit
 from .npy import NpyFile
 from .operands import random_operand
-from .reference import reference_matmul
 
 __all__ = ["GemmLayer", "RandomOperand"]
 
@@ -66,7 +66,7 @@ class GemmLayer:
     def run(self, device: Device, random: np.random.Generator, tune: bool = False) -> Outcome:
         a, b = (_values(operand, device.config, random) for operand in (self.a, self.b))
 
-        def compute(dev: Device) -> NDArray[Any]:
+        def compute(dev: Device) -> Any:
             return dev.matmul(a, b, tune=tune and dev is device)
 
         return judge(device, compute, reference_matmul, (a, b), a.shape[-1])

@@ -1,7 +1,7 @@
 """What every kind of layer offers, so that one runner and one report serve them all."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Protocol, Self, runtime_checkable
 
 import numpy as np
@@ -29,6 +29,8 @@ class Outcome:
     """If there are any, they are reported in the layer's place. They sum to its run."""
     rms_error: float | None = None
     """Of `result` against float64, and relative to that, where integers only approximate it."""
+    outputs: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    """A model's, by name. `result` then has all of them, one after another."""
 
 
 class Layer(Protocol):
@@ -58,7 +60,7 @@ class Layer(Protocol):
 
 @runtime_checkable
 class Fused(Layer, Protocol):
-    """A layer of several operators, whose intermediates stay on chip. It cannot be tuned."""
+    """A layer of several operators, whose intermediates stay on chip."""
 
     def unfused(self) -> Self:
         """The same, with every intermediate sent through main memory."""

@@ -1,9 +1,10 @@
-"""A whole quantised network as one layer, which reports each of its operators."""
+"""A whole model as one layer, which reports each of its operators."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,16 +12,18 @@ from numpy.typing import NDArray
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.memory_model import MemoryModel
+from systolica_hw.support import progress
 
-from .. import networks
-from ..compiler import Conv2d
-from ..device import Device
+from ..compiler import Executable, Prediction
+from ..compiler.pipeline import compile_graph
+from ..compiler.target import Target
+from ..device import Device, Model, NodeCost
 from ..errors import naming
-from ..networks.graph import sides
-from ..networks.nodes import Product
+from ..ir import Graph, Tensor, evaluate, sides
+from ..ops import Op
 from .layer import Outcome
-from .limit import prepared_limit
 from .npy import NpyFile
+from .operands import random_array
 from .report import LayerCost
 
 __all__ = ["ModelLayer"]
@@ -28,16 +31,16 @@ __all__ = ["ModelLayer"]
 
 @dataclass(frozen=True)
 class ModelLayer:
-    """The `Fused` layer for `Device.load_model`. Without `inputs`, they are drawn from int8."""
+    """The `Fused` layer for `Device.load_model`. Without `inputs`, they are random."""
 
     name: str
-    graph: networks.Graph
-    inputs: Sequence[NDArray[np.int8]] = ()
+    graph: Graph | Executable
+    inputs: Sequence[NDArray[Any]] = ()
     fuse: bool = True
 
     def fed(self, paths: Sequence[Path]) -> Self:
-        """The same with a `.npy` file for each of the graph's inputs."""
-        tensors, arrays = self.graph.inputs, []
+        """The same with a `.npy` file for each of the model's inputs."""
+        tensors, arrays = self.input_tensors, []
         if len(paths) != len(tensors):
             names = ", ".join(repr(tensor.name) for tensor in tensors)
             raise InputError(
@@ -46,65 +49,115 @@ class ModelLayer:
         for tensor, file in zip(tensors, map(NpyFile, paths), strict=True):
             with naming(str(file.path)):
                 tensor.check_array(file.shape, file.dtype)
-            arrays.append(file.read())
+                arrays.append(tensor.checked(file.array(tensor.dtype)))
         return replace(self, inputs=arrays)
 
     def unfused(self) -> Self:
+        if self.compiled:
+            raise InputError(f"{self.name} is compiled already: give --no-fuse to `compile`")
         return replace(self, fuse=False)
 
     @property
+    def compiled(self) -> Executable | None:
+        """The model, if it came without its source."""
+        return self.graph if isinstance(self.graph, Executable) else None
+
+    @property
+    def input_tensors(self) -> list[Tensor]:
+        """What the model takes."""
+        return [each if isinstance(each, Tensor) else each.tensor for each in self.graph.inputs]
+
+    @property
+    def output_tensors(self) -> list[Tensor]:
+        """What it gives."""
+        return [each if isinstance(each, Tensor) else each.tensor for each in self.graph.outputs]
+
+    @property
     def shape(self) -> str:
-        return sides(*self.graph.inputs[0].shape)
+        return sides(*[*self.input_tensors, *self.output_tensors][0].shape)
 
     @property
     def operator(self) -> None:
         return None
 
     def check(self, config: Config, memory: MemoryModel) -> None:
-        networks.check(self.graph, config, memory, fuse=self.fuse)
+        self._executable(config, memory, False).check(config, memory)
 
     def limit(self, config: Config) -> int:
-        return sum(_limit(node, config) for node in self.graph.nodes)
+        if isinstance(self.graph, Executable):
+            return sum(layer.limit for layer in self.graph.layers)
+        return sum(node.limit(config) for node in self.graph.nodes if isinstance(node, Op))
 
     def predict(self, config: Config, memory: MemoryModel, serial: bool) -> list[LayerCost]:
-        return _parts(networks.predict(self.graph, config, memory, serial, fuse=self.fuse), config)
+        executable = self._executable(config, memory, serial)
+        executable._check_config(config)
+        return _parts(executable, executable.predict_layers(memory, serial))
 
     def run(self, device: Device, random: np.random.Generator, tune: bool = False) -> Outcome:
-        graph = self.graph
-        inputs = self.inputs or [random.integers(-128, 128, t.shape, np.int8) for t in graph.inputs]
-        with device.load_model(graph, fuse=self.fuse) as model:
-            result, parts = model(*inputs), _parts(model.last_layers, device.config)
-        values = networks.evaluate(graph, *inputs)
-        expected = [values[tensor] for tensor in graph.outputs]
-        if expected[1:]:
-            return Outcome(np.concat(result, axis=None), np.concat(expected, axis=None), 0, parts)
-        return Outcome(result, expected[0], 0, parts)
+        tensors = self.input_tensors
+        inputs = self.inputs or [random_array(t.dtype, random, t.shape) for t in tensors]
+        if tune:
+            model = device.load_model(self.graph, fuse=self.fuse, tune=True)
+            self._executables.clear()
+        else:
+            model = device.load_model(self._executable(device.config, device.memory, device.serial))
+        with model:
+            results, parts = _outputs(model, inputs), _parts(model.executable, model.last_layers)
+        if isinstance(self.graph, Graph):
+            values = evaluate(self.graph, *inputs)
+            expected = [values[tensor] for tensor in self.graph.outputs]
+        elif device.timed:
+            with Device(device.config, "model", device.memory) as modelled:
+                expected = _outputs(modelled.load_model(self.graph), inputs)
+        else:
+            expected = results
+        named = {tensor.name: x for tensor, x in zip(self.output_tensors, results, strict=True)}
+        if results[1:]:
+            results, expected = ([np.concat(each, axis=None)] for each in (results, expected))
+        return Outcome(results[0], expected[0], 0, parts, outputs=named)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker compiles for itself, and a sweep's record names a layer by its pickle."""
+        return {name: value for name, value in vars(self).items() if name != "_executables"}
+
+    @cached_property
+    def _executables(self) -> dict[object, Executable]:
+        """The latest, since a run checks, predicts and then loads the same one."""
+        return {}
+
+    def _executable(self, config: Config, memory: MemoryModel, serial: bool) -> Executable:
+        if isinstance(self.graph, Executable):
+            return self.graph
+        if not (found := self._executables.get(key := (config, memory, serial))):
+            with progress.task("Compiling the model"):
+                found = compile_graph(self.graph, Target(config, memory, serial, self.fuse))
+            self._executables.clear()
+            self._executables[key] = found
+        return found
 
 
-def _limit(node: networks.Node, config: Config) -> int:
-    if not isinstance(node, Product):
-        return 0
-    product = node.operator
-    if not isinstance(product, Conv2d):
-        product = Conv2d(product.m, 1, 1, product.k, product.n)
-    return prepared_limit(product, config)
+def _outputs(model: Model, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
+    results = model(*inputs)
+    return list(results) if isinstance(results, tuple) else [results]
 
 
-def _parts(costs: Sequence[networks.NodeCost], config: Config) -> list[LayerCost]:
+def _parts(executable: Executable, costs: Sequence[NodeCost | Prediction]) -> list[LayerCost]:
+    pes = executable.config.pes
     return [
         LayerCost(
             number=number,
-            name=cost.node.name,
-            shape=cost.node.shape,
+            name=layer.name,
+            shape=layer.shape,
             cycles=cost.cycles,
-            macs=cost.node.macs,
+            macs=layer.macs,
+            # Work that overlaps the layer before is free, so a layer can seem to beat the array.
             utilization=None
             if cost.cycles is None
-            else min(cost.node.macs / (config.pes * max(cost.cycles, 1)), 1.0),
-            limit=_limit(cost.node, config),
+            else min(layer.macs / (pes * max(cost.cycles, 1)), 1.0),
+            limit=layer.limit,
             bytes_read=cost.bytes_read,
             bytes_written=cost.bytes_written,
             commands=cost.commands,
         )
-        for number, cost in enumerate(costs, 1)
+        for number, (layer, cost) in enumerate(zip(executable.layers, costs, strict=True), 1)
     ]

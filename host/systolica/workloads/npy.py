@@ -17,7 +17,7 @@ from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
 from systolica_hw.support.files import replacing
 
-from ..operators.arguments import as_operand
+from ..device.arguments import as_operand
 from ..runtime.elements import is_float, numpy_type, operand_type, per_byte
 
 __all__ = ["NpyFile", "save_npy"]
@@ -64,6 +64,12 @@ class NpyFile:
             values = as_operand(config, str(self.path), self._numbers(config))
             self._values[key] = np.array(values, order="C")
         return self._values[key]
+
+    def array(self, dtype: np.dtype[Any]) -> NDArray[Any]:
+        """The values as they were saved. A type that the file leaves nameless is `dtype`."""
+        contents = np.array(self._contents())
+        nameless = self.dtype.kind == dtype.kind == "V" and self.dtype.itemsize == dtype.itemsize
+        return contents.view(dtype) if nameless else contents
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the contents, since a worker may not have the file."""

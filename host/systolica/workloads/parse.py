@@ -1,5 +1,6 @@
 """From the words that name a workload to its layers."""
 
+import os
 import re
 from collections.abc import Sequence
 from os import PathLike
@@ -8,11 +9,12 @@ from pathlib import Path
 from systolica_hw.spec.errors import InputError
 from systolica_hw.support.files import as_path
 
-from ..compiler import Conv2d
+from ..compiler import Conv2d, Executable
 from ..errors import naming
 from ..frontends.layer_list import ListedLayer, read_layer_list
-from ..networks import read_tflite
-from ..operators.attention import Attention
+from ..frontends.models import SUFFIXES, open_model
+from ..ir import Graph
+from ..ops.attention import Problem
 from .attention import AttentionLayer
 from .conv import ConvLayer
 from .gemm import GemmLayer, RandomOperand
@@ -21,7 +23,9 @@ from .model import ModelLayer
 from .npy import NpyFile
 from .workload import Workload
 
-__all__ = ["parse_workload"]
+__all__ = ["WorkloadLike", "as_workload", "parse_workload"]
+
+WorkloadLike = Workload | Graph | Executable | str | PathLike[str]
 
 _TIMES = r"\s*[xX×*]\s*"
 _LIKE_A_SHAPE = r"[-+\d\sxX×*.,]*\d[-+\d\sxX×*.,]*"
@@ -33,7 +37,7 @@ _MAX_DIGITS = 15
 
 
 def parse_workload(*words: str, inputs: Sequence[str | PathLike[str]] = ()) -> Workload:
-    """`MxNxK`, two `.npy` files, a layer list, a `.tflite` model or `attention:HxSxD[:causal]`.
+    """`MxNxK`, two `.npy` files, a layer list, a model's file or `attention:HxSxD[:causal]`.
 
     In `MxNxK`, A is M×K and B is K×N.
 
@@ -41,11 +45,11 @@ def parse_workload(*words: str, inputs: Sequence[str | PathLike[str]] = ()) -> W
     is made or read yet, except a model's: `inputs` are `.npy` files for it.
     """
     text = " ".join(words).strip()
-    if len(words) == 1 and text.lower().endswith(".tflite"):
-        model = ModelLayer(words[0], read_tflite(words[0]))
+    if len(words) == 1 and text.lower().endswith(SUFFIXES):
+        model = ModelLayer(words[0], open_model(words[0]))
         return Workload.of(model.fed([as_path(each) for each in inputs]) if inputs else model)
     if inputs:
-        raise InputError(f"an input file is for one MODEL.tflite, not for {text!r}")
+        raise InputError(f"an input file is for one model, not for {text!r}")
     if re.fullmatch(_LIKE_A_SHAPE, text):
         m, n, k = _sides(text, "MxNxK, like 64x8x32")
         return Workload.of(GemmLayer.random(f"{m}x{n}x{k}", m, n, k))
@@ -54,12 +58,26 @@ def parse_workload(*words: str, inputs: Sequence[str | PathLike[str]] = ()) -> W
     lists = [word for word in words if word.lower().endswith(_LIST_SUFFIXES)]
     if len(words) == len(lists) == 1:
         return _layer_list(as_path(words[0]))
-    if len(words) == 2 and not lists and not words[0].lower().endswith(".tflite"):
+    if len(words) == 2 and not lists and not words[0].lower().endswith(SUFFIXES):
         a, b = (NpyFile(as_path(word)) for word in words)
         return Workload.of(GemmLayer(f"{a.path} @ {b.path}", a, b))
     raise InputError(
         f"{text!r} is not a workload: give MxNxK, such as 64x64x64, or A.npy B.npy, or one "
-        "LIST.csv, or one MODEL.tflite, or attention:HEADSxSEQxDIM"
+        "LIST.csv, or one MODEL.tflite or MODEL.sy, or attention:HEADSxSEQxDIM"
+    )
+
+
+def as_workload(given: WorkloadLike) -> Workload:
+    """A workload, the words that name one, or a model."""
+    if isinstance(given, Workload):
+        return given
+    if isinstance(given, Graph | Executable):
+        return Workload.of(ModelLayer("the model", given))
+    if isinstance(given, str | PathLike):
+        return parse_workload(os.fspath(given))
+    raise InputError(
+        f"a workload must be a Workload, its name, a Graph or an Executable, "
+        f"not {type(given).__name__}"
     )
 
 
@@ -82,7 +100,7 @@ def _attention(text: str, *, causal: bool) -> AttentionLayer:
     shape = _sides(text, "attention:HEADSxSEQxDIM[:causal], like attention:4x256x64")
     name = f"attention:{'x'.join(map(str, shape))}{':causal' * causal}"
     with naming(name):
-        return AttentionLayer(name, Attention.of(shape, shape, shape, causal))
+        return AttentionLayer(name, Problem.of(shape, shape, shape, causal))
 
 
 def _sides(text: str, form: str) -> tuple[int, ...]:

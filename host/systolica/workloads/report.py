@@ -1,6 +1,6 @@
 """What a workload costs, measured or predicted, for each layer and in all."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -62,6 +62,8 @@ class Report:
     layers: Sequence[LayerReport]
     result: NDArray[Any] | None = field(repr=False, compare=False)
     """What the device computed, if there was only one layer."""
+    outputs: Mapping[str, NDArray[Any]] = field(default_factory=dict, repr=False, compare=False)
+    """Each of a model's, by name."""
 
     @property
     def total(self) -> Figures:
@@ -99,7 +101,7 @@ class Estimate:
 def _total(layers: Sequence[Cost], config: Config) -> Cost:
     timed = [layer.cycles for layer in layers if layer.cycles is not None]
     cycles, macs = sum(timed) if timed else None, sum(layer.macs for layer in layers)
-    pes = config.rows * config.cols * config.cores
+    pes = config.pes
     return Cost(
         cycles=cycles,
         macs=macs,

@@ -4,10 +4,8 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
@@ -17,20 +15,21 @@ from systolica_hw.support import progress
 from systolica_sim.backends import BACKENDS
 from systolica_sim.trace import Trace
 
-from ..board import is_board, settings_for
+from ..boards.serial import is_board, settings_for
 from ..device import Device
 from ..errors import naming
 from ..executor import Executor, checked_jobs, cores, open_executor
 from .layer import Layer, Outcome
 from .mismatch import Mismatch
+from .parse import WorkloadLike, as_workload
 from .report import LayerCost, LayerReport, Report
-from .workload import Workload
 
 __all__ = ["check_workload", "run_workload"]
 
 
-def check_workload(workload: Workload, config: Config, memory: MemoryModel) -> None:
+def check_workload(workload: WorkloadLike, config: Config, memory: MemoryModel) -> None:
     """Raise `InputError` unless every layer can run. No device is opened."""
+    workload = as_workload(workload)
     if not workload.layers:
         raise InputError("a workload needs at least one layer")
     for number, layer in workload.layers.items():
@@ -39,7 +38,7 @@ def check_workload(workload: Workload, config: Config, memory: MemoryModel) -> N
 
 
 def run_workload(
-    workload: Workload,
+    workload: WorkloadLike,
     config: Config | None = None,
     backend: str | Link = "verilator",
     memory: MemoryModel | None = None,
@@ -60,9 +59,10 @@ def run_workload(
     Bad input is refused before a simulator is built. A wrong result raises nothing: it is in the
     report.
     """
-    config, memory = settings_for(backend, config, memory)
+    workload = as_workload(workload)
+    config, memory = settings_for(backend, config or workload.config, memory)
     jobs = checked_jobs(jobs)
-    if tune and workload.fused:
+    if tune and workload.fused and (not workload.model or workload.model.compiled):
         raise InputError(f"{workload.name} has schedules of its own, which cannot be tuned")
     check_workload(workload, config, memory)
     open_device = partial(Device, config, backend, memory, serial, trace)
@@ -81,7 +81,9 @@ def run_workload(
     with device:
         if len(runs) == 1:
             reports, outcome = runs[0].on(device)
-            return Report(config=config, layers=reports, result=outcome.result)
+            return Report(
+                config=config, layers=reports, result=outcome.result, outputs=outcome.outputs
+            )
         if trace or is_board(backend) or not isinstance(backend, str):
             reports = [report for run in runs for report in run.on(device)[0]]
             return Report(config=config, layers=reports, result=None)
@@ -104,10 +106,10 @@ class _LayerRun:
     def __str__(self) -> str:
         return self.description
 
-    def __call__(self) -> tuple[list[LayerReport], NDArray[Any] | None]:
+    def __call__(self) -> tuple[list[LayerReport], Outcome | None]:
         with naming(self.description), self.open_device() as device:
             reports, outcome = self.on(device)
-        return reports, outcome.result if self.alone else None
+        return reports, outcome if self.alone else None
 
     def on(self, device: Device) -> tuple[list[LayerReport], Outcome]:
         random = np.random.default_rng([self.number, device.memory.seed])
@@ -147,7 +149,9 @@ def _spread(runs: list[_LayerRun], config: Config, executor: Executor) -> Report
         closing(executor.run(longest_first)) as results,
     ):
         for run, ended in results:
-            reports[run.number], result = ended
+            reports[run.number], outcome = ended
             task.advance(lengths[run.number])
     layers = [report for run in runs for report in reports[run.number]]
-    return Report(config=config, layers=layers, result=result)
+    if outcome is None:
+        return Report(config=config, layers=layers, result=None)
+    return Report(config=config, layers=layers, result=outcome.result, outputs=outcome.outputs)

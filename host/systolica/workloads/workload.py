@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Self
 
+from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
 
 from .layer import Fused, Layer
+from .model import ModelLayer
 
 __all__ = ["Workload"]
 
@@ -50,6 +52,16 @@ class Workload:
         """Whether it is, or has, a layer of several operators."""
         return any(isinstance(layer, Fused) for layer in self.layers.values())
 
+    @property
+    def model(self) -> ModelLayer | None:
+        """Its layer that is a whole model, if it has one."""
+        return next((each for each in self.layers.values() if isinstance(each, ModelLayer)), None)
+
+    @property
+    def config(self) -> Config | None:
+        """The only configuration that it runs on, if it is a compiled model."""
+        return self.model.compiled.config if self.model and self.model.compiled else None
+
     def unfused(self) -> Self:
         """The same, with every intermediate sent through main memory."""
         layers = {n: x.unfused() if isinstance(x, Fused) else x for n, x in self.layers.items()}
@@ -74,9 +86,10 @@ class Workload:
             picked = [number for part in parts for number in self._pick(part)]
         if not picked:
             shown = ", ".join(list(names.values())[:_NAMES_SHOWN])
+            shown += ", …" if len(names) > _NAMES_SHOWN else ""
             raise InputError(
                 f"{choice!r} picks no layer of {self.name}, whose numbers are {min(names)} to "
-                f"{max(names)} and whose names are {shown}{', …' * (len(names) > _NAMES_SHOWN)}"
+                f"{max(names)} and whose names are {shown}"
             )
         return picked
 

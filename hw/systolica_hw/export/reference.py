@@ -20,7 +20,8 @@ _CONFIGURATION = f"""
 A key is the same in a TOML file, in `--set key=value` and as a keyword of `Config`. `--config`
 takes a preset or a file with these keys at its top level; `--set` then overrides it. In a file or
 a setting, letter case does not matter. `generate` writes such a file, with
-`format_version = {FORMAT_VERSION}`. `--config` also takes [SCALE-Sim's files](#scale-sims-cfg-files).
+`format_version = {FORMAT_VERSION}`. `--config` also takes
+[SCALE-Sim's files](#scale-sims-cfg-files).
 
 With a `dtype` other than int8, the keys that it [cannot have](formats.md#what-is-supported) default
 to off, and floats default to `multiplier_latency = 2` and `adder_latency = 3`.
@@ -46,8 +47,8 @@ The SRAMs keep their size in bytes, and a sum of int8 products takes four. Their
 Nothing else carries over: not the offsets, bandwidth, banks, layouts or sparsity. The command line
 names these keys and sections in one warning. `bus_bits` and `--latency` decide the bandwidth.
 
-A missing key, `Dataflow: is`, or a size beyond the allowed values is refused, with the settings that
-override it. So a 256×256 array needs `--set rows=64 --set cols=64`, or in Python
+A missing key, `Dataflow: is`, or a size beyond the allowed values is refused, with the settings
+that override it. So a 256×256 array needs `--set rows=64 --set cols=64`, or in Python
 `load_config(path, ["rows=64", "cols=64"])`.
 """
 

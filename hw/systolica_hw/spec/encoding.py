@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 from .errors import InputError
 from .isa import COMMAND_BYTES, COMMANDS, OPCODE_BITS, Bits, Command
 
-__all__ = ["Slot", "decode", "encode", "fields", "slots"]
+__all__ = ["Slot", "decode", "encode", "fields", "kind_of", "slots", "with_notify", "with_waits"]
 
 _Function = TypeVar("_Function", bound=Callable[..., object])
 
@@ -111,15 +111,39 @@ def encode(command: Command) -> bytes:
     return word.to_bytes(COMMAND_BYTES, "little")
 
 
+def kind_of(data: bytes) -> type[Command]:
+    """The class of an encoded command."""
+    opcode = data[0] % (1 << OPCODE_BITS)
+    if opcode not in COMMANDS:
+        raise InputError(f"no command has opcode {opcode}")
+    return COMMANDS[opcode]
+
+
+def with_notify(data: bytes) -> bytes:
+    """An encoded command with `notify` set."""
+    word = int.from_bytes(data, "little") | 1 << fields(Command)["notify"].offset
+    return word.to_bytes(COMMAND_BYTES, "little")
+
+
+def with_waits(data: bytes, waits: tuple[int | None, ...]) -> bytes:
+    """An encoded command with other waits."""
+    bits = fields(Command)["waits"]
+    mask = (1 << bits.width * len(waits)) - 1 << bits.offset
+    word = int.from_bytes(data, "little") & ~mask | _wait_bits(waits)
+    return word.to_bytes(COMMAND_BYTES, "little")
+
+
+@cache
+def _wait_bits(waits: tuple[int | None, ...]) -> int:
+    members = (slot for slot in slots(Command) if slot.field == "waits")
+    return sum(slot.pack(wait) << slot.offset for slot, wait in zip(members, waits, strict=True))
+
+
 def decode(data: bytes) -> Command:
     """The command in 64 bytes. Bits that belong to no field are ignored."""
     if len(data) != COMMAND_BYTES:
         raise InputError(f"a command has {COMMAND_BYTES} bytes, not {len(data)}")
-    word = int.from_bytes(data, "little")
-    opcode = word % (1 << OPCODE_BITS)
-    if opcode not in COMMANDS:
-        raise InputError(f"no command has opcode {opcode}")
-    kind = COMMANDS[opcode]
+    word, kind = int.from_bytes(data, "little"), kind_of(data)
     values: dict[str, Any] = {}
     for slot in slots(kind):
         value = slot.unpack(word)

@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 from ..spec.errors import InputError
 
-__all__ = ["as_path", "check_writable", "make_folder", "replacing"]
+__all__ = ["as_path", "check_writable", "make_folder", "read_file", "replacing"]
 
 
 def as_path(path: object) -> Path:
@@ -23,6 +23,16 @@ def as_path(path: object) -> Path:
         if b"\0" not in os.fsencode(name):
             return Path(name)
     raise InputError(f"{name!r} is not a path: it has a character that no file name can hold")
+
+
+def read_file(path: Path) -> bytes:
+    """All of a regular file. A pipe or a device might never end."""
+    try:
+        if path.exists() and not path.is_file():
+            raise InputError(f"cannot read {path}: it is not a regular file")
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
 
 
 def make_folder(path: Path) -> None:

@@ -87,6 +87,11 @@ class Probes:
     """The bursts in flight. If some began before the trace did, this is a lower bound."""
     write_bursts: NDArray[np.int32]
 
+    @property
+    def shortfalls(self) -> tuple[str, ...]:
+        """The released name of `warnings`."""
+        return self.warnings
+
 
 def read_probes(path: str | PathLike[str], scope: str | None = None) -> Probes:
     """Decode a VCD or FST file, or raise `TraceError` with the cause.

@@ -4,7 +4,7 @@ import ctypes
 import weakref
 from pathlib import Path
 
-from systolica.board_simulation.model import HARNESS
+from systolica.boards.simulation.model import HARNESS
 from systolica_hw.support.cache import cached, digest
 from systolica_sim.toolchain import VERILATOR, find, verilator_compiler
 

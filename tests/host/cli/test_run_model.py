@@ -3,10 +3,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from systolica import networks
+import systolica as sy
 
-from ..networks.builder import litert
-from ..networks.zoo import graph_of, inputs_for, packed
+from ..tflite_models.builder import litert
+from ..tflite_models.zoo import graph_of, inputs_for, packed
 
 
 @pytest.fixture
@@ -43,8 +43,8 @@ def test_without_fusion_intermediates_are_written(cli, x, command):
 
 
 def test_a_wrong_result_fails_and_is_not_saved(cli, x, monkeypatch):
-    call = networks.Model.__call__
-    monkeypatch.setattr(networks.Model, "__call__", lambda *given: ~call(*given))
+    call = sy.Model.__call__
+    monkeypatch.setattr(sy.Model, "__call__", lambda *given: ~call(*given))
     ended = cli("run", "residual.tflite", "--backend", "model", "-o", "y.npy")
     assert ended.status == 1
     assert "residual.tflite: wrong in 10 of 10 elements" in ended.err
@@ -64,12 +64,12 @@ def test_every_output_of_several_is_checked(cli, x):
         ("residual.tflite --input x.npy -o x.npy", "it is an input"),
         ("residual.tflite x.npy", "MODEL.tflite"),
         ("residual.tflite --layers 2", "runs as a whole"),
-        ("residual.tflite --tune", "cannot be tuned"),
+        ("residual.tflite --tune", "tuning measures cycles"),
         ("residual.tflite --config icebreaker", "operator 1 (CONV_2D)"),
         ("sums.tflite --input x.npy", "one file for each of its inputs"),
         ("sums.tflite -o y.npy", "has 2 outputs"),
         ("cut.tflite", "damaged or truncated"),
-        ("8x8x8 --input x.npy", "is for one MODEL.tflite"),
+        ("8x8x8 --input x.npy", "is for one model"),
     ],
 )
 def test_bad_input_is_refused(cli, x, arguments, message):

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import systolica as sy
-from systolica.compiler.tuned import Tuned, export_tuned
+from systolica.compiler.search.tuned import Tuned, export_tuned
 from systolica.errors import ClusterError, WorkerError
 from systolica.executor import cluster as client
 from systolica.executor import open_executor

@@ -5,6 +5,8 @@ from systolica.exploration import steps
 from systolica.workloads import estimate_workload, parse_workload, run_workload
 from systolica_sim.errors import MissingToolError
 
+from ..tflite_models.zoo import graph_of
+
 LARGE = {"rows": [2, 4, 8, 16], "cols": [2, 4, 8, 16]}
 
 
@@ -128,3 +130,13 @@ def test_energy_is_near_what_a_trace_gives(explore, done, tmp_path):
     table = sy.EnergyTable(dram_64_bits_pj=0, integer_operation_pj=0)
     (point,) = explore({"rows": [16]}, "64x64x64", energy=table).points
     assert point.energy_pj == pytest.approx(sy.analyze(trace.path).energy.sram_pj, rel=0.15)
+
+
+def test_a_graph_is_explored_and_found_again_in_the_record(explore, done):
+    graph, sweep = graph_of("dense"), {"rows": [4, 8]}
+    for _ in range(2):
+        points = explore(sweep, graph, measure="none").points
+        assert [point.prediction.cycles for point in points] == [
+            sy.compile(graph, point.config).predict().cycles for point in points
+        ]
+    assert len(done["Predict"]) == 2

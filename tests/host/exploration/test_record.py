@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import systolica as sy
-from systolica.compiler.tuned import Tuned
+from systolica.compiler.search.tuned import Tuned
 from systolica.exploration import record, steps
 from systolica.workloads import parse_workload
 

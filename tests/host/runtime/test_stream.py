@@ -146,3 +146,10 @@ def test_cancelled_commands_raise_when_waited_for(dev):
     dev.stream.cancel()
     with pytest.raises(sy.DeviceError, match="cancelled"):
         event.poll()
+
+
+@pytest.mark.parametrize("count", [1, 16, 100])
+def test_one_number_fills_a_table_in_one_command(dev, program, count):
+    channels = dev.channels(count)
+    dev.stream.load(channels.multiplier, dev.buffer(1 << 30, np.int32))
+    assert len(program(dev)) == 1

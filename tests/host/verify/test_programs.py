@@ -4,7 +4,7 @@ import pytest
 
 from systolica.model.executor import Executor
 from systolica.model.memory import MainMemory
-from systolica.runtime.ordering.legality import checked_regions
+from systolica.runtime.ordering.legality import checked
 from systolica.runtime.ordering.regions import Region
 from systolica.verify.arena import ARENA_BYTES, SEAM, Layout
 from systolica.verify.programs import random_program
@@ -40,7 +40,7 @@ def test_programs_are_legal_and_read_only_what_they_wrote(config):
     for seed in range(10):
         program = random_program(config, seed, base=BASE)
         for command in program.commands:
-            checked_regions(command, config, ring)
+            checked(command, config, ring)
         assert result(config, program, 1) == result(config, program, 2) != program.arena
 
 

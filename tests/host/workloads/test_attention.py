@@ -1,8 +1,10 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
 import systolica as sy
-from systolica.operators.attention import prediction
+from systolica.ops.attention import kernel
 from systolica.workloads import estimate_workload, parse_workload, run_workload
 
 DEFAULT = sy.Config()
@@ -28,7 +30,7 @@ def test_names(words, name):
         ("attention:4x256x64:casual", r"\[:causal\]"),
         ("attention:4x0x64", "no empty axis"),
         ("attention:1x70000x64", "the most are 65,536 keys"),
-        ("attention:999999999999x64x64", "bytes of main memory"),
+        ("attention:999999999999x64x64", "too large for any main memory"),
     ],
 )
 def test_bad_workloads_are_refused(text, message):
@@ -58,7 +60,23 @@ def test_a_wrong_result_is_found(monkeypatch):
 def test_a_sample_of_the_commands_stands_for_all(shape, monkeypatch):
     workload = parse_workload(f"attention:{shape}")
     whole = estimate_workload(workload, DEFAULT).total
-    monkeypatch.setattr(prediction, "_TIMED_BLOCKS", 12)
+    monkeypatch.setattr(kernel, "_TIMED_BLOCKS", 12)
     sampled = estimate_workload(workload, DEFAULT).total
     assert sampled != whole
     assert sampled.cycles == pytest.approx(whole.cycles, rel=0.1)
+
+
+def test_scores_too_large_for_main_memory_are_still_predicted():
+    estimate = estimate_workload(parse_workload("attention:32x4096x128").unfused(), DEFAULT)
+    assert "could not be run" in estimate.warnings[0]
+    assert estimate.total.bytes_written > 5 * 32 * 4096 * 4096
+
+
+def test_many_heads_take_no_memory_to_predict():
+    tracemalloc.start()
+    try:
+        total = estimate_workload(parse_workload("attention:10000000x4x4"), DEFAULT).total
+        assert tracemalloc.get_traced_memory()[1] < 20 << 20
+    finally:
+        tracemalloc.stop()
+    assert total.macs == 10_000_000 * 2 * 4**3

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 import systolica as sy
 from systolica.compiler import Conv2d, Gemm
-from systolica.workloads.limit import conv_limit, gemm_limit
+from systolica.compiler.cost.limit import conv_limit, gemm_limit
 
 
 @pytest.mark.parametrize(

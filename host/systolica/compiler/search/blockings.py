@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 
 from systolica_hw.spec.geometry import ceil_div, round_up
 
-from ..nest import Dim, Nest
-from ..operators import Operator
-from ..plan import aligned, lanes, table_names
-from ..prediction.timing import Timing
+from ..cost.timing import Timing
+from ..schedule import Operator
+from ..schedule.neighbours import Neighbours
+from ..schedule.nest import Dim, Nest
+from ..schedule.plan import aligned, lanes, table_names
 
 __all__ = ["Blockings", "Grid"]
 
@@ -31,7 +32,16 @@ class Blockings:
     The sizes of `nest` are those of one core's share.
     """
 
-    def __init__(self, operator: Operator, nest: Nest, timing: Timing, *, frugal: bool) -> None:
+    def __init__(
+        self,
+        operator: Operator,
+        nest: Nest,
+        timing: Timing,
+        neighbours: Neighbours,
+        *,
+        frugal: bool,
+    ) -> None:
+        self._neighbours = neighbours
         self._nest, self._timing, self._config = nest, timing, timing.config
         config, sizes = self._config, nest.sizes
         self._choices = self._rows(frugal), self._columns(frugal), self._depths(frugal)
@@ -54,7 +64,8 @@ class Blockings:
             "b": self._elements("b", aligned(config)) * bits // 8,
             "c": self._elements("c", config.cols) * sum_bytes,
         }
-        self.channels = self._elements("tables", config.cols) * bool(table_names(operator, config))
+        tabled = table_names(operator, config)
+        self.channels = self._elements("tables", config.cols) if tabled else 0
         """The entries of each table that a block needs."""
         self.moving = {
             "a": self._transfer("a", bits),
@@ -62,6 +73,8 @@ class Blockings:
             "c": self._transfer("c", 8 if operator.rescale else 8 * sum_bytes),
         }
         """The cycles to move a mean block of each tensor."""
+        if neighbours.a_on_chip:
+            self.slot_bytes["a"], self.moving["a"] = 1, 0.0
         self.compute, self.clash, self.products = self._products()
         """The array's cycles, those more with A and B in one bank, and the commands."""
 
@@ -102,7 +115,7 @@ class Blockings:
         whole = nest.sizes[nest.column]
         # A short last block shortens the last store, without cutting the rows of B again.
         uneven = [round_up(int(whole / blocks), unit) for blocks in (1.15, 1.4, 2.3, 3.3, 4.4)]
-        sizes = _ladder(whole, unit, most) + self._below(unit) * frugal
+        sizes = _ladder(whole, unit, most) + (self._below(unit) if frugal else [])
         sizes += [size for size in uneven if 0 < size <= most]
         return [{nest.column: size} for size in sorted({min(size, whole) for size in sizes})]
 
@@ -135,7 +148,7 @@ class Blockings:
                 break
         return found
 
-    def _span(self, dim: Dim, extents: dict[str, Any]) -> tuple[Any, Any]:
+    def _touched(self, dim: Dim, extents: dict[str, Any]) -> tuple[Any, Any]:
         """The indices of a dimension that a block touches, and the step between them."""
         if dim.tap is None:
             return extents[dim.axis], 1
@@ -144,10 +157,10 @@ class Blockings:
         return (outputs * dim.stride + taps * dim.dilation) // step + 1, step
 
     def _elements(self, tensor: str, pitch: int) -> Any:
-        *outer, last = (self._span(dim, self._extents)[0] for dim in self._nest.tensors[tensor])
+        *outer, last = (self._touched(dim, self._extents)[0] for dim in self._nest.tensors[tensor])
         if tensor == "b" and self._nest.depthwise:
             last = last * self._extents[self._nest.column]
-        return math.prod(outer) * (last + -last % pitch)
+        return math.prod(outer) * round_up(last, pitch)
 
     def _transfer(self, tensor: str, bits: int) -> Any:
         config, nest, timing, bus = self._config, self._nest, self._timing, self._config.bus_bits
@@ -159,7 +172,9 @@ class Blockings:
         grain: Any = bus if merging else 8
         pitch = bits
         for dim in reversed(dims):
-            (extent, step), (mean, _) = (self._span(dim, e) for e in (self._extents, self._means))
+            (extent, step), (mean, _) = (
+                self._touched(dim, e) for e in (self._extents, self._means)
+            )
             merging = merging & (step == 1)
             moves = (extent < dim.size) | (np.logical_not(merging) & (extent > 1))
             leap = np.where(merging & (dim.tap is None), pitch * extent, pitch * step)
@@ -174,11 +189,11 @@ class Blockings:
         beats = np.where(run > bus, run, np.ceil(run / grain) * grain) / bus + (bus - grain) / bus
         if tensor == "c" and bits == 8:
             beats = np.maximum(beats, run / bits / config.rescale_group)
-        trip = timing.write_trip if tensor == "c" else timing.read_trip
+        if tensor == "c" and self._neighbours.c_on_chip:
+            timing = timing.on_chip
         bursts = np.ceil(beats / config.max_burst_beats)
-        return (
-            total / run * np.maximum(beats * timing.beat, (bursts * trip + beats) / timing.bursts)
-        )
+        trip = timing.trip(beats / bursts, beats / bursts, writes=tensor == "c")
+        return total / run * np.maximum(beats * timing.beat, bursts * trip / timing.bursts)
 
     def _products(self) -> tuple[Any, Any, Any]:
         nest, config = self._nest, self._config
@@ -208,13 +223,15 @@ class Blockings:
     def _row_runs(self, block: _Sizes) -> tuple[float, ...]:
         """The rows that a command walks, and the number of such: in full and ragged blocks."""
         sizes = self._nest.sizes
-        walked = [axis for axis in reversed(block) if block[axis] > 1][: 1 + self._config.windows]
+        walked = [axis for axis in reversed(block) if block[axis] > 1][
+            : 2 if self._config.windows else 1
+        ]
         length = math.prod(block[axis] for axis in walked)
         others = math.prod(sizes[axis] for axis in block if axis not in walked)
         if not walked:
             return 1, others, 0, 0
         full, rest = divmod(sizes[walked[-1]], block[walked[-1]])
-        return length, others * full, length // block[walked[-1]] * rest, others * (rest > 0)
+        return length, others * full, length // block[walked[-1]] * rest, others if rest else 0
 
     def _depth_tiles(self, block: _Sizes) -> tuple[float, float]:
         """The tiles of weights along the whole depth, and the commands that walk them."""
@@ -225,6 +242,8 @@ class Blockings:
             return depth, blocks if config.windows else depth
         # In a tile of A, the channels run on into the taps of a filter row.
         contiguous, gaps = [], block[nest.depth[-1]] % aligned(config)
+        if self._neighbours.a_on_chip:
+            gaps = nest.sizes[nest.depth[-1]] - block[nest.depth[-1]]
         for dim in reversed(nest.tensors["a"]):
             axis = dim.tap or dim.axis
             if axis in block and (dim.dilation == 1 or block[axis] == 1):

@@ -9,22 +9,22 @@ from systolica_hw.spec.config import Config
 from systolica_hw.spec.memory_model import MemoryModel
 
 from ...errors import CapacityError
-from ..operators import Operator
-from ..plan import Plan, check_parts
-from ..prediction.costs import Lowered
-from ..prediction.replay import Prediction, Replay
-from ..prediction.timing import Timing
-from ..schedule import Schedule
-from .ranking import BEAT_PRICE, COMMAND_PRICE, ranked
-from .room import Room
-from .variants import neighbours, paired
+from ..cost.costs import Lowered
+from ..cost.replay import Prediction, Replay
+from ..cost.timing import Timing
+from ..schedule import Operator, Schedule
+from ..schedule.neighbours import ALONE, Neighbours
+from ..schedule.plan import Plan, check_parts
+from .free_memory import FreeMemory
+from .ranking import ranked, surcharge
+from .variants import paired, similar
 
 __all__ = ["Candidate", "candidates"]
 
 _MAX_RANKED = 12
 _MAX_EFFORT = 20_000
 """Of all replays together, which bounds a search's duration."""
-_PATIENCE = 2_000
+_MAX_FRUITLESS = 2_000
 """The effort without a gain after which refining a long operator is given up."""
 _LONG = 200
 """In latencies of the device. Refining trims the ends of a run, so a shorter one is worth more."""
@@ -42,18 +42,27 @@ class Candidate(NamedTuple):
     price: float
     schedule: Schedule
     prediction: Prediction
+    cycles: float
+    """Those of the prediction that no neighbour hides."""
     crowded: bool
     """One call's commands take much of a queue."""
 
 
 @functools.lru_cache(maxsize=512)
 def candidates(
-    operator: Operator, config: Config, memory: MemoryModel, room: Room, thorough: bool = False
+    operator: Operator,
+    config: Config,
+    memory: MemoryModel,
+    free: FreeMemory,
+    neighbours: Neighbours = ALONE,
+    thorough: bool = False,
 ) -> tuple[Candidate, ...]:
     """From the best to the worst. A `thorough` search does not stop when it has a good one."""
     check_parts(operator, config)
-    search = _Search(config, memory)
-    for estimate in itertools.islice(ranked(operator, config, memory, room), _MAX_RANKED):
+    search = _Search(config, memory, neighbours)
+    for estimate in itertools.islice(
+        ranked(operator, config, memory, free, neighbours), _MAX_RANKED
+    ):
         settled = search.found and estimate.price > search.best.price * (1 - _WORTH)
         if not thorough and (settled or search.effort > _MAX_EFFORT / 3):
             break
@@ -67,34 +76,40 @@ def candidates(
         search.weigh(best.schedule.stagger(stores=1))
         search.weigh(best.schedule.stagger(products=1, stores=1))
 
+    def fits(schedule: Schedule) -> bool:
+        return free.holds(Plan(schedule, config), a_on_chip=neighbours.a_on_chip)
+
     timing = Timing(config, memory, search.best.schedule._shares)
     near, far = (share * estimate.floor + 3 * timing.latency for share in (_NEAR, _FAR))
-    if thorough or search.best.prediction.cycles > near:
+    if thorough or search.best.cycles > near:
         for schedule in paired(search.best.schedule, timing):
-            if room.holds(Plan(schedule, config)):
+            if fits(schedule):
                 search.weigh(schedule)
 
     refined: set[Schedule] = set()
-    patience = math.inf if thorough else _PATIENCE * max(_LONG * timing.latency / estimate.floor, 1)
+    most_fruitless = (
+        math.inf if thorough else _MAX_FRUITLESS * max(_LONG * timing.latency / estimate.floor, 1)
+    )
     search.fruitless = 0
-    while search.effort < _MAX_EFFORT and (thorough or near < search.best.prediction.cycles < far):
+    while search.effort < _MAX_EFFORT and (thorough or near < search.best.cycles < far):
         # The best that has not been refined yet: after a dead end, that is a runner-up.
         start = next((each for each in search.sorted() if each.schedule not in refined), None)
         if start is None or start.price > search.best.price * _NEAR:
             break
         refined.add(start.schedule)
-        for schedule in neighbours(start.schedule, config):
-            if search.fruitless > patience:
+        for schedule in similar(start.schedule, config):
+            if search.fruitless > most_fruitless:
                 return search.sorted()
-            fits = schedule in search.found or room.holds(Plan(schedule, config))
-            if fits and search.weigh(schedule).price < start.price:
+            if (schedule in search.found or fits(schedule)) and search.weigh(
+                schedule
+            ).price < start.price:
                 break
     return search.sorted()
 
 
 class _Search:
-    def __init__(self, config: Config, memory: MemoryModel) -> None:
-        self._config, self._memory = config, memory
+    def __init__(self, config: Config, memory: MemoryModel, neighbours: Neighbours) -> None:
+        self._config, self._memory, self._neighbours = config, memory, neighbours
         self._lowered: Lowered = {}
         self.found: dict[Schedule, Candidate] = {}
         self.effort = 0
@@ -112,11 +127,14 @@ class _Search:
         if schedule in self.found:
             return self.found[schedule]
         config = self._config
-        replay = Replay(schedule, config, self._memory, lowered=self._lowered)
+        replay = Replay(
+            schedule, config, self._memory, neighbours=self._neighbours, lowered=self._lowered
+        )
         cost, crowded = replay.prediction, 2 * replay.longest_call > config.queue_depth
-        price = cost.cycles + COMMAND_PRICE * cost.commands / schedule._shares
-        price += BEAT_PRICE * cost.bytes_read / config.bus_bytes
-        self.found[schedule] = Candidate(price, schedule, cost, crowded)
+        cycles = replay.exposed_cycles
+        beats = cost.bytes_read / config.bus_bytes
+        price = cycles + surcharge(cost.commands / schedule._shares, beats, self._neighbours)
+        self.found[schedule] = Candidate(price, schedule, cost, cycles, crowded)
         self.effort += replay.effort
         self.fruitless = 0 if self.best is self.found[schedule] else self.fruitless + replay.effort
         return self.found[schedule]

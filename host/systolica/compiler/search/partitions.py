@@ -7,9 +7,10 @@ from typing import NamedTuple, Self
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.geometry import ceil_div
 
-from ..plan import lanes
-from ..prediction.dataflows import dataflow
+from ..cost.dataflows import dataflow
+from ..cost.limit import array_cycles
 from ..schedule import Schedule
+from ..schedule.plan import lanes
 
 __all__ = ["partitions"]
 
@@ -72,12 +73,7 @@ def _grids(most: Sequence[int], cores: int) -> Iterator[tuple[int, ...]]:
 def _needs(schedule: Schedule, config: Config, cores: int) -> _Needs:
     nest, sizes = schedule._nest, schedule._largest(len(schedule.loops))
     share = {axis: range(size) for axis, size in sizes.items()}
-    products, m = (math.prod(sizes[axis] for axis in axes) for axes in (nest.separate, nest.rows))
-    n, k = sizes[nest.column], nest.terms
-    if nest.depthwise:
-        products, n, k = ceil_div(n, lanes(config)), lanes(config), k * lanes(config)
-    # Fewer rows than the array has leave it waiting for weights.
-    array = products * dataflow(config).least_cycles(max(m, config.rows), n, k)
+    array = array_cycles(schedule._share, config)
 
     def beats(tensor: str, bits: int) -> float:
         """A share's, where each contiguous run takes whole beats."""

@@ -1,7 +1,17 @@
 """Schedules in the order of a closed-form estimate of their cycles.
 
-The estimate is the largest of several lower bounds: one for each engine, with the work that
-nothing can overlap before and after it, and one for each ring of buffers.
+A *blocking* gives the size of a block along each axis, and a *flow* says which loop is outermost
+and what stays on chip. For each pair, `Blockings` knows the cycles that one block takes to load,
+to multiply and to store. The run can be no shorter than any of these bounds:
+
+- **An engine's:** all its work, plus whatever must happen before it can start and after it ends.
+  The array starts after the first loads and is followed by the last store; the stores start after
+  the first result; and the first pass of the outer loop has to load all that it uses.
+- **A ring of buffers':** each slot is filled, used and emptied before it is filled again, so `n`
+  blocks through `d` slots take `n / d` such cycles.
+- **Fetch's:** only `prefetch_depth + 1` commands can be on their way at once.
+
+The estimate is the largest of them, plus the latency of one pass through the device.
 """
 
 import functools
@@ -17,19 +27,23 @@ from systolica_hw.spec.config import Config
 from systolica_hw.spec.geometry import round_up
 from systolica_hw.spec.memory_model import MemoryModel
 
-from ..operators import Operator
-from ..prediction.timing import Timing
-from ..schedule import RUN, Schedule, ScheduleError
+from ..cost.timing import Timing
+from ..schedule import RUN, Operator, Schedule, ScheduleError
+from ..schedule.neighbours import Neighbours
 from .blockings import Blockings, Grid
+from .free_memory import FreeMemory
 from .partitions import partitions
-from .room import Room
 
-__all__ = ["BEAT_PRICE", "COMMAND_PRICE", "Estimate", "ranked"]
+__all__ = ["Estimate", "ranked", "surcharge"]
 
-COMMAND_PRICE = 0.75
+_COMMAND_PRICE = 0.75
 """The cycles that one command fewer is worth, since each costs the host time."""
-BEAT_PRICE = 0.01
+
+_BEAT_PRICE = 0.01
 """The cycles that one beat fewer is worth, since others may want the bus."""
+
+_OVERLAPPED_PRICES = 5
+"""In a graph both cost so many times more, since they delay the next node's weights."""
 
 _DEPTH = 4
 """The most buffers that are worth having."""
@@ -77,19 +91,33 @@ class _Sets(NamedTuple):
 _FLOWS = [_Flow(*each) for each in itertools.product("ab", (False, True), (False, True))]
 
 
+def surcharge(commands: Any, beats: Any, neighbours: Neighbours) -> Any:
+    """What is added to a schedule's cycles, so that the most frugal of equally fast ones wins."""
+    price = _COMMAND_PRICE * commands + _BEAT_PRICE * beats
+    return _OVERLAPPED_PRICES * price if neighbours.overlapped else price
+
+
 def ranked(
-    operator: Operator, config: Config, memory: MemoryModel, room: Room
+    operator: Operator,
+    config: Config,
+    memory: MemoryModel,
+    free: FreeMemory,
+    neighbours: Neighbours,
 ) -> Iterator[Estimate]:
     """The best schedule for each grid of cores and each blocking that fits, by rising price."""
-    bases = partitions(_fused(Schedule(operator)), config)
-    each = (_ranked(base, Timing(config, memory, base._shares), room) for base in bases)
+    bases = partitions(
+        _fused(Schedule(operator)) if neighbours.dense else Schedule(operator), config
+    )
+    each = (_ranked(base, Timing(config, memory, base._shares), free, neighbours) for base in bases)
     return heapq.merge(*each, key=lambda estimate: estimate.price)
 
 
-def _ranked(base: Schedule, timing: Timing, room: Room) -> Iterator[Estimate]:
+def _ranked(
+    base: Schedule, timing: Timing, free: FreeMemory, neighbours: Neighbours
+) -> Iterator[Estimate]:
     for frugal in (False, True):
-        grid = Blockings(base.operator, base._share, timing, frugal=frugal)
-        ranking, floor = _Ranking(base, grid, timing, room), grid.floor()
+        grid = Blockings(base.operator, base._share, timing, neighbours, frugal=frugal)
+        ranking, floor = _Ranking(base, grid, timing, free, neighbours), grid.floor()
         scores = np.array([ranking.score(flow) for flow in _FLOWS])
         best, flows = scores.min(axis=0), scores.argmin(axis=0)
         for place in np.argsort(best, axis=None, kind="stable")[: np.isfinite(best).sum()]:
@@ -110,8 +138,17 @@ def _fused(schedule: Schedule) -> Schedule:
 
 
 class _Ranking:
-    def __init__(self, base: Schedule, grid: Blockings, timing: Timing, room: Room) -> None:
-        self._base, self._grid, self._timing, self._room = base, grid, timing, room
+    def __init__(
+        self,
+        base: Schedule,
+        grid: Blockings,
+        timing: Timing,
+        free: FreeMemory,
+        neighbours: Neighbours,
+    ) -> None:
+        self._neighbours = neighbours
+        self._loaded = "b" if neighbours.a_on_chip else "ab"
+        self._base, self._grid, self._timing, self._free = base, grid, timing, free
         self._config: Config = timing.config
         self._nest = nest = base._share
         self._results = grid.count(nest.separate) * grid.rows * grid.columns
@@ -123,9 +160,9 @@ class _Ranking:
         # The result's blocks go to as many parts of the accumulator as they fit.
         size = grid.slot_bytes["c"]
         self._parts: Any = 1
-        slots = room.accumulator // size
-        for way in room.sums:
-            each = min(span.size for span in way) // size
+        slots = free.accumulator // size
+        for way in free.sums:
+            each = min(part.size for part in way) // size
             self._parts = np.where(each, len(way), self._parts)
             slots = np.where(each, each * len(way), slots)
         self._sums = np.minimum(slots, _DEPTH)
@@ -135,19 +172,33 @@ class _Ranking:
         grid, timing = self._grid, self._timing
         depths, apart = self._operands[flow]
         loads = {name: sets.loads for name, sets in self._sets[flow].items()}
-        commands = loads["a"] + loads["b"] + grid.products + self._results
+        commands = sum(loads[name] for name in self._loaded) + grid.products + self._results
         moved = sum(loads[name] * grid.moving[name] for name in "ab")
         compute = grid.compute + np.where(apart, 0, grid.clash)
+        reading = moved + commands * timing.command_beats
         bounds = [
-            *self._engine_bounds(flow, compute, moved + commands * timing.command_beats),
+            *self._engine_bounds(flow, compute, reading),
             *self._buffer_bounds(flow, compute),
             commands * (timing.fetch + timing.command_beats) / (self._config.prefetch_depth + 1),
         ]
         cycles = functools.reduce(np.maximum, bounds) + timing.latency
-        price = COMMAND_PRICE * commands + BEAT_PRICE * moved
+        if self._neighbours.overlapped:
+            cycles = np.maximum(cycles - self._hidden(flow), np.maximum(compute, reading))
+        price = surcharge(commands, moved, self._neighbours)
         fits = (self._sums > 0) & (depths["a"] > 0) & (depths["b"] > 0)
-        fits = fits & (grid.channels <= self._room.channels)
+        fits = fits & (grid.channels <= self._free.channels)
         return np.where(fits, cycles + price, np.inf)
+
+    def _hidden(self, flow: _Flow) -> Any:
+        """The cycles of the first loads and of the last store that other nodes overlap."""
+        grid, nest, timing = self._grid, self._nest, self._timing
+        load = sum(grid.moving[name] * grid.first(nest.axes[name]) for name in "ab")
+        head, tail = (
+            timing.fetch + timing.load + load,
+            timing.drain + timing.store + grid.moving["c"],
+        )
+        bands = grid.rows if flow.outer == "a" else np.where(grid.columns == 1, grid.rows, 1)
+        return self._neighbours.hidden(head, tail, grid.rows, 1 if nest.separate else bands)
 
     def _engine_bounds(self, flow: _Flow, compute: Any, reading: Any) -> list[Any]:
         grid, nest, results = self._grid, self._nest, self._results
@@ -165,7 +216,7 @@ class _Ranking:
         first_pass = grid.depths * (grid.moving[flow.outer] + across * grid.moving[flow.inner])
         return [
             summed + store * last,
-            summed * (1 - last / results) + store * (full + last) * (results > 1),
+            summed * (1 - last / results) + np.where(results > 1, store * (full + last), 0),
             np.maximum(load + result * full, first_loads) + storing,
             # The first block, and the first pass of the outer loop, load all that they use.
             first_loads + busy * (1 - full / results) + store * last,
@@ -186,8 +237,9 @@ class _Ranking:
         steady = np.clip(result + delay - store, 0, result) / (1 + reads)
         uneven = np.maximum(store * full - result * short, result * full + delay - store * short)
         lagging = store * full > result * short
-        lost = lagging * np.maximum(steady, np.clip(uneven, 0, result * full) / across)
-        lost = np.where(self._parts == 1, result, lost * (self._parts == 2) * (self._sums > 2))
+        lost = np.maximum(steady, np.clip(uneven, 0, result * full) / across)
+        meet = lagging & (self._parts == 2) & (self._sums > 2)
+        lost = np.where(self._parts == 1, result, np.where(meet, lost, 0))
         return np.maximum(self._results - 2, 0) * lost * reads
 
     def _buffer_bounds(self, flow: _Flow, compute: Any) -> list[Any]:
@@ -197,8 +249,8 @@ class _Ranking:
         handover = timing.drain + 2 * self._config.rows
         cycle = compute / results + grid.moving["c"] + timing.store + handover
         bounds = [(results - 1) * cycle / np.maximum(self._sums, 1)]
-        for name, (kept, loads, _) in self._sets[flow].items():
-            moving = grid.moving[name]
+        for name in self._loaded:
+            (kept, loads, _), moving = self._sets[flow][name], grid.moving[name]
             cycle = moving + timing.load + handover
             bounds.append((loads - 1) * (cycle + step) / (kept * np.maximum(depths[name], 1)))
             # With no spare set, the array waits whenever one set makes way for the next.
@@ -209,7 +261,7 @@ class _Ranking:
 
     def schedule(self, index: tuple[int, ...], flow: _Flow) -> Schedule:
         """The schedule of one blocking and flow."""
-        nest, room, schedule = self._nest, self._room, self._base
+        nest, free, schedule = self._nest, self._free, self._base
 
         def here(grid: Any) -> int:
             return int(np.broadcast_to(grid, self._shape)[index])
@@ -219,25 +271,26 @@ class _Ranking:
         for axis in (*nest.separate, *outer, *inner, *nest.depth):
             if sizes[axis] < nest.sizes[axis]:
                 schedule = schedule.split(axis, sizes[axis])
-        for name in filter(flow.keeps, "ab"):
-            around = self._changing(name) + outer * (name == flow.outer)
+        for name in filter(flow.keeps, self._loaded):
+            around = self._changing(name) + (outer if name == flow.outer else ())
             loops = [loop.name for loop in schedule.loops if loop.axis in around]
             schedule = schedule.keep(name, loops[-1] if loops else RUN)
 
         (depths, _), sets = self._operands[flow], self._sets[flow]
         needs = {name: here(sets[name].bytes) for name in "ab"}
-        for name in "ab":
+        for name in self._loaded:
             most = _DEPTH if here(sets[name].kept) == 1 else 2
             depth = min(here(depths[name]), most)
             schedule = schedule.buffer(name, depth)
             needs[name] *= depth
-        for a, b in room.operands:
+        for a, b in free.operands:
             if needs["a"] <= a.size and needs["b"] <= b.size:
-                schedule = schedule.place("a", a.banks).place("b", b.banks)
+                schedule = schedule.place("a", a.banks) if a.banks else schedule
+                schedule = schedule.place("b", b.banks)
                 break
-        for way in room.sums:
+        for way in free.sums:
             if len(way) == here(self._parts):
-                schedule = schedule.place("c", *(span.banks for span in way))
+                schedule = schedule.place("c", *(part.banks for part in way))
         return schedule.buffer("c", here(self._sums))
 
     def _changing(self, name: str) -> tuple[str, ...]:
@@ -252,7 +305,7 @@ class _Ranking:
         kept, loads = 1, self._steps
         if flow.keeps(name):
             outer = nest.rows if flow.outer == "a" else (nest.column,)
-            fixed = nest.separate + outer * (name == flow.outer)
+            fixed = nest.separate + (outer if name == flow.outer else ())
             kept = grid.count(axis for axis in set(nest.axes[name]) if axis not in fixed)
             around = nest.separate if name == flow.outer else self._changing(name)
             loads = grid.count({*around, *nest.axes[name]})
@@ -263,12 +316,12 @@ class _Ranking:
         """How many sets of A and of B there is room for, and whether in different banks."""
         need = {name: each.bytes for name, each in self._sets[flow].items()}
         sets = {name: each.loads / each.kept for name, each in self._sets[flow].items()}
-        shared = np.minimum(self._room.scratchpad // (need["a"] + need["b"]), _DEPTH)
+        shared = np.minimum(self._free.scratchpad // (need["a"] + need["b"]), _DEPTH)
         depths: dict[str, Any] = {"a": shared, "b": shared}
         best: Any = 0
-        for way in self._room.operands:
-            fit = {name: span.size // need[name] for name, span in zip("ab", way, strict=True)}
-            # Room for every set is as good as any depth.
+        for way in self._free.operands:
+            fit = {name: part.size // need[name] for name, part in zip("ab", way, strict=True)}
+            # FreeMemory for every set is as good as any depth.
             a, b = (np.where(fit[n] >= sets[n], _DEPTH, np.minimum(fit[n], _DEPTH)) for n in "ab")
             merit = np.minimum(a, b) * (_DEPTH * 2 + a + b)
             better = merit > best

@@ -6,12 +6,12 @@ from dataclasses import replace
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.geometry import ceil_div, round_up
 
-from ..loops import Loop
-from ..prediction.dataflows import dataflow
-from ..prediction.timing import Timing
+from ..cost.dataflows import dataflow
+from ..cost.timing import Timing
 from ..schedule import RUN, Schedule
+from ..schedule.loops import Loop
 
-__all__ = ["neighbours", "paired"]
+__all__ = ["paired", "similar"]
 
 _MAX_LISTED = 12
 """The most blocks of a loop whose last one still matters."""
@@ -35,7 +35,7 @@ def paired(schedule: Schedule, timing: Timing) -> Iterator[Schedule]:
     height = nest.sizes[row]
     if height < config.rows or any(nest.sizes[axis] > 1 for axis in outer):
         return
-    low, high = (range(*span) for span in schedule.c.banks)
+    low, high = (range(*ends) for ends in schedule.c.banks)
     handover = round(timing.store + timing.drain) + config.rows
     for blocks in dict.fromkeys([ceil_div(height, config.rows), height // config.rows]):
         rows = round_up(ceil_div(height, blocks), timing.dataflow.row_unit)
@@ -51,7 +51,7 @@ def paired(schedule: Schedule, timing: Timing) -> Iterator[Schedule]:
             yield replace(cut, a=a, b=b).place("c", low, low, high, high).buffer("c", 4)
 
 
-def neighbours(schedule: Schedule, config: Config) -> Iterator[Schedule]:
+def similar(schedule: Schedule, config: Config) -> Iterator[Schedule]:
     """Schedules that differ by one small change."""
     if (banks := len(schedule.c.banks)) and banks == len(set(schedule.c.banks)):
         # With one block of sums a bank, a product never holds up a store.

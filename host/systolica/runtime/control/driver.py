@@ -1,6 +1,7 @@
 """The driver: it feeds the command rings, follows what finishes, and recovers from faults."""
 
 import copy
+import threading
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -9,18 +10,18 @@ from typing import NoReturn
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import Error, InputError
-from systolica_hw.spec.isa import COMMAND_BYTES, Command, Engine
+from systolica_hw.spec.isa import COMMAND_BYTES, Engine
 from systolica_hw.spec.link import Link
 from systolica_hw.spec.memory_model import MemoryModel
 from systolica_hw.spec.registers import Control, Interrupt, Register, Status, core_offset
 
 from ...errors import DeviceError, DeviceTimeoutError
-from ..ordering.ledger import Ledger
+from ..ordering.intervals import IntervalIndex
 from ..ordering.regions import Region
 from .counters import Counters
 from .diagnosis import barrier_mismatch, check_identity, fault_error, timeout_error
-from .patience import Patience
 from .ring import Entry, Ring
+from .timeout import Timeout
 
 __all__ = ["Driver", "Lap", "Mark"]
 
@@ -48,6 +49,11 @@ class Mark:
     timeline: _Timeline
     counts: Mapping[tuple[int, Engine], int]
 
+    @property
+    def settled(self) -> bool:
+        """Whether those commands have finished or have been dropped."""
+        return bool(self.timeline.error) or self.reached()
+
     def reached(self) -> bool:
         """Whether those commands are known to have finished. Raises if they never will."""
         rings = self.timeline.rings
@@ -72,15 +78,17 @@ class Driver:
     """Runs commands on a link, through one ring for each core, the first at `ring_address`.
 
     With one core it holds no more commands than the ring does, however long the program.
+    Whoever calls it, or uses its link, holds `lock`.
     """
 
     def __init__(self, link: Link, config: Config, ring_address: int, memory: MemoryModel) -> None:
         check_identity(link, config)
+        self.lock = threading.RLock()
         self._link = link
         self._config = config
         pitch = config.ring_commands * COMMAND_BYTES
         self._ring_addresses = [ring_address + core * pitch for core in range(config.cores)]
-        self._patience = Patience(config, memory)
+        self._timeout = Timeout(config, memory)
         self.counters = Counters(link, config)
         self._closed = False
         self._start_afresh()
@@ -97,14 +105,14 @@ class Driver:
         if self._needs_reset:
             self._reset()
 
-    def append(self, command: Command, accesses: Sequence[Region], core: int = 0) -> None:
-        """Add a command to a core's program. If the host is far ahead, first let the device run."""
+    def append(self, data: bytes, accesses: Sequence[Region], core: int = 0) -> None:
+        """Add an encoded command to a core's program. A host that is far ahead waits first."""
         self.check_ready()
         ring = self._rings[core]
         while ring.full and self._is_far_ahead(ring):
             self._release()
             self.advance()
-        self._ledger.add(ring.append(command, accesses), accesses)
+        self._accesses.add(ring.append(data, accesses), accesses)
 
     def submit(self) -> Mark:
         """Start the appended commands, and return the point at which all have finished."""
@@ -112,7 +120,7 @@ class Driver:
         self._report_dropped()
         self._require_barriers(max(ring.barriers for ring in self._rings))
         self._release()
-        self._submitted = self._end()
+        self._submitted = self.end()
         self._submitted_barriers = self._shared_barriers
         return self._submitted
 
@@ -121,7 +129,7 @@ class Driver:
         self.check_ready()
         for ring in self._rings:
             ring.notify()
-        self._laps.append(lap := Lap(self._end()))
+        self._laps.append(lap := Lap(self.end()))
         self._time_laps()
         return lap
 
@@ -147,8 +155,8 @@ class Driver:
             return
         self._quiet_cycles += 1 if interrupted else SLICE_CYCLES
         oldest = [ring.oldest() for ring in self._rings]
-        work = sum(self._patience.cycles(each) for core in oldest for each in core.values())
-        if self._quiet_cycles > self._patience.overhead + work:
+        work = sum(self._timeout.cycles(each) for core in oldest for each in core.values())
+        if self._quiet_cycles > self._timeout.overhead + work:
             self._fail(timeout_error(link, self._config, oldest, self._quiet_cycles))
 
     def wait(self, mark: Mark) -> None:
@@ -165,19 +173,19 @@ class Driver:
             self._require_barriers(max(user.barriers for user in users))
             self._release()
             users.sort(key=lambda user: user.count)
-            counts = {(user.core, user.command.engine): user.count for user in users}
+            counts = {(user.core, user.engine): user.count for user in users}
             self.wait(Mark(self._timeline, counts))
 
     def users(self, access: Region) -> Iterator[Entry]:
         """The unfinished commands, of any core, that conflict with an access to main memory."""
-        for user, region in self._ledger.near(access):
+        for user, region in self._accesses.near(access):
             if not self._rings[user.core].has_finished(user) and region.overlaps(access):
                 yield user
 
     def rival(self, access: Region, core: int) -> tuple[Entry, Region] | None:
         """Another core's command that would race with this access, were it `core`'s next."""
         barriers = self._rings[core].barriers
-        for user, region in self._ledger.near(access):
+        for user, region in self._accesses.near(access):
             if (
                 user.core != core
                 and user.barriers == barriers
@@ -190,7 +198,7 @@ class Driver:
     @property
     def frontier(self) -> int:
         """An address above all the main memory that unfinished commands use."""
-        return self._ledger.stop
+        return self._accesses.stop
 
     def cancel(self, error: DeviceError) -> None:
         """Drop every unfinished command, so that waiting for one raises `error`.
@@ -221,12 +229,12 @@ class Driver:
         self._timeline = _Timeline(self._rings)
         self._submitted = Mark(self._timeline, {})
         self._laps: deque[Lap] = deque()
-        self._ledger: Ledger[Entry] = Ledger()
+        self._accesses: IntervalIndex[Entry] = IntervalIndex()
         self._quiet_cycles = self._submitted_barriers = 0
         self._needs_reset = True
         self._unreported: DeviceError | None = None
 
-    def _end(self) -> Mark:
+    def end(self) -> Mark:
         """The point after every command so far."""
         counts = {
             (core, engine): count
@@ -279,7 +287,7 @@ class Driver:
         for ring in self._rings:
             progressed |= ring.follow()
             for entry in ring.retire():
-                self._ledger.remove(entry.accesses)
+                self._accesses.remove(entry.accesses)
         return progressed
 
     def _report_dropped(self) -> None:
@@ -301,12 +309,12 @@ class Driver:
     def _reset(self) -> None:
         link = self._link
         link.write_register(Register.CONTROL, Control.RESET)
-        for _ in range(0, self._patience.overhead, _RESET_POLL_CYCLES):
+        for _ in range(0, self._timeout.overhead, _RESET_POLL_CYCLES):
             if not link.read_register(Register.STATUS) & sum(Status):
                 self._needs_reset = False
                 return
             link.wait(_RESET_POLL_CYCLES)
         raise DeviceTimeoutError(
-            f"the device did not reset within {self._patience.overhead:,} cycles: "
+            f"the device did not reset within {self._timeout.overhead:,} cycles: "
             "main memory has not completed its bursts"
         )

@@ -26,13 +26,15 @@ class Event:
 
     def poll(self) -> bool:
         """Let the device run for a few thousand cycles at most, and return `done`."""
-        if not self.done:
-            self._driver.advance()
+        with self._driver.lock:
+            if not self.done:
+                self._driver.advance()
         return self.done
 
     def wait(self) -> None:
         """Let the device run until the event is done."""
-        self._driver.wait(self._mark)
+        with self._driver.lock:
+            self._driver.wait(self._mark)
 
     def __await__(self) -> Generator[Any, None, None]:
         """Poll until done, letting asyncio's other tasks run between polls."""

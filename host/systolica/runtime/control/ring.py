@@ -1,13 +1,12 @@
 """One core's command ring, and the commands that wait on the host for a slot of it."""
 
-import dataclasses
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
 from systolica_hw.spec.config import Config
-from systolica_hw.spec.encoding import encode
+from systolica_hw.spec.encoding import decode, kind_of, with_notify
 from systolica_hw.spec.isa import COMMAND_BYTES, Barrier, Command, Engine
 from systolica_hw.spec.link import Link
 from systolica_hw.spec.memory_model import MemoryModel
@@ -33,17 +32,22 @@ class Entry:
     """A command that holds a slot of a ring, or waits for one."""
 
     core: int
-    command: Command
+    data: bytes
+    engine: Engine
     count: int
     """Its engine's finished count, once it has finished."""
     barriers: int
     """Its core's barriers up to here, which every core must have before it can finish."""
     accesses: Sequence[Region]
 
+    @property
+    def command(self) -> Command:
+        """What its bytes stand for."""
+        return decode(self.data)
+
     def notify(self) -> None:
         """Have the command wake the host when it finishes."""
-        if not self.command.notify:
-            self.command = dataclasses.replace(self.command, notify=True)
+        self.data = with_notify(self.data)
 
 
 class Ring:
@@ -77,12 +81,14 @@ class Ring:
         """Whether commands have been appended since the last release."""
         return bool(self._latest)
 
-    def append(self, command: Command, accesses: Sequence[Region]) -> Entry:
-        """Add a command to the end, whether or not it has a slot yet."""
-        engine = command.engine
+    def append(self, data: bytes, accesses: Sequence[Region]) -> Entry:
+        """Add an encoded command to the end, whether or not it has a slot yet."""
+        kind = kind_of(data)
+        engine = kind.engine
         self.issued[engine] += 1
-        self.barriers += isinstance(command, Barrier)
-        entry = Entry(self._core, command, self.issued[engine], self.barriers, accesses)
+        if kind is Barrier:
+            self.barriers += 1
+        entry = Entry(self._core, data, engine, self.issued[engine], self.barriers, accesses)
         self._entries.append(entry)
         self._latest[engine] = entry
         return entry
@@ -105,13 +111,16 @@ class Ring:
             return
         batch = list(islice(self._entries, first - self._retired, stop - self._retired))
         # Wake the host in time to refill the ring, and at the latest when it has run dry.
-        for entry in {entry.command.engine: entry for entry in batch}.values():
+        for entry in {entry.engine: entry for entry in batch}.values():
             entry.notify()
         for position, entry in enumerate(batch, first):
             if (position + 1) % (self._slots // 4) == 0:
                 entry.notify()
-            address = self._address + position % self._slots * COMMAND_BYTES
-            self._link.write_memory(address, encode(entry.command))
+        slot = first % self._slots
+        before_end, wrapped = batch[: self._slots - slot], batch[self._slots - slot :]
+        for offset, entries in (slot * COMMAND_BYTES, before_end), (0, wrapped):
+            if entries:
+                self._link.write_memory(self._address + offset, b"".join(e.data for e in entries))
         doorbell = core_offset(self._core) + Register.DOORBELL
         self._link.write_register(doorbell, stop % (2 * self._slots))
         self._announced = stop
@@ -134,14 +143,14 @@ class Ring:
 
     def has_finished(self, entry: Entry) -> bool:
         """Whether one of its commands is known to have finished."""
-        return entry.count <= self.finished[entry.command.engine]
+        return entry.count <= self.finished[entry.engine]
 
     def oldest(self) -> dict[Engine, Command]:
         """Each engine's oldest unfinished command in a slot, in program order."""
         return {
-            entry.command.engine: entry.command
+            entry.engine: entry.command
             for entry in islice(self._entries, self._slots)
-            if entry.count == self.finished[entry.command.engine] + 1
+            if entry.count == self.finished[entry.engine] + 1
         }
 
     def drop(self) -> None:

@@ -1,6 +1,7 @@
 """Loads and stores of views, as the fewest commands that a configuration can run."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -40,7 +41,8 @@ def lower_load(config: Config, tile: Tile, source: Buffer, fill: float) -> list[
     if per_byte(tile.dtype) > 1:
         tile, source = _packed(tile), source._with(layout).packed()
         layout = source._layout
-    boxes = _boxes(config, tile, source, layout, None)
+    parts = _by_rows(config, tile, layout)
+    boxes = (box for part, within in parts for box in _boxes(config, part, source, within, None))
     return [Load(**box, fill=byte if layout.padded else 0) for box, _ in boxes]
 
 
@@ -69,6 +71,17 @@ def lower_store(
         options |= {"zero_point": rescale.zero_point, "clamp": rescale.clamp}
     boxes = _boxes(config, tile, destination, destination._layout, _channels(tile, tables))
     return [Store(**box, **options, table_row=table_row) for box, table_row in boxes]
+
+
+def _by_rows(config: Config, tile: Tile, layout: Layout) -> list[tuple[Tile, Layout]]:
+    """A load in parts, so that one element fills a column of many rows with a single command."""
+    last, cols = layout.axes[-1] if layout.axes else Axis(1, 0), config.cols
+    if tile.space is Space.SCRATCHPAD or last.stride or last.padded or last.size < 2 * cols:
+        return [(tile, layout)]
+    rows, rest = divmod(last.size, cols)
+    whole = tile[..., : rows * cols].reshape((*tile.shape[:-1], rows, cols))
+    repeated = replace(layout, axes=(*layout.axes[:-1], Axis(rows, 0), Axis(cols, 0)))
+    return [(whole, repeated), (tile[..., rows * cols :], layout.index((..., slice(rest))))]
 
 
 def _packed(destination: _View) -> _View:

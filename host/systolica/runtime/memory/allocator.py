@@ -9,6 +9,8 @@ import bisect
 import weakref
 from collections.abc import Iterator
 
+from systolica_hw.spec.geometry import round_up
+
 from ...errors import CapacityError
 
 __all__ = ["Allocator", "Block"]
@@ -38,14 +40,14 @@ class Allocator:
         self._name = name
         self._granule = granule
         start, stop = addresses.start, addresses.stop
-        self._addresses = range(start + -start % granule, stop - stop % granule)
+        self._addresses = range(round_up(start, granule), stop - stop % granule)
         self._gaps = [self._addresses]
         # The garbage collector may free a block at any moment, so it only adds to this list.
         self._returned: list[range] = []
 
     def allocate(self, size: int, within: range | None = None) -> Block:
         """Take the first `size` free bytes that lie `within` a range of whole granules."""
-        rounded = size + -size % self._granule
+        rounded = round_up(size, self._granule)
         if not rounded:
             return Block(range(self._addresses.start, self._addresses.start), [])
         for index, start, room in self._rooms(within):
@@ -63,6 +65,24 @@ class Allocator:
     def available(self, within: range | None = None) -> int:
         """The most bytes that one allocation could get."""
         return max((room for _, _, room in self._rooms(within)), default=0)
+
+    def taken(self) -> list[range]:
+        """The bytes that are not free."""
+        edges = [edge for _, start, room in self._rooms(None) for edge in (start, start + room)]
+        edges = [self._addresses.start, *edges, self._addresses.stop]
+        return list(filter(None, map(range, edges[::2], edges[1::2])))
+
+    def reserve(self, taken: range) -> None:
+        """Never hand out some bytes, which start and end at multiples of the granule."""
+        self._gaps = [
+            part
+            for gap in self._gaps
+            for part in (
+                range(gap.start, min(gap.stop, taken.start)),
+                range(max(gap.start, taken.stop), gap.stop),
+            )
+            if part
+        ]
 
     def _rooms(self, within: range | None) -> Iterator[tuple[int, int, int]]:
         """The index of each gap that reaches into `within`, and its start and size there."""

@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+from systolica_hw.spec.geometry import round_up
+
 from ...errors import CapacityError
 from ..control.driver import Driver
 from ..ordering.regions import Region
@@ -30,7 +32,7 @@ class SharedHeap(Allocator):
         if not any(self._driver.users(region)):
             return block
         frontier = self._driver.frontier
-        if beyond := range(frontier + -frontier % self._granule, (within or self._addresses).stop):
+        if beyond := range(round_up(frontier, self._granule), (within or self._addresses).stop):
             with suppress(CapacityError):
                 return super().allocate(size, beyond)
         self._driver.wait_for([region])

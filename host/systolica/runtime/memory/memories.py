@@ -1,6 +1,7 @@
 """Allocation in a device's memories."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -8,19 +9,19 @@ from numpy.typing import DTypeLike
 
 from systolica_hw.spec.config import SUM_BYTES, Config
 from systolica_hw.spec.errors import InputError
-from systolica_hw.spec.geometry import ceil_div
+from systolica_hw.spec.geometry import ceil_div, round_up
 from systolica_hw.spec.isa import TABLES, Space
 from systolica_hw.spec.limits import geometry
 
 from ..arrays import as_dtype, as_integer, as_shape
 from ..elements import operand_type, per_byte, sum_type
-from .allocator import Allocator
+from .allocator import Allocator, Block
 from .layout import Layout
 from .views import Buffer, Channels, Owner, Storage, Tile
 
-__all__ = ["Memories", "buffer_bytes"]
+__all__ = ["BUFFER_ALIGNMENT", "Banks", "Memories", "Shape", "buffer_bytes", "dense_layout"]
 
-_BUFFER_ALIGNMENT = 64
+BUFFER_ALIGNMENT = 64
 """The widest bus's beat, and the ring's alignment."""
 
 _ENTRY = np.dtype("<i4")
@@ -31,11 +32,11 @@ Banks = int | range | None
 
 def buffer_bytes(config: Config, shape: Shape, dtype: DTypeLike) -> int:
     """The main memory that a buffer takes."""
-    _, size = _dense(shape, as_dtype(dtype), config.alignment)
-    return size + -size % _BUFFER_ALIGNMENT
+    _, size = dense_layout(shape, as_dtype(dtype), config.alignment)
+    return round_up(size, BUFFER_ALIGNMENT)
 
 
-def _dense(shape: Shape, dtype: np.dtype[Any], pitch: int) -> tuple[Layout, int]:
+def dense_layout(shape: Shape, dtype: np.dtype[Any], pitch: int) -> tuple[Layout, int]:
     """A row-major layout whose rows start at multiples of `pitch` bytes, and its bytes."""
     layout, size = Layout.dense(as_shape(shape), dtype.itemsize, pitch * per_byte(dtype))
     return layout, ceil_div(size, per_byte(dtype))
@@ -47,7 +48,7 @@ class Memories:
     def __init__(self, config: Config, main: range) -> None:
         self._config = config
         self._owner: Owner | None = None
-        self._main = Allocator("main memory", main, _BUFFER_ALIGNMENT)
+        self._main = Allocator("main memory", main, BUFFER_ALIGNMENT)
         self._chip = dict.fromkeys(TABLES, self._allocator("the channel tables", Space.BIAS)) | {
             Space.SCRATCHPAD: self._allocator("the scratchpad", Space.SCRATCHPAD),
             Space.ACCUMULATOR: self._allocator("the accumulator", Space.ACCUMULATOR),
@@ -74,23 +75,36 @@ class Memories:
 
     def channels(self, count: int) -> Channels:
         """Entries of each per-channel table, for `count` columns of a result."""
-        self._check_ready()
         if not self.config.rescale_group and not self.config.zero_points:
             raise InputError("no table is built, with rescale_lanes = 0 and zero_points = false")
         layout, size = Layout.dense(as_shape([count]), SUM_BYTES, 1)
-        block = self._chip[Space.BIAS].allocate(size)
+        block = self._take(Space.BIAS, size, None)
         storages = (Storage(self._owner, space, block, layout) for space in TABLES)
         return Channels(*(Tile(storage, layout, _ENTRY) for storage in storages))
 
     def available(self, space: Space | None = None, bank: Banks = None) -> int:
         """The bytes in the largest free block of an on-chip memory, or else of main memory."""
-        self._check_ready()
-        allocator = self._main if space is None else self._chip[space]
-        return allocator.available(self._bank_bytes(space, bank))
+        with self._allocating(space) as allocator:
+            return allocator.available(self._bank_bytes(space, bank))
 
-    def _check_ready(self) -> None:
-        if self._owner:
+    def _taken(self) -> Mapping[Space, Sequence[range]]:
+        """The bytes that tiles hold in each memory on chip. The bias table stands for all four."""
+        spaces = Space.SCRATCHPAD, Space.ACCUMULATOR, Space.BIAS
+        return {space: self._chip[space].taken() for space in spaces}
+
+    @contextmanager
+    def _allocating(self, space: Space | None) -> Iterator[Allocator]:
+        allocator = self._main if space is None else self._chip[space]
+        if self._owner is None:
+            yield allocator
+            return
+        with self._owner.driver.lock:
             self._owner.driver.check_ready()
+            yield allocator
+
+    def _take(self, space: Space | None, size: int, bank: Banks) -> Block:
+        with self._allocating(space) as allocator:
+            return allocator.allocate(size, self._bank_bytes(space, bank))
 
     def _allocator(self, name: str, space: Space) -> Allocator:
         memory = geometry(self.config, space)
@@ -99,10 +113,8 @@ class Memories:
     def _allocate(
         self, space: Space | None, shape: Shape, dtype: np.dtype[Any], pitch: int, bank: Banks
     ) -> tuple[Storage, Layout, np.dtype[Any]]:
-        self._check_ready()
-        layout, size = _dense(shape, dtype, pitch)
-        allocator = self._main if space is None else self._chip[space]
-        block = allocator.allocate(size, self._bank_bytes(space, bank))
+        layout, size = dense_layout(shape, dtype, pitch)
+        block = self._take(space, size, bank)
         return Storage(self._owner, space, block, layout), layout, dtype
 
     def _bank_bytes(self, space: Space | None, bank: Banks) -> range | None:

@@ -1,7 +1,8 @@
 """Buffers in main memory and tiles on chip, as NumPy-style views."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -32,12 +33,14 @@ class Owner(NamedTuple):
 
 @dataclass(frozen=True)
 class Storage:
-    """The allocation that views share. That of a `Sketch` has no owner, and holds no data."""
+    """The allocation that views share. One that the compiler plans has no owner and no data."""
 
     owner: Owner | None
     space: Space | None
     block: Block
     whole: Layout
+    segment: int | None = None
+    """In a compiled program, the part of main memory from whose start its addresses count."""
 
 
 class View:
@@ -138,8 +141,8 @@ class View:
     def _region(self, *, writes: bool) -> Region:
         if per_byte(self.dtype) > 1:
             last = self._layout.offset % 2 + sum((a.size - 1) * a.stride for a in self._layout.axes)
-            span = last // 2 + 1
-            return Region.box(self._storage.space, self.address, [1], [span], writes=writes)
+            size = last // 2 + 1
+            return Region.box(self._storage.space, self.address, [1], [size], writes=writes)
         strides, sizes = (1, *self.strides), (self.dtype.itemsize, *self.shape)
         return Region.box(self._storage.space, self.address, strides, sizes, writes=writes)
 
@@ -173,34 +176,43 @@ class Buffer(View):
 
     def numpy(self) -> NDArray[Any]:
         """A copy of the contents, once the enqueued stores to this view have finished."""
-        link, driver, _ = self._host_access(writes=False)
-        if not self.size:
-            return np.empty(self.shape, self.dtype)
-        region = self._region(writes=False)
-        driver.wait_for([region])
-        data = link.read_memory(region.start, region.stop - region.start)
+        with self._host_access(writes=False) as (link, driver, _):
+            if not self.size:
+                return np.empty(self.shape, self.dtype)
+            region = self._region(writes=False)
+            driver.wait_for([region])
+            data = link.read_memory(region.start, region.stop - region.start)
         return self._elements(unpack(data) if per_byte(self.dtype) > 1 else data).copy()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise InputError("a buffer lies in the device's memory, so its array is a copy")
+        return np.asarray(self.numpy(), dtype)
 
     def write(self, values: ArrayLike) -> None:
         """Replace the contents, once the enqueued commands that use this view have finished.
 
         `values` broadcasts. Floats are rounded, and what does not fit the buffer's type is refused.
         """
-        link, driver, _ = self._host_access(writes=True)
-        array = self._convert(values)
-        if not self.size:
-            return
-        region = self._region(writes=True)
-        span = region.stop - region.start
-        # Bytes between the elements are read and written back, so no store may be changing them.
-        between = Region.box(None, region.start, [1], [span], writes=False)
-        driver.wait_for([region, between])
+        with self._host_access(writes=True) as (link, driver, _):
+            array = self._convert(values)
+            if not self.size:
+                return
+            region = self._region(writes=True)
+            size = region.stop - region.start
+            # Bytes between the elements are read and written back, so no store may change them.
+            between = Region.box(None, region.start, [1], [size], writes=False)
+            driver.wait_for([region, between])
+            gapless = size * per_byte(self.dtype) == array.nbytes
+            old = bytes(size) if gapless else link.read_memory(region.start, size)
+            link.write_memory(region.start, self._overwritten(old, array))
+
+    def _overwritten(self, old: bytes, array: NDArray[Any]) -> bytes:
+        """The bytes of the view's region, with an array in place of its elements."""
         packed = per_byte(self.dtype) > 1
-        gapless = span * per_byte(self.dtype) == array.nbytes
-        old = bytes(span) if gapless else link.read_memory(region.start, span)
         data = unpack(old) if packed else np.frombuffer(old, np.uint8).copy()
         self._elements(data)[...] = array
-        link.write_memory(region.start, pack(data) if packed else data.tobytes())
+        return pack(data) if packed else data.tobytes()
 
     def _convert(self, values: ArrayLike) -> NDArray[Any]:
         array = as_values("values", values, self.dtype)
@@ -209,14 +221,18 @@ class Buffer(View):
         except ValueError:
             raise InputError(f"shape {array.shape} does not broadcast to {self.shape}") from None
 
-    def _host_access(self, *, writes: bool) -> Owner:
+    @contextmanager
+    def _host_access(self, *, writes: bool) -> Iterator[Owner]:
         owner = self._storage.owner
         if owner is None:
             raise InputError("the buffer belongs to no device, and holds no data")
-        self._check("the buffer", owner.driver, writes=writes)
-        if self._layout.padded:
-            raise InputError("a padded view is for loads and stores: its border is in no memory")
-        return owner
+        with owner.driver.lock:
+            self._check("the buffer", owner.driver, writes=writes)
+            if self._layout.padded:
+                raise InputError(
+                    "a padded view is for loads and stores: its border is in no memory"
+                )
+            yield owner
 
     def _elements(self, data: bytes | NDArray[np.uint8]) -> NDArray[Any]:
         """The elements within the bytes of the view's region, or for int4 within its nibbles."""

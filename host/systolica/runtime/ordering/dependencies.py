@@ -1,15 +1,14 @@
 """The dependency pass: the waits that make overlapped engines act as if in program order."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 
 from systolica_hw.spec.config import Config
-from systolica_hw.spec.isa import Command, Engine
+from systolica_hw.spec.isa import Engine
 
-from .regions import Region, regions
+from .regions import Region
 
-__all__ = ["READS_AHEAD", "Dependencies", "Waits", "serial_waits", "with_waits"]
+__all__ = ["READS_AHEAD", "Dependencies", "Waits", "serial_waits"]
 
 Waits = tuple[int | None, ...]
 
@@ -30,7 +29,7 @@ class Dependencies:
     """
 
     def __init__(self, config: Config) -> None:
-        self._recent: dict[Engine, deque[Sequence[Region]]] = {
+        self._recent: dict[Engine, deque[Sequence[Region] | None]] = {
             engine: deque(maxlen=config.max_unfinished) for engine in config.engines
         }
 
@@ -42,6 +41,11 @@ class Dependencies:
         """Append a command to the program."""
         self._recent[engine].appendleft(accesses)
 
+    def fence(self) -> None:
+        """Have every later command wait for all so far, whose accesses need not be known."""
+        for recent in self._recent.values():
+            recent.appendleft(None)
+
     def _distance(self, other: Engine, engine: Engine, accesses: Sequence[Region]) -> int | None:
         """How many of `other`'s commands come after the last one that must finish first."""
         if other is engine:
@@ -49,18 +53,10 @@ class Dependencies:
                 return None
             accesses = [region for region in accesses if not region.writes]
         for distance, earlier in enumerate(self._recent.get(other, ())):
+            if earlier is None:
+                return distance
             for old in earlier:
                 for new in accesses:
                     if old.space is new.space and old.conflicts(new):
                         return distance
         return None
-
-
-def with_waits(commands: Iterable[Command], config: Config, *, serial: bool) -> Iterator[Command]:
-    """A program with the waits that a stream would give it."""
-    dependencies = Dependencies(config)
-    for command in commands:
-        accesses = regions(command, config)
-        waits = serial_waits(config) if serial else dependencies.waits(command.engine, accesses)
-        dependencies.record(command.engine, accesses)
-        yield replace(command, waits=waits)

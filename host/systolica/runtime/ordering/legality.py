@@ -13,19 +13,22 @@ from systolica_hw.spec.vector import operands
 from ...disassembler import disassemble
 from .regions import Region, chip_box, operand_region, regions
 
-__all__ = ["checked_regions"]
+__all__ = ["checked"]
 
 
-def checked_regions(command: Command, config: Config, ring: Region) -> tuple[Region, ...]:
-    """A command's regions, if it can run. Only the bus can judge main-memory addresses."""
-    if refused := refusal(config, encode(command)):
+def checked(
+    command: Command, config: Config, ring: Region | None = None
+) -> tuple[bytes, tuple[Region, ...]]:
+    """A command's bytes and regions, if it can run. Only the bus can judge its far address."""
+    data = encode(command)
+    if refused := refusal(config, data):
         raise _refusal(command, refused.reason)
     accesses = regions(command, config)
     if reason := _misplacement(command, config, accesses) or _race(command, accesses, ring):
         raise _refusal(command, reason)
     if isinstance(command, Vector) and _overwrites_source(command, config, accesses):
         raise _refusal(command, "a vector command's source and destination overlap")
-    return accesses
+    return data, accesses
 
 
 def _refusal(command: Command, reason: str) -> InputError:
@@ -71,11 +74,11 @@ def _overwrites_source(command: Vector, config: Config, accesses: Sequence[Regio
     return any(map(written.overlaps, read))
 
 
-def _race(command: Command, accesses: Sequence[Region], ring: Region) -> str | None:
+def _race(command: Command, accesses: Sequence[Region], ring: Region | None) -> str | None:
     if not isinstance(command, Store) or not accesses:
         return None
     (destination,) = (region for region in accesses if region.writes)
-    if destination.overlaps(ring):
+    if ring and destination.overlaps(ring):
         return "a store would overwrite the command ring"
     if any(destination.overlaps(region) for region in accesses if not region.writes):
         return "a store's source and destination overlap"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from systolica_hw.spec.config import SUM_BYTES, Config
+from systolica_hw.spec.geometry import round_up
 from systolica_hw.spec.isa import Barrier, Command, Load, Matmul, Space, Store, Transfer, Vector
 from systolica_hw.spec.limits import geometry
 from systolica_hw.spec.vector import Operand, operands
@@ -50,6 +51,11 @@ class Region:
         """Its bytes, or more if its dimensions interleave."""
         return math.prod(size for _, size in self.steps)
 
+    def moved(self, distance: int) -> Self:
+        """The same bytes, so much further on."""
+        start, stop = self.start + distance, self.stop + distance
+        return type(self)(self.space, start, stop, self.steps, self.writes)
+
     def overlaps(self, other: Self) -> bool:
         """Whether the two share a byte. Where that is too costly to decide, they are taken to."""
         if self.space is not other.space or self.start >= other.stop or other.start >= self.stop:
@@ -80,7 +86,9 @@ def regions(command: Command, config: Config) -> tuple[Region, ...]:
     target = Space.SCRATCHPAD if command.to_scratchpad else None
     start, length = _run(command, first[0], sizes[0])
     start += command.table_row * config.table.row_bytes
-    tables = [Space.BIAS] * command.bias + [Space.MULTIPLIER, Space.SHIFT] * command.rescale
+    tables = [Space.BIAS] if command.bias else []
+    if command.rescale:
+        tables += Space.MULTIPLIER, Space.SHIFT
     return (
         _chip_region(command, config, first, sizes),
         *_far_regions(command, config, target, writes=True),
@@ -136,7 +144,7 @@ def _run(command: Transfer, first: int, size: int) -> tuple[int, int]:
         return (offset // SUM_BYTES + first) * SUM_BYTES, size * SUM_BYTES
     start, stop = offset + first, offset + first + size
     if isinstance(command, Store) and command.bias:
-        start, stop = start - start % SUM_BYTES, stop + -stop % SUM_BYTES
+        start, stop = start - start % SUM_BYTES, round_up(stop, SUM_BYTES)
     return start, stop - start
 
 

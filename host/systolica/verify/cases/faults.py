@@ -33,7 +33,7 @@ from systolica_hw.spec.registers import (
 )
 
 from ...errors import FaultError
-from ...runtime.control.patience import Patience
+from ...runtime.control.timeout import Timeout
 from ...runtime.ordering.dependencies import serial_waits
 from ..bench import Bench, MismatchError, expect
 from ..case import case
@@ -332,7 +332,7 @@ def _stop(
     rig.write_register(Register.IRQ_ENABLE, Interrupt.FAULT)
     event = bench.submit()
 
-    patience = Patience(config, bench.memory)
+    patience = Timeout(config, bench.memory)
     expect(f"irq after {fault.name}", rig.wait(2 * patience.overhead + 2000), True)
     expect("the bus being quiet at the interrupt", bench.observer.bus.quiet, True)
     # The decoder lets every earlier command finish, and an engine its own.

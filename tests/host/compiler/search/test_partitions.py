@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import systolica as sy
-from systolica.compiler.plan import Plan
+from systolica.compiler.schedule.plan import Plan
 
 EIGHT = sy.Config(rows=8, cols=8)
 

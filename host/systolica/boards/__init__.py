@@ -1,0 +1,1 @@
+"""Real and simulated boards: the serial backend, and building bitstreams."""

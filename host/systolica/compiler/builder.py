@@ -1,0 +1,155 @@
+"""The stream API without a device: it notes commands, and allocates what they need as data."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from systolica_hw.spec.config import Config
+from systolica_hw.spec.geometry import round_up
+from systolica_hw.spec.isa import Command, Space
+
+from ..runtime.arrays import as_array, as_dtype, as_values
+from ..runtime.calls import Calls
+from ..runtime.loader import NO_SEGMENT
+from ..runtime.memory.allocator import Block
+from ..runtime.memory.memories import BUFFER_ALIGNMENT, Banks, Memories, Shape, dense_layout
+from ..runtime.memory.views import Buffer, Storage, Tile
+
+__all__ = [
+    "CONSTANTS",
+    "WORKSPACE",
+    "Instruction",
+    "MainMemory",
+    "ProgramBuilder",
+    "Recorder",
+    "Taken",
+    "buffer_at",
+    "image_of",
+    "tile_at",
+]
+
+CONSTANTS, WORKSPACE = range(2)
+"""The segments that every program has. Those of its inputs, outputs and state follow."""
+
+Taken = Mapping[Space, Sequence[range]]
+"""The bytes that are in use in each memory on chip. The bias table stands for all four tables."""
+
+
+class Instruction(NamedTuple):
+    """A command that has no waits yet, and the segment that its address counts from."""
+
+    command: Command
+    segment: int = NO_SEGMENT
+
+
+class Recorder(Calls):
+    """A stream that only notes its commands."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config, None)
+        self._noted: list[Instruction] = []
+
+    def take(self) -> list[Instruction]:
+        """Return the commands so far, and forget them."""
+        noted, self._noted = self._noted, []
+        return noted
+
+    def _append(self, commands: Iterable[Command], buffer: Buffer | None = None) -> None:
+        segment = buffer._storage.segment if buffer else None
+        self._noted += (
+            Instruction(x, NO_SEGMENT if segment is None else segment) for x in commands
+        )
+
+
+class MainMemory:
+    """The constants that kernels ask for, and the workspace that they use while they run."""
+
+    def __init__(self, config: Config, planned_bytes: int = 0) -> None:
+        self._config = config
+        self._known: dict[Hashable, Buffer] = {}
+        self._planned = self._top = planned_bytes
+        self.constants = bytearray()
+        self.workspace_bytes = planned_bytes
+        """Those of the tensors that were planned, and the most that any kernel has added."""
+
+    def constant(self, values: NDArray[Any]) -> Buffer:
+        """A buffer that holds an array. Equal arrays share one."""
+        data = image_of(self._config, values)
+        if (key := (values.shape, values.dtype, data)) not in self._known:
+            place = CONSTANTS, len(self.constants)
+            self._known[key] = buffer_at(self._config, *place, values.shape, values.dtype)
+            self.constants += data
+        return self._known[key]
+
+    def temporary(self, shape: Shape, dtype: DTypeLike) -> Buffer:
+        """A buffer that lasts until `release`."""
+        buffer = buffer_at(self._config, WORKSPACE, self._top, shape, dtype)
+        self._top = buffer._storage.block.addresses.stop
+        self.workspace_bytes = max(self.workspace_bytes, self._top)
+        return buffer
+
+    def release(self) -> range:
+        """End the temporary buffers, and return their bytes."""
+        used, self._top = range(self._planned, self._top), self._planned
+        return used
+
+
+class ProgramBuilder(Memories):
+    """One core, as an operator's `emit` sees it: it has the calls of a device's `Core`.
+
+    Tiles avoid whatever is `taken`, and last until they are freed or the operator has ended.
+    """
+
+    def __init__(self, config: Config, main: MainMemory | None = None, *taken: Taken) -> None:
+        super().__init__(config, range(0))
+        self.stream = Recorder(config)
+        self._memory = main or MainMemory(config)
+        self._blocks: list[tuple[Space, Block]] = []
+        for each in taken:
+            for space, ranges in each.items():
+                for addresses in ranges:
+                    self._chip[space].reserve(addresses)
+
+    def buffer(self, array: ArrayLike, dtype: DTypeLike | None = None) -> Buffer:
+        """A constant of the program, in its own type or in a `dtype` that holds it."""
+        values = as_array("array", array)
+        wanted = as_dtype(values.dtype if dtype is None else dtype)
+        return self._memory.constant(as_values("array", values, wanted))
+
+    def empty(self, shape: Shape, dtype: DTypeLike) -> Buffer:
+        """A buffer with unspecified contents, which lasts until the operator has ended."""
+        return self._memory.temporary(shape, dtype)
+
+    def tiles(self) -> Taken:
+        """The bytes that its own tiles hold."""
+        found: dict[Space, list[range]] = {}
+        for space, block in self._blocks:
+            if block.held:
+                found.setdefault(space, []).append(block.addresses)
+        return found
+
+    def _take(self, space: Space | None, size: int, bank: Banks) -> Block:
+        assert space is not None
+        self._blocks.append((space, block := super()._take(space, size, bank)))
+        return block
+
+
+def buffer_at(config: Config, segment: int, start: int, shape: Shape, dtype: DTypeLike) -> Buffer:
+    """A row-major buffer at some offset in a segment."""
+    layout, size = dense_layout(shape, as_dtype(dtype), config.alignment)
+    block = Block(range(start, start + round_up(size, BUFFER_ALIGNMENT)), [])
+    return Buffer(Storage(None, None, block, layout, segment), layout, as_dtype(dtype))
+
+
+def tile_at(config: Config, start: int, shape: Shape, dtype: DTypeLike) -> Tile:
+    """A row-major tile at some address in the scratchpad."""
+    layout, size = dense_layout(shape, as_dtype(dtype), config.alignment)
+    block = Block(range(start, start + round_up(size, config.scratchpad.row_bytes)), [])
+    return Tile(Storage(None, Space.SCRATCHPAD, block, layout), layout, as_dtype(dtype))
+
+
+def image_of(config: Config, values: NDArray[Any]) -> bytes:
+    """The bytes of a buffer that holds an array."""
+    buffer = buffer_at(config, CONSTANTS, 0, values.shape, values.dtype)
+    return buffer._overwritten(bytes(len(buffer._storage.block.addresses)), values)

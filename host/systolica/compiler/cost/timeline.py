@@ -1,0 +1,163 @@
+"""When each command of any program is predicted to finish, as it contends for banks and bus."""
+
+from collections import deque
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import NamedTuple
+
+from systolica_hw.spec.isa import Command, Engine, Load, Matmul, Space, Store, Vector
+from systolica_hw.spec.limits import geometry
+
+from ...runtime.ordering.dependencies import Waits, serial_waits
+from ...runtime.ordering.regions import Region, regions
+from .pipeline import Pipeline
+from .timing import Timing, TransferCost
+
+__all__ = ["Times", "timeline"]
+
+_Bank = tuple[Space | None, int]
+_Finish = Callable[[], float]
+"""Gives the cycle in which a command finishes, and fixes it.
+
+A store or a vector command is slowed by later products that use its banks. So it is timed as late
+as possible: when a command that waits for it is added, or at the end.
+"""
+
+
+class Times(NamedTuple):
+    """When one command runs, in cycles from the doorbell."""
+
+    dispatched: float
+    start: float
+    cycles: float
+    """For which it holds its engine."""
+    finish: float
+    blocker: tuple[Engine, int] | None
+    """The latest command so far that held dispatch up: its engine, and its number on that."""
+
+
+class _Claim(NamedTuple):
+    """A time in which the matrix engine takes a `share` of the cycles of some banks."""
+
+    start: float
+    stop: float
+    banks: set[_Bank]
+    share: float
+
+
+class _Pending(NamedTuple):
+    ready: float
+    command: Vector
+    banks: set[_Bank]
+
+
+def timeline(commands: Iterable[Command], timing: Timing, *, serial: bool = False) -> list[Times]:
+    """Time one core's commands by their waits. With `serial`, each waits for all earlier ones."""
+    pipeline, everything = _Timeline(timing), serial_waits(timing.config)
+    added = [
+        (
+            each.engine,
+            pipeline.add(each, everything if serial else each.waits),
+            pipeline.dispatched,
+            pipeline.blocker,
+        )
+        for each in commands
+    ]
+    finishes = [finish() for _, finish, *_ in added]
+    starts = {engine: iter(times) for engine, times in pipeline.starts.items()}
+    return [
+        Times(dispatched, *next(starts[engine]), finish, blocker)
+        for (engine, _, dispatched, blocker), finish in zip(added, finishes, strict=True)
+    ]
+
+
+class _Timeline(Pipeline):
+    """A pipeline that follows the commands' own waits, and has the vector engine."""
+
+    def __init__(self, timing: Timing) -> None:
+        super().__init__(timing, serial=False)
+        self._config = timing.config
+        self._finishes: dict[Engine, list[_Finish]] = {engine: [] for engine in Engine}
+        self._claims: deque[_Claim] = deque()
+        self._pending: deque[_Pending] = deque()
+        self._computed: list[float] = []
+
+    def add(self, command: Command, waits: Waits) -> _Finish:
+        """Take the program's next command."""
+        ready = 0.0
+        for engine, earlier in self._finishes.items():
+            if (unfinished := waits[engine]) is not None and unfinished < len(earlier):
+                ready = max(ready, earlier[-1 - unfinished]())
+        # The matrix engine only reads the scratchpad, whose banks each have a port for writing.
+        accesses = regions(command, self._config)
+        banks = [self._bank(x) for x in accesses if not (x.writes and x.space is Space.SCRATCHPAD)]
+        if isinstance(command, Matmul):
+            finish = self._product(command, ready, *banks[:3])
+        elif isinstance(command, Vector):
+            finish = self._vector(command, ready, set(banks))
+        elif isinstance(command, Store):
+            finish = self._store(command, ready, banks)
+        elif isinstance(command, Load):
+            finish = partial(float, self.load(self._timing.transfer(command), ready))
+        else:
+            # A barrier takes no time of its own, and counts among the stores.
+            finish = partial(
+                self.stored, self.store(TransferCost(0, 0, 0, 1, 0), self.finish(), -1)
+            )
+        self._finishes[command.engine].append(finish)
+        return finish
+
+    def _bank(self, region: Region) -> _Bank:
+        """The one that holds the middle of a region."""
+        if region.space is None:
+            return None, 0
+        memory = geometry(self._config, region.space)
+        middle = (region.start + region.stop) // 2
+        return region.space, middle // memory.row_bytes // memory.bank_rows
+
+    def _product(self, command: Matmul, ready: float, a: _Bank, b: _Bank, c: _Bank) -> _Finish:
+        cost = self._timing.product(command)
+        finish = self.product(cost, ready, c[1], clash=a == b)
+        cycles = cost.cycles + (cost.clash if a == b else 0)
+        share = max((share for *_, share in cost.reads), default=1.0)
+        self._claims.append(_Claim(self.array_free - cycles, self.array_free, {a, c}, share))
+        return partial(float, finish)
+
+    def _store(self, command: Store, ready: float, banks: list[_Bank]) -> _Finish:
+        timing = self._timing.on_chip if command.to_scratchpad else self._timing
+        bank = next((number for space, number in banks if space is Space.ACCUMULATOR), -1)
+        number = self.store(timing.transfer(command), ready, bank)
+        return lambda: self.stored(number) - self._timing.store + timing.store
+
+    def _vector(self, command: Vector, ready: float, banks: set[_Bank]) -> _Finish:
+        left = self._left[Engine.VECTOR]
+        if len(left) >= self._depth:
+            self._compute(len(left) - self._depth)
+        self._pending.append(_Pending(self._dispatch(Engine.VECTOR, ready), command, banks))
+        left.append(0.0)
+        return partial(self._compute, len(left) - 1)
+
+    def _compute(self, number: int) -> float:
+        """When a vector command finishes. It gets the cycles that the matrix engine leaves."""
+        left = self._left[Engine.VECTOR]
+        while (timed := len(self._computed)) <= number:
+            ready, command, banks = self._pending.popleft()
+            cycles, latency = self._timing.vector(command)
+            start = max(ready, left[timed - 1] if timed else 0)
+            left[timed] = self._after(start, cycles, banks)
+            self.starts[Engine.VECTOR].append((start, left[timed] - start))
+            self._computed.append(left[timed] + latency)
+        return self._computed[number]
+
+    def _after(self, now: float, work: float, banks: set[_Bank]) -> float:
+        while self._claims and self._claims[0].stop <= now:
+            self._claims.popleft()
+        for start, stop, claimed, share in self._claims:
+            if start >= now + work:
+                break
+            if claimed & banks:
+                work, now = work - max(start - now, 0), max(start, now)
+                if work < (stop - now) * (1 - share):
+                    return now + work / (1 - share)
+                now, work = stop, work - (stop - now) * (1 - share)
+        return now + work

@@ -1,0 +1,105 @@
+"""The Executable: all that is needed to run a model, without compiling anything again."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from typing import Self
+
+from systolica_hw.spec.config import Config
+from systolica_hw.spec.errors import ConfigError
+from systolica_hw.spec.isa import Command
+from systolica_hw.spec.memory_model import MemoryModel
+from systolica_hw.support.files import as_path
+
+from ..errors import CapacityError
+from ..ir import Graph
+from ..runtime.arrays import as_integer
+from ..runtime.control.ring import free_bytes
+from ..runtime.settings import as_memory, differences
+from .cost.replay import Prediction
+from .program import Program
+from .program_cost import predict_layers, total
+from .program_file import load_program, save_program
+from .target import Target
+
+__all__ = ["Executable"]
+
+_MOST_KEPT_STEPS = 1 << 17
+"""A kernel with more steps is generated anew for each run, which takes far longer than that."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Executable(Program):
+    """What `compile` gives, and `Device.load_model` takes. It loads at any address."""
+
+    passes: Mapping[str, str] = field(default_factory=dict)
+    """What each pass made of the graph, as text. A file keeps none of these three."""
+    graph: Graph | None = None
+    """What it was compiled from."""
+    target: Target | None = None
+    """What it was compiled for."""
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a `.sy` file, whole or not at all."""
+        save_program(self, as_path(path))
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        """Read what `save` wrote. The file holds only data, and nothing in it is executed here."""
+        return cls(**vars(load_program(as_path(path))))
+
+    @property
+    def memory_bytes(self) -> int:
+        """The main memory that it takes, besides the command rings."""
+        return sum(segment.size for segment in self.segments)
+
+    def commands(self, core: int = 0) -> list[Command]:
+        """A core's commands, whose addresses in main memory count from their segments."""
+        core = as_integer("core", core, 0, self.config.cores - 1)
+        parts = (each for section in self.sections for each in section.commands()[core : core + 1])
+        return [command for part in parts for command in part.decoded()]
+
+    def predict(self, memory: MemoryModel | None = None, serial: bool = False) -> Prediction:
+        """What an inference would cost, from timing its commands without running them."""
+        return total(self.predict_layers(memory, serial), self.config)
+
+    def predict_layers(
+        self, memory: MemoryModel | None = None, serial: bool = False
+    ) -> list[Prediction]:
+        """Each layer's share of that. A cycle counts for the earliest layer that is unfinished."""
+        return predict_layers(self, as_memory(memory), bool(serial))
+
+    def check(self, config: Config, memory: MemoryModel | None = None) -> None:
+        """Raise unless a new device could load it."""
+        self._check_config(config)
+        self._check_room(self.memory_bytes, free_bytes(config, as_memory(memory)))
+
+    def __repr__(self) -> str:
+        inputs, outputs = (", ".join(map(str, ports)) for ports in (self.inputs, self.outputs))
+        return (
+            f"<Executable of {len(self.layers):,} layers, {inputs} → {outputs}, for {self.config}>"
+        )
+
+    def __getstate__(self) -> dict[str, object]:
+        """A pickle, as for a worker process, holds what a file does."""
+        sections = [replace(s.kept(), generate=None, kernel=None) for s in self.sections]
+        return vars(self) | {"sections": sections, "passes": {}, "graph": None, "target": None}
+
+    def _kept(self) -> Self:
+        """The same with its commands generated, so that no run has to."""
+        sections = [s.kept() if s.length <= _MOST_KEPT_STEPS else s for s in self.sections]
+        return replace(self, sections=sections)
+
+    def _check_config(self, config: Config) -> None:
+        if config.id != self.config.id:
+            raise ConfigError(
+                f"the model was compiled for another configuration: "
+                f"{differences(self.config, config)}. Use its own, or compile it again."
+            )
+
+    def _check_room(self, needed: int, free: int) -> None:
+        if needed > free:
+            subject = "the model" if self.layers[1:] else self.layers[0].name
+            raise CapacityError(
+                f"{subject} needs {needed:,} bytes of main memory, and the device has {free:,} free"
+            )

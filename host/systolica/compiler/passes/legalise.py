@@ -1,0 +1,83 @@
+"""Legalisation: every node becomes operators that emit commands on this configuration.
+
+Lowering a layer also prepares its weights, which are constants from then on.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from systolica_hw.spec.config import Config
+from systolica_hw.spec.errors import InputError
+
+from ...errors import naming
+from ...ir import Graph, Node, Shape, Tensor
+from ..builder import ProgramBuilder
+from ..compilation import Compilation
+from ..needs import COPIES, Needs, check_needs
+from ..op import REGISTRY, Op
+from ..staging import copy
+
+__all__ = ["lowered", "run", "show"]
+
+
+def run(work: Compilation) -> Compilation:
+    """Lower each node, and end with the copies that update the state."""
+    graph, config, layers = work.graph, work.target.config, dict[Node, int]()
+    for node, layer in work.layers.items():
+        with naming(work.label(node)):
+            layers |= dict.fromkeys(lowered(node, config), layer)
+    if not graph.state:
+        return work.rewritten(layers, {})
+
+    def copied(tensor: Tensor) -> Tensor:
+        node = Copy(f"copy of {tensor.name}", tensor, replace(tensor, values=None, state=False))
+        with naming(f"the copy of tensor {tensor.name!r}"):
+            check_needs(node.needs, config)
+        layers[node] = len(work.source.nodes) - 1
+        return node.output
+
+    # An old value that is still wanted at the end is set aside before any is overwritten.
+    ends = dict.fromkeys([*graph.outputs, *graph.updates.values()])
+    aside = {tensor: copied(tensor) if tensor.state else tensor for tensor in ends}
+    updates = {state: copied(aside[new]) for state, new in graph.updates.items()}
+    outputs = [aside[tensor] for tensor in graph.outputs]
+    return replace(work, graph=Graph(graph.inputs, list(layers), outputs, updates), layers=layers)
+
+
+def show(work: Compilation) -> str:
+    """The graph."""
+    return str(work.graph)
+
+
+def lowered(node: Node, config: Config) -> Iterator[Op]:
+    """The operators that compute a node. It raises if the configuration cannot run them."""
+    if not isinstance(node, Op) or not isinstance(node, tuple(REGISTRY.values())):
+        raise InputError(
+            f"{type(node).__name__} is no registered operator: derive it from systolica.Op, and "
+            "decorate it with systolica.register"
+        )
+    check_needs(node.needs, config)
+    simpler = node.lower(config)
+    if simpler is None:
+        yield node
+    for each in simpler or ():
+        yield from lowered(each, config)
+
+
+@dataclass(frozen=True, eq=False)
+class Copy(Op):
+    """A copy that always moves its elements."""
+
+    @property
+    def needs(self) -> Needs:
+        return COPIES
+
+    def check(self) -> Shape:
+        return self.x.shape
+
+    def reference(self, *inputs: Any) -> Any:
+        return inputs[0]
+
+    def emit(self, core: ProgramBuilder, *places: Any) -> None:
+        copy(core, *places)

@@ -1,0 +1,186 @@
+"""Scheduling: each node chooses its blocks within the room that tensors leave, and emits commands.
+
+A node's tiles avoid those of the node before where there is room, so that its weights load and its
+first sums form while that one is still finishing.
+"""
+
+import textwrap
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from systolica_hw.spec.config import Config
+from systolica_hw.spec.errors import InputError
+from systolica_hw.spec.isa import Matmul, Space
+
+from ...errors import CapacityError, naming
+from ...ir import Tensor
+from ...runtime.loader import Segment
+from ...runtime.memory.views import Buffer, Tile
+from ..builder import CONSTANTS, WORKSPACE, Instruction, MainMemory, ProgramBuilder, Taken
+from ..compilation import Compilation, Concessions, Scheduled
+from ..kernel import Kernel, LazyKernel
+from ..op import Op, Place
+from ..search.free_memory import Banks, FreeMemory
+from ..site import Site
+from ..staging import fill
+from .layout import is_whole
+from .memory import inner
+
+__all__ = ["Concede", "run", "show"]
+
+_MOST_EMITTED_STEPS = 4096
+"""A longer kernel is emitted as it runs. It gains nothing from overlapping its neighbours."""
+
+
+class Concede(Exception):
+    """Some nodes cannot be scheduled where their operands lie. Plan again, with more conceded."""
+
+    def __init__(self, concessions: Concessions) -> None:
+        super().__init__()
+        self.concessions = concessions
+
+
+def run(work: Compilation) -> Compilation:
+    """Give every node its kernel."""
+    scheduler, concessions = _Scheduler(work), work.concessions
+    kernels = {}
+    for position, op in enumerate(work.ops):
+        with naming(work.label(op)):
+            try:
+                kernels[op] = scheduler.schedule(position, op)
+            except InputError as error:
+                if not (more := scheduler.concession(position, op, error)):
+                    raise
+                concessions = Concessions(*map(frozenset.union, concessions, more))  # type: ignore[arg-type]
+    if concessions != work.concessions:
+        raise Concede(concessions)
+    main, segments = scheduler.main, list(work.memory.segments)
+    segments[CONSTANTS] = Segment("constants", len(main.constants), bytes(main.constants))
+    segments[WORKSPACE] = Segment("workspace", main.workspace_bytes)
+    memory = work.memory._replace(places=scheduler.places, segments=segments)
+    return replace(work, kernels=kernels, memory=memory)
+
+
+def show(work: Compilation) -> str:
+    """Each node's commands in number, and the loops that they come from."""
+    return "\n".join(
+        f"{work.label(op)}: {textwrap.indent(str(work.kernels[op].kernel), '    ').lstrip()}"
+        for op in work.ops
+    )
+
+
+class _Scheduler:
+    def __init__(self, work: Compilation) -> None:
+        self._work, self._config, plan = work, work.target.config, work.memory
+        self.main = MainMemory(self._config, plan.segments[WORKSPACE].size)
+        self.places = dict(plan.places)
+        for storage in dict.fromkeys(work.storages.values()):
+            if storage.root.constant and storage.root.values is not None:
+                self.places |= storage.views(self.main.constant(storage.root.values))
+        self._unfilled = {work.storages[tensor]: tensor for tensor in plan.borders}
+        """The images whose borders no node has filled yet."""
+        self._previous: Taken = {}
+        self._busy_bank: int | None = None
+        self._follows = False
+
+    def schedule(self, position: int, op: Op) -> Scheduled:
+        work = self._work
+        later = work.ops[position + 1 : position + 2]
+        overlaps = work.target.fuse and work.cores[op] == 1
+        site = Site(
+            work.target,
+            self.main,
+            work.cores[op],
+            {tensor: self.places[tensor] for tensor in (*op.inputs, *op.outputs)},
+            self._padded(op),
+            work.memory.live[position],
+            self._previous if overlaps else {},
+            self._busy_bank,
+            follows=overlaps and self._follows,
+            precedes=overlaps and any(work.cores[each] == 1 for each in later),
+        )
+        site, scheduled = self._attempt(op, site)
+        lazy = scheduled if isinstance(scheduled, LazyKernel) else None
+        site = lazy.site if lazy else site
+        borders = list(self._fill_borders(op, site.cores[0]))
+        if lazy and (borders or (work.ops[1:2] and lazy.length <= _MOST_EMITTED_STEPS)):
+            scheduled = lazy.emitted()
+        if isinstance(scheduled, Kernel):
+            # Last, because the weights must not queue behind a load that waits for its room.
+            first, *others = scheduled.programs
+            scheduled = Kernel([[*first, *borders], *others], scheduled.title)
+        if lazy or any(scheduled.programs):  # type: ignore[union-attr]
+            self._previous, self._follows = site.cores[0].tiles() if overlaps else {}, overlaps
+            self._busy_bank = _last_bank(scheduled, self._config, self._busy_bank)
+        return Scheduled(scheduled, self.main.release(), lazy)
+
+    def concession(self, position: int, op: Op, error: InputError) -> Concessions | None:
+        """What might let a node that has failed be scheduled, if anything is left to give up."""
+        work = self._work
+        self.main.release()
+        if isinstance(error, CapacityError) and any(work.memory.live[position].values()):
+            return Concessions(roomy=frozenset([op]))
+        operands = (t for t in (*op.inputs, *op.outputs) if t not in work.concessions.plain)
+        unusual = frozenset(t for t in operands if not self._is_plain(t))
+        return Concessions(plain=unusual) if unusual else None
+
+    def _attempt(self, op: Op, site: Site) -> tuple[Site, Kernel | LazyKernel]:
+        if site.previous and not _crowded(site.cores[0]):
+            with suppress(CapacityError):
+                return site, op.schedule(site)
+            self.main.release()
+        site = site.alone()
+        return site, op.schedule(site)
+
+    def _is_plain(self, tensor: Tensor) -> bool:
+        place = self.places[tensor]
+        given = tensor in self._work.target.layouts
+        root = self._work.storages[tensor].root
+        return isinstance(place, Buffer) and (given or tensor is root or is_whole(place, root))
+
+    def _padded(self, op: Op) -> Mapping[Tensor, Tile]:
+        found = {}
+        for tensor, padding in op.borders.items():
+            if whole := self._work.memory.borders.get(tensor):
+                spare = np.subtract(_border(whole, self.places[tensor]), padding)
+                found[tensor] = inner(whole, spare.tolist())
+        return found
+
+    def _fill_borders(self, op: Op, core: ProgramBuilder) -> Iterator[Instruction]:
+        """Load the zero point around each image that a node is the first to write."""
+        for storage in map(self._work.storages.__getitem__, op.outputs):
+            if tensor := self._unfilled.pop(storage, None):
+                whole = self._work.memory.borders[tensor]
+                for axis, (before, after) in enumerate(_border(whole, self.places[tensor])):
+                    for part in slice(before), slice(whole.shape[axis] - after, None):
+                        fill(core, whole[(*[slice(None)] * axis, part)], tensor.zero_point)
+        yield from core.stream.take()
+
+
+def _border(whole: Tile, image: Place) -> list[tuple[int, int]]:
+    """The elements before and after each axis of an image, within a row-major tile."""
+    first = (image.address - whole.address) // whole.dtype.itemsize
+    sides = zip(np.unravel_index(first, whole.shape), whole.shape, image.shape, strict=True)
+    return [(int(before), outer - size - int(before)) for before, outer, size in sides]
+
+
+def _crowded(core: ProgramBuilder) -> bool:
+    """Whether the node before has left too little of any memory for the next."""
+    config, banks, free = core.config, Banks.of(core.config), FreeMemory.of(core)
+    sums = min(half.size for half in free.sums[0]) if free.sums else free.accumulator // 2
+    weights = max(banks.weight_bytes // 4, 2 * config.rows * config.cols)
+    return (
+        core.available(Space.SCRATCHPAD, banks.weights) < weights
+        or sums < max(config.accumulator.size // 8, 4 * config.accumulator.row_bytes)
+        or free.channels < config.rescale_channels // 2
+    )
+
+
+def _last_bank(kernel: Kernel | LazyKernel, config: Config, earlier: int | None) -> int | None:
+    """The accumulator's bank that the latest product so far has written."""
+    commands = reversed(kernel.programs[0]) if isinstance(kernel, Kernel) else ()
+    rows = (each.command.c_row for each in commands if isinstance(each.command, Matmul))
+    return next((row // config.accumulator.bank_rows for row in rows), earlier)

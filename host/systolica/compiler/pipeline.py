@@ -1,0 +1,103 @@
+"""The one way from a graph to commands: named passes, each of whose results can be printed."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from types import ModuleType
+
+from systolica_hw.spec.errors import InputError
+
+from ..ir import Graph
+from ..runtime.memory.views import Buffer
+from .compilation import Compilation
+from .executable import Executable
+from .op import Op
+from .passes import fold, layout, legalise, memory, partition, schedule, waits
+from .program import Layer, Port
+from .target import Target
+
+__all__ = ["PASSES", "Stages", "compile_graph", "run_passes"]
+
+PASSES: Mapping[str, ModuleType] = {
+    "fold": fold,
+    "legalise": legalise,
+    "layout": layout,
+    "partition": partition,
+    "memory": memory,
+    "schedule": schedule,
+    "waits": waits,
+}
+_REPLANNED = list(PASSES).index("layout")
+
+
+class Stages(Mapping[str, str]):
+    """What each pass has made of a graph, as text."""
+
+    def __init__(self, results: Mapping[str, Compilation]) -> None:
+        self._results = results
+        self.last = results["waits"]
+
+    def __getitem__(self, name: str) -> str:
+        return str(PASSES[name].show(self._results[name]))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._results)
+
+    def __len__(self) -> int:
+        return len(self._results)
+
+    def executable(self) -> Executable:
+        """The result."""
+        work = self.last
+        source, graph, config = work.source, work.graph, work.target.config
+        computed = set(work.layers.values())
+        layers = [
+            Layer(node.name, type(node).__name__, node.shape, node.macs, node.limit(config))
+            if position in computed and isinstance(node, Op)
+            else Layer(node.name, type(node).__name__, node.shape, macs=0, limit=0)
+            for position, node in enumerate(source.nodes)
+        ]
+
+        def ports(role: str) -> list[Port]:
+            places = (work.memory.places[tensor] for tensor in getattr(graph, role))
+            return [
+                Port(
+                    replace(tensor, values=None, state=False), place._storage.segment, place.address
+                )
+                for tensor, place in zip(getattr(source, role), places, strict=True)
+                if isinstance(place, Buffer) and place._storage.segment is not None
+            ]
+
+        segments = work.memory.segments
+        return Executable(
+            config,
+            segments,
+            ports("inputs"),
+            ports("outputs"),
+            layers,
+            work.sections,
+            self,
+            source,
+            work.target,
+        )
+
+
+def run_passes(graph: Graph, target: Target) -> Stages:
+    """Take a graph through every pass."""
+    if not graph.nodes:
+        raise InputError("the graph has no nodes")
+    work = Compilation(graph, target, graph, {node: n for n, node in enumerate(graph.nodes)})
+    names, results = list(PASSES), dict[str, Compilation]()
+    while len(results) < len(names):
+        name = names[len(results)]
+        try:
+            work = results[name] = PASSES[name].run(work)
+        except schedule.Concede as failure:
+            # Each round concedes more, and only so much can be conceded, so this ends.
+            results = {name: results[name] for name in names[:_REPLANNED]}
+            work = replace(results[names[_REPLANNED - 1]], concessions=failure.concessions)
+    return Stages(results)
+
+
+def compile_graph(graph: Graph, target: Target) -> Executable:
+    """A graph's program. The commands of a graph of one product are not generated yet."""
+    return run_passes(graph, target).executable()

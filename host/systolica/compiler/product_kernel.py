@@ -1,0 +1,162 @@
+"""The kernel of a product: choosing its schedule for the site where it runs, and emitting that."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import zip_longest
+
+from systolica_hw.spec.config import Config
+from systolica_hw.spec.errors import InputError
+from systolica_hw.spec.geometry import ceil_div
+from systolica_hw.spec.isa import Engine
+from systolica_hw.spec.memory_model import MemoryModel
+
+from ..errors import CapacityError
+from ..runtime.memory.views import Buffer, Tile
+from .builder import Instruction, Recorder
+from .cost.limit import array_cycles
+from .cost.replay import Prediction
+from .cost.timing import Timing
+from .kernel import LazyKernel, Step
+from .schedule import Operator, Schedule
+from .schedule.actions import actions
+from .schedule.listing import listing
+from .schedule.lowering import Lowering, Operands
+from .schedule.neighbours import Neighbours
+from .schedule.nest import nest_of
+from .schedule.plan import Plan, check_parts
+from .search.candidates import Candidate, candidates
+from .search.free_memory import FreeMemory
+from .search.predictor import replayed
+from .search.tuned import Tuned
+from .site import Site
+
+__all__ = ["ProductKernel", "schedule_product"]
+
+_NEAR = 1.03
+"""A product that is this close to what the array needs gains nothing from more room."""
+
+
+class ProductKernel(LazyKernel):
+    """A schedule with its tiles allocated on a site's cores."""
+
+    def __init__(
+        self, search: "_Search", site: Site, schedule: Schedule, found: Candidate | None = None
+    ) -> None:
+        self.site, self.schedule, self.entry = site, schedule, search.entry
+        self._search, self._found = search, found
+        self._plan = plan = Plan(_turned(schedule, site.busy_bank), search.config)
+        self._lowerings = [
+            Lowering(core, plan, search.operands) for core in site.cores[: len(plan.shares)]
+        ]
+        self.cores = len(self._lowerings)
+        self.length = ceil_div(plan.steps, self.cores)
+
+    def steps(self) -> Iterator[Step]:
+        return zip_longest(*map(self._core_steps, range(self.cores)), fillvalue=())
+
+    def predict(self, memory: MemoryModel, serial: bool) -> Prediction:
+        if self._found and memory == self.site.target.memory and not serial:
+            return self._found.prediction
+        search = self._search
+        return replayed(self.schedule, search.config, memory, serial, search.neighbours)
+
+    @property
+    def searched(self) -> bool:
+        """Whether its schedule was neither tuned nor given."""
+        return self._found is not None
+
+    def rivals(self) -> Sequence[Schedule]:
+        """Those that tuning should measure, its own first."""
+        others = self._search.ranked(self.site.afresh(), thorough=True)
+        return list(dict.fromkeys([self.schedule, *(each.schedule for each in others)]))
+
+    def __str__(self) -> str:
+        return listing(self.schedule, loaded="b" if self._search.neighbours.a_on_chip else "ab")
+
+    def _core_steps(self, core: int) -> Iterator[list[Instruction]]:
+        """A core's commands, cut after each product."""
+        stream, lowering = Recorder(self._plan.config), self._lowerings[core]
+        for action in actions(self._plan, lowering.table_slots, core):
+            lowering.emit(stream, action)
+            if action.engine is Engine.MATRIX:
+                yield stream.take()
+        yield stream.take()
+
+
+def schedule_product(
+    site: Site, operator: Operator, operands: Operands, given: Schedule | None
+) -> ProductKernel:
+    """The user's schedule, or a tuned one that has room, or else the best that a search finds."""
+    search = _Search(site, operator, operands)
+    if given:
+        return ProductKernel(search, site, given)
+    if tuned := site.target.trials.get(search.entry.key) or search.entry.read():
+        for attempt in site.afresh(), site.alone():
+            with suppress(InputError):
+                return ProductKernel(search, attempt, tuned)
+    return search.best(site.afresh())
+
+
+class _Search:
+    """A product at its site, as the search for schedules sees it."""
+
+    def __init__(self, site: Site, operator: Operator, operands: Operands) -> None:
+        target = site.target
+        check_parts(operator, target.config)
+        self._operator, self._memory, self.operands = operator, target.memory, operands
+        alone = site.core_count == 1 < target.config.cores
+        self.config: Config = target.config.replace(cores=1) if alone else target.config
+        self.neighbours = Neighbours(
+            a_on_chip=isinstance(operands.a, Tile),
+            c_on_chip=isinstance(operands.c, Tile),
+            dense=_is_matrix(operands.a) and _is_matrix(operands.c),
+            follows=site.follows,
+            precedes=site.precedes,
+        )
+        self.entry = Tuned(operator, self.config, target.memory, target.serial, self.neighbours)
+
+    def best(self, site: Site) -> ProductKernel:
+        """Within half of the room, so that both neighbours overlap it, unless all is better."""
+        options: list[tuple[float, Site, Candidate]] = []
+        latency = Timing(self.config, self._memory).latency
+        if site.precedes or site.previous:
+            with suppress(CapacityError):
+                found = self.ranked(site)[0]
+                options.append((found.price, site, found))
+        enough = _NEAR * array_cycles(nest_of(self._operator), self.config) + latency
+        if not options or options[0][2].cycles > enough:
+            site = replace(site.alone(), precedes=False)
+            with suppress(*[CapacityError] if options else []):
+                found = self.ranked(site)[0]
+                waiting = latency * (int(self.neighbours.follows) + int(self.neighbours.precedes))
+                options.append((found.price + waiting, site, found))
+        _, site, found = min(options, key=lambda option: option[0])
+        return ProductKernel(self, site, found.schedule, found)
+
+    def ranked(self, site: Site, *, thorough: bool = False) -> Sequence[Candidate]:
+        free = FreeMemory.of(*site.cores)
+        if self.neighbours.a_on_chip:
+            free = free.beside_tensors(site.cores[0])
+        if site.precedes:
+            free = free.halved(self.config)
+        return candidates(
+            self._operator, self.config, self._memory, free, self.neighbours, thorough
+        )
+
+
+def _is_matrix(view: Buffer | Tile) -> bool:
+    """Whether all axes but the last are as good as one."""
+    with suppress(InputError):
+        view.reshape((view.size // view.shape[-1], view.shape[-1]) if view.ndim else 1)
+        return True
+    return False
+
+
+def _turned(schedule: Schedule, busy_bank: int | None) -> Schedule:
+    """The same, but starting in a bank of the accumulator that the node before has left."""
+    banks = schedule.c.banks
+    if banks[1:] and busy_bank in range(*banks[0]):
+        first = next((n for n, each in enumerate(banks) if each != banks[0]), 0)
+        return replace(schedule, c=replace(schedule.c, banks=banks[first:] + banks[:first]))
+    return schedule

@@ -1,0 +1,99 @@
+"""A compiled program as data: its memory, its inputs and outputs, its layers and commands."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+from systolica_hw.spec.config import Config
+from systolica_hw.spec.geometry import ceil_div
+
+from ..ir import Tensor
+from ..runtime.loader import Batch, Commands, Segment
+from .kernel import LazyKernel
+
+__all__ = ["Layer", "Port", "Program", "Section"]
+
+_BATCH_COMMANDS = 64
+
+
+class Port(NamedTuple):
+    """An input or an output, which lies in row-major order at some offset in a segment."""
+
+    tensor: Tensor
+    segment: int
+    offset: int
+
+    def __str__(self) -> str:
+        return str(self.tensor)
+
+
+class Layer(NamedTuple):
+    """What reports say of one node of the graph that was compiled."""
+
+    name: str
+    kind: str
+    """The name of its operator."""
+    shape: str
+    macs: int
+    limit: int
+    """The cycles that the array or the bus needs for it, or 0 if it uses no array."""
+
+
+@dataclass(frozen=True, eq=False)
+class Section:
+    """Commands of one layer, for each of the first cores. They are stored, or else generated."""
+
+    layer: int
+    stored: Sequence[Commands] | None = None
+    generate: Callable[[], Iterator[Sequence[Commands]]] | None = None
+    kernel: LazyKernel | None = None
+    """Of a section that can be generated, which runs apart from its neighbours."""
+
+    @property
+    def length(self) -> int:
+        """Roughly how many `steps` it has."""
+        if self.stored is not None:
+            return ceil_div(max((each.length for each in self.stored), default=0), _BATCH_COMMANDS)
+        assert self.kernel
+        return self.kernel.length
+
+    def steps(self) -> Iterator[Sequence[Commands]]:
+        """A few commands of each core at a time."""
+        if self.stored is None:
+            assert self.generate
+            yield from self.generate()
+            return
+        for start in range(0, self.length * _BATCH_COMMANDS, _BATCH_COMMANDS):
+            yield [each.part(start, start + _BATCH_COMMANDS) for each in self.stored]
+
+    def commands(self) -> Sequence[Commands]:
+        """All of each core's."""
+        if self.stored is not None:
+            return self.stored
+        return [Commands.joined(parts) for parts in zip(*self.steps(), strict=True)]
+
+    def kept(self) -> Self:
+        """The same with its commands stored."""
+        return replace(self, stored=self.commands())
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """All that a `.sy` file holds."""
+
+    config: Config
+    segments: Sequence[Segment]
+    """The parts of main memory: constants, workspace, and each input, state and output."""
+    inputs: Sequence[Port]
+    outputs: Sequence[Port]
+    layers: Sequence[Layer]
+    sections: Sequence[Section]
+    """The commands, in the order in which they run."""
+
+    def batches(self) -> Iterator[Batch]:
+        """The commands as the launcher takes them."""
+        total, done = max(sum(section.length for section in self.sections), 1), 0
+        for section in self.sections:
+            for step in section.steps():
+                done += 1
+                yield Batch(section.layer, step, min(done / total, 1))

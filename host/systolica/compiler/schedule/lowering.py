@@ -1,0 +1,242 @@
+"""Actions as calls of the public stream API: one lowering for every operator and schedule."""
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from systolica_hw.spec.config import SUM_BYTES
+from systolica_hw.spec.errors import InputError
+from systolica_hw.spec.geometry import ceil_div, round_up
+from systolica_hw.spec.isa import Engine, Space
+
+from ...errors import CapacityError
+from ...runtime.calls import Calls
+from ...runtime.elements import per_byte
+from ...runtime.memory.views import Buffer, Channels, Tile, View
+from ...runtime.rescale import Rescale
+from ..builder import ProgramBuilder
+from .actions import Action, Slot
+from .nest import Block, Dim
+from .plan import Plan
+from .structure import ScheduleError
+
+__all__ = ["Lowering", "Operands"]
+
+_View = TypeVar("_View", bound=View)
+
+
+@dataclass(frozen=True)
+class Operands:
+    """An operator's data: row-major buffers, and the values that travel in commands."""
+
+    a: Buffer | Tile
+    """A tile is the whole operand already on chip, with its padding."""
+    b: Buffer
+    c: Buffer | Tile
+    tables: Mapping[str, Buffer]
+    """An entry for each column, for each field of `Channels` that the operator has."""
+    a_zero: int = 0
+    b_zero: int = 0
+    rescale: Rescale | None = None
+    """Gives the zero point, the clamp and the rounding."""
+    fill: int | None = None
+    """What the padding of `a` holds, if not `a_zero`."""
+
+
+class Lowering:
+    """Allocates a plan's tiles on a core, and enqueues actions on them."""
+
+    def __init__(self, core: ProgramBuilder, plan: Plan, operands: Operands) -> None:
+        self._plan, self._nest, self._operands = plan, plan.nest, operands
+        nest = plan.nest
+        self._resident = isinstance(operands.a, Tile)
+        self._buffers: dict[str, Any] = {
+            "a": _padded(operands.a, nest.tensors["a"]),
+            "b": operands.b.reshape(nest.shape("b")),
+            "c": operands.c.reshape(nest.shape("c")),
+        }
+        self._tables = {
+            name: operands.tables[name].reshape(nest.shape("tables")) for name in plan.tables
+        }
+        if plan.preloads:
+            self._buffers["tables"] = operands.tables["bias"].reshape(nest.shape("tables"))
+        # What is confined to banks goes first, so that the rest cannot take its place.
+        staged = "bc" if self._resident else "abc"
+        order = sorted(staged, key=lambda tensor: not getattr(plan.schedule, tensor).banks)
+        self._slots = {tensor: self._allocate(core, tensor) for tensor in order}
+        self._latest: dict[Slot, Tile] = {}
+        self.table_slots = 0
+        if plan.tables:
+            self._width = plan.elements("tables", plan.store_level)
+            wanted = plan.count(nest.axes["tables"], 0, plan.store_level)
+            room = core.available(Space.BIAS) // SUM_BYTES // self._width
+            self.table_slots = max(min(wanted, room), 1)
+            self._channels = core.channels(self.table_slots * self._width)
+
+    def emit(self, stream: Calls, action: Action) -> None:
+        """Enqueue an action's commands."""
+        if action.engine is Engine.MATRIX:
+            self._multiply(stream, action)
+        elif action.writes is None:
+            self._store(stream, action)
+        elif action.writes[0] == "tables":
+            channels = self._columns(action.writes, action.block)
+            for name, entries in self._tables.items():
+                stream.load(getattr(channels, name), self._row(entries, action.block))
+        elif action.writes[0] in self._slots:
+            self._load(stream, action.writes, action.block)
+
+    def place(self, slot: Slot) -> tuple[Space, range]:
+        """The memory and the bytes of a slot of `a`, `b` or `c`."""
+        tile, index = self._home(slot)
+        pitch, parts = tile.strides[0], per_byte(tile.dtype)
+        start = tile.address + index * pitch // parts
+        return tile.space, range(
+            start, start + ceil_div(tile.shape[1] * tile.dtype.itemsize, parts)
+        )
+
+    def _home(self, slot: Slot) -> tuple[Tile, int]:
+        """The tile that a slot is a row of, and which row."""
+        tiles = self._slots[slot[0]]
+        index, number = divmod(slot[1], len(tiles))
+        return tiles[number], index
+
+    def _allocate(self, core: ProgramBuilder, tensor: str) -> list[Tile]:
+        """A tile for each range of banks, whose first axis is the slot."""
+        pool = self._plan.pools[tensor]
+        count = pool.blocks * pool.depth
+        places = [range(*ends) for ends in getattr(self._plan.schedule, tensor).banks]
+        built = len((core.config.accumulator if tensor == "c" else core.config.scratchpad).banks)
+        if (highest := max((banks[-1] for banks in places), default=0)) >= built:
+            raise ScheduleError(
+                f"{tensor} cannot be placed: bank = {highest} must be from 0 to {built - 1}"
+            )
+        tiles = []
+        for number, banks in enumerate(places[:count] or [None]):
+            shape = len(range(number, count, len(places) or 1)), pool.elements
+            try:
+                if tensor == "c":
+                    tile = core.accumulator(shape, banks)
+                else:
+                    tile = core.scratchpad(shape, self._buffers[tensor].dtype, banks)
+            except CapacityError as error:
+                raise CapacityError(
+                    f"the schedule holds too much of {tensor} ({count:,} × {pool.elements:,} "
+                    f"elements): {error}"
+                ) from None
+            except InputError as error:
+                raise ScheduleError(f"{tensor} cannot be placed: {error}") from None
+            tiles.append(tile)
+        return tiles
+
+    def _tile(self, slot: Slot, block: Block) -> Tile:
+        """A block in its slot. Even a ragged one is dense, so that its axes still merge."""
+        shape = self._plan.tile_shape(slot[0], block)
+        tile = self._latest.get(slot)
+        if tile is None or tile.shape != shape:
+            *outer, last = shape
+            pitch = round_up(last, self._plan.pitch(slot[0]))
+            home, index = self._home(slot)
+            tile = home[index, : math.prod(outer) * pitch].reshape((*outer, pitch))
+            self._latest[slot] = tile = tile if pitch == last else tile[..., :last]
+        return tile
+
+    def _part(self, tensor: str, block: Block) -> Any:
+        touched = (dim.touched(block) for dim in self._nest.tensors[tensor])
+        return self._buffers[tensor][tuple(slice(s.start, s.stop, s.step) for s in touched)]
+
+    def _row(self, entries: Buffer, block: Block) -> Buffer:
+        *groups, columns = (block[axis] for axis in self._nest.axes["tables"])
+        return entries[(*(group.start for group in groups), slice(columns.start, columns.stop))]
+
+    def _columns(self, slot: Slot, block: Block) -> Channels:
+        first = slot[1] * self._width
+        return self._channels[first : first + len(block[self._nest.column])]
+
+    def _load(self, stream: Calls, slot: Slot, block: Block) -> None:
+        tensor, tile = slot[0], self._tile(slot, block)
+        source = self._part("tables" if tensor == "c" else tensor, block)
+        if tensor == "b":
+            source = _arranged(source, self._nest.axes["b"], self._plan.weight_axes)
+            if self._nest.depthwise:
+                *taps, side = source.shape
+                tile = tile.reshape((*taps, side * side))[..., :: side + 1]
+        fill = self._operands.a_zero if self._operands.fill is None else self._operands.fill
+        stream.load(tile.packed(), source.packed(), fill if tensor == "a" else 0)
+
+    def _multiply(self, stream: Calls, action: Action) -> None:
+        nest, block, stored = self._nest, action.block, action.stored
+        assert stored is not None and action.writes is not None
+        a_slot, b_slot, *tables = action.reads
+        within = {
+            axis: slice(
+                block[axis].start - stored[axis].start, block[axis].stop - stored[axis].start
+            )
+            for axis in nest.axes["c"]
+        }
+        c = self._tile(action.writes, stored)
+        c = c if block is stored else c[tuple(within.values())]
+        a = self._part("a", block) if self._resident else self._tile(a_slot, block)
+        b = self._tile(b_slot, block)
+        if not nest.depthwise:
+            b = _arranged(b, self._plan.weight_axes, (*nest.depth, nest.column))
+        b_zero: int | Tile = self._operands.b_zero
+        if tables:
+            b_zero = self._columns(tables[0], stored).b_zero[within[nest.column]]
+        stream.matmul(
+            _arranged(c, nest.axes["c"], (*nest.rows, nest.column)),
+            self._windows(a, block),
+            b,
+            action.accumulate,
+            a_zero=self._operands.a_zero,
+            b_zero=b_zero,
+            diagonal=nest.depthwise,
+        )
+
+    def _windows(self, tile: Tile, block: Block) -> Tile:
+        """A tile of A with the rows and then the depth as its axes, for the device to walk."""
+        nest = self._nest
+        axes = [dim.axis for dim in nest.tensors["a"]]
+        for position, dim in enumerate(nest.tensors["a"]):
+            if dim.tap:
+                spacing = dim.touched(block).step
+                stride, dilation = (max(step // spacing, 1) for step in (dim.stride, dim.dilation))
+                tile = tile.windows((len(block[dim.tap]) - 1) * dilation + 1, position)
+                outputs = *[slice(None)] * position, slice(None, None, stride)
+                tile = tile[(*outputs, ..., slice(None, None, dilation))]
+                axes.append(dim.tap)
+        lanes = [nest.column] if nest.depthwise else []
+        return _arranged(tile, axes, (*nest.rows, *nest.depth, *lanes))
+
+    def _store(self, stream: Calls, action: Action) -> None:
+        slot, *tables = action.reads
+        bias, rescale = None, self._operands.rescale
+        if tables:
+            channels = self._columns(tables[0], action.block)
+            bias = channels.bias if "bias" in self._tables else None
+            if rescale:
+                rescale = dataclasses.replace(
+                    rescale, multiplier=channels.multiplier, shift=channels.shift
+                )
+        tile = self._tile(slot, action.block)
+        stream.store(self._part("c", action.block), tile, bias, rescale)
+
+
+def _padded(a: Buffer | Tile, dims: Sequence[Dim]) -> Buffer | Tile:
+    """An operand with the dimensions that the nest gives it, and their padding."""
+    if isinstance(a, Tile):
+        return a.reshape([dim.size + sum(dim.padding) for dim in dims])
+    a = a.reshape([dim.size for dim in dims])
+    return a.pad([dim.padding for dim in dims]) if any(any(dim.padding) for dim in dims) else a
+
+
+def _arranged(view: _View, axes: Sequence[str], wanted: Sequence[str]) -> _View:
+    """A view with the `wanted` axes. Those that it gains or loses have one index."""
+    if tuple(axes) == tuple(wanted):
+        return view
+    kept = [axis for axis in axes if axis in wanted]
+    added = [axis for axis in wanted if axis not in axes]
+    view = view[(*(slice(None) if axis in wanted else 0 for axis in axes), *[None] * len(added))]
+    return view.transpose([(kept + added).index(axis) for axis in wanted])

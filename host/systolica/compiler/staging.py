@@ -1,0 +1,204 @@
+"""Working through views block by block, whether they are on chip or in main memory."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import TypeVar
+
+from systolica_hw.spec.errors import InputError
+from systolica_hw.spec.geometry import ceil_div, round_up
+from systolica_hw.spec.isa import Space
+
+from ..errors import CapacityError
+from ..runtime.memory.views import Buffer, Tile
+from .builder import ProgramBuilder
+
+__all__ = ["Index", "Stage", "blocks", "blockwise", "copy", "fill", "fitted", "sum_bytes"]
+
+Index = tuple[slice, ...]
+
+_Axis = TypeVar("_Axis")
+
+_BLOCK_ELEMENTS = 4096
+"""Enough to hide an engine's latency, and few enough for the next operator to start early."""
+
+
+def fitted(
+    sizes: Mapping[_Axis, int],
+    cuts: Iterable[tuple[_Axis, int]],
+    fits: Callable[[dict[_Axis, int]], bool],
+) -> dict[_Axis, int]:
+    """A block that `fits`, from halving each axis of `cuts` in turn, in multiples of its unit."""
+    block = dict(sizes)
+    for axis, unit in cuts:
+        while block[axis] > unit and not fits(block):
+            block[axis] = ceil_div(block[axis], 2 * unit) * unit
+    if not fits(block):
+        raise CapacityError("there is no room on chip for its smallest blocks: free some tiles")
+    return block
+
+
+def blocks(shape: Iterable[int], block: Iterable[int]) -> Iterator[Index]:
+    """The index of each block of an array, in row-major order."""
+    cuts = (
+        [slice(start, min(start + step, size)) for start in range(0, size, step)]
+        for size, step in zip(shape, block, strict=True)
+    )
+    return itertools.product(*cuts)
+
+
+def sum_bytes(core: ProgramBuilder, shape: Sequence[int]) -> int:
+    """The room that a tile takes in the accumulator."""
+    rows = math.prod(shape[:-1]) * ceil_div(shape[-1], core.config.cols)
+    return rows * core.config.accumulator.row_bytes
+
+
+class Stage:
+    """Gives blocks of a view as tiles. Those of a buffer take turns in two slots of `elements`.
+
+    Slots that are `apart` take the last bank if it has room, so that a result's stores do not
+    contend with the reads of its operands. Make that stage last.
+    """
+
+    SLOTS = 2
+
+    def __init__(
+        self,
+        core: ProgramBuilder,
+        view: Buffer | Tile,
+        elements: int,
+        *,
+        apart: bool = False,
+    ) -> None:
+        self._stream, self._view = core.stream, view
+        self._turns = itertools.cycle(range(self.SLOTS))
+        if isinstance(view, Buffer):
+            last = len(core.config.scratchpad.banks) - 1
+            fits = core.available(Space.SCRATCHPAD, last) >= self.room(core, view, elements)
+            bank = last if apart and fits else None
+            self._slots = core.scratchpad((self.SLOTS, elements), view.dtype, bank)
+
+    @classmethod
+    def room(cls, core: ProgramBuilder, view: Buffer | Tile, elements: int) -> int:
+        """The bytes of the scratchpad that such a stage takes."""
+        size = cls.SLOTS * elements * view.dtype.itemsize if isinstance(view, Buffer) else 0
+        return round_up(size, core.config.scratchpad.row_bytes)
+
+    def read(self, index: Index) -> Tile:
+        """A block, which is loaded if it is not on chip."""
+        part = self._view[index]
+        if isinstance(part, Tile):
+            return part
+        tile = self._next(part)
+        self._stream.load(tile, part)
+        return tile
+
+    @contextmanager
+    def writing(self, index: Index) -> Iterator[Tile]:
+        """A tile to fill with a block, which is then stored if its place is not on chip."""
+        part = self._view[index]
+        if isinstance(part, Tile):
+            yield part
+        else:
+            yield (tile := self._next(part))
+            self._stream.store(part, tile)
+
+    def free(self) -> None:
+        """Give its slots back."""
+        if isinstance(self._view, Buffer):
+            self._slots.free()
+
+    def _next(self, part: Buffer) -> Tile:
+        return self._slots[next(self._turns), : part.size].reshape(part.shape)
+
+
+def blockwise(
+    core: ProgramBuilder, y: Buffer | Tile, *inputs: Buffer | Tile, sums: int = 0
+) -> Iterator[list[Tile]]:
+    """Tiles for each block of an element-wise operation, whose inputs broadcast to `y`.
+
+    Each list has the block of `y` to fill, that of each input, and `sums` int32 tiles of the same
+    shape in the accumulator. Blocks are loaded before, and stored after, where they have to be.
+    """
+    y, *views = _aligned([y, *inputs])
+    scratch, room = core.available(Space.SCRATCHPAD), core.available(Space.ACCUMULATOR)
+
+    def fits(block: dict[int, int]) -> bool:
+        sizes = list(block.values())
+        staged = sum(Stage.room(core, view, math.prod(sizes)) for view in (y, *views))
+        small = math.prod(sizes) <= _BLOCK_ELEMENTS
+        return small and staged <= scratch and sums * sum_bytes(core, sizes) <= room
+
+    *outer, last = range(y.ndim)
+    cuts = *((axis, 1) for axis in outer), (last, core.config.cols), (last, 1)
+    block = list(fitted(dict(enumerate(y.shape)), cuts, fits).values())
+    sources = [Stage(core, view, math.prod(block)) for view in views]
+    result = Stage(core, y, math.prod(block), apart=True)
+    spares = [core.accumulator(block) for _ in range(sums)]
+    for index in blocks(y.shape, block):
+        used = tuple(slice(part.stop - part.start) for part in index)
+        tiles = [s.read(_broadcast(index, view)) for s, view in zip(sources, views, strict=True)]
+        with result.writing(index) as tile:
+            yield [tile, *tiles, *(spare[used] for spare in spares)]
+
+
+def copy(core: ProgramBuilder, y: Buffer | Tile, x: Buffer | Tile) -> None:
+    """Enqueue `y[...] = x`, where `x` broadcasts. A view that is `y` already moves nothing."""
+    if y._storage.block is x._storage.block and _same_elements(y, x):
+        return
+    if isinstance(x, Tile):
+        core.stream.store(y, x._with(x._layout.broadcast(y.shape)))
+    elif isinstance(y, Tile):
+        core.stream.load(y, x)
+    else:
+        _through_tiles(core, y, x._with(x._layout.broadcast(y.shape)))
+
+
+def fill(core: ProgramBuilder, y: Buffer | Tile, value: int) -> None:
+    """Enqueue `y[...] = value`, whose bytes must all be equal. This reads no main memory."""
+    if not y.size:
+        return
+    y = y if y.ndim else y[None]
+    nothing = core.empty((0, *y.shape[1:]), y.dtype)
+    blank = nothing.pad([(y.shape[0], 0), *[(0, 0)] * (y.ndim - 1)])
+    if isinstance(y, Tile):
+        core.stream.load(y, blank, value)
+    else:
+        _through_tiles(core, y, blank, value)
+
+
+def _through_tiles(core: ProgramBuilder, y: Buffer, x: Buffer, value: int = 0) -> None:
+    scratch = core.available(Space.SCRATCHPAD)
+
+    def fits(block: dict[int, int]) -> bool:
+        elements = math.prod(block.values())
+        return elements <= _BLOCK_ELEMENTS and Stage.room(core, y, elements) <= scratch
+
+    block = list(fitted(dict(enumerate(y.shape)), ((a, 1) for a in range(y.ndim)), fits).values())
+    stage = Stage(core, y, math.prod(block))
+    for index in blocks(y.shape, block):
+        with stage.writing(index) as tile:
+            core.stream.load(tile, x[index], value)
+    stage.free()
+
+
+def _same_elements(y: Buffer | Tile, x: Buffer | Tile) -> bool:
+    steps = [[axis[:2] for axis in view._layout.axes if axis.size > 1] for view in (y, x)]
+    return y.address == x.address and steps[0] == steps[1]
+
+
+def _aligned(views: Sequence[Buffer | Tile]) -> list[Buffer | Tile]:
+    """The views with equally many axes: one, if their layouts allow, which fills every lane."""
+    size, axes = views[0].size, max(views[0].ndim, 1)
+    if all(view.size in (1, size) for view in views):
+        with suppress(InputError):
+            flat = [view.reshape(view.size) for view in views]
+            if all(view.size == 1 or view.strides == (view.dtype.itemsize,) for view in flat):
+                return flat
+    return [view[(None,) * (axes - view.ndim)] for view in views]
+
+
+def _broadcast(index: Index, view: Buffer | Tile) -> Index:
+    pairs = zip(index, view.shape, strict=True)
+    return tuple(part if size > 1 else slice(1) for part, size in pairs)

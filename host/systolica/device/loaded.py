@@ -1,0 +1,121 @@
+"""An Executable in a device's main memory."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from systolica_hw.spec.errors import InputError
+
+from ..compiler.builder import CONSTANTS
+from ..compiler.executable import Executable
+from ..compiler.program import Port
+from ..compiler.target import Target
+from ..runtime.elements import per_byte
+from ..runtime.loader import launch
+from ..runtime.memory.memories import dense_layout
+from ..runtime.memory.views import Buffer
+from ..runtime.runtime import Runtime
+
+__all__ = ["Loaded", "Operand", "check_buffer", "is_row_major", "target_of"]
+
+Operand = NDArray[Any] | Buffer
+"""An array on the host, or one that is in the device's memory already."""
+
+
+class Loaded:
+    """Holds a buffer for each segment until `free`, except those that every run is to be given."""
+
+    def __init__(self, dev: Runtime, executable: Executable, given: Sequence[int] = ()) -> None:
+        self.executable, self._dev = executable, dev
+        own = {n: each for n, each in enumerate(executable.segments) if n not in given}
+        executable._check_config(dev.config)
+        executable._check_room(sum(each.size for each in own.values()), dev.available())
+        # The constants come last, so that operands lie where they would without any.
+        order = sorted(own, key=lambda number: own[number].role not in ("input", "output"))
+        self._buffers = {number: dev.empty(own[number].size, np.uint8) for number in order}
+        self._write(list(own))
+
+    def view(self, port: Port) -> Buffer:
+        """Where an input or an output lies, unless a run is given another place for it."""
+        tensor, segment = port.tensor, self._buffers[port.segment]
+        layout, _ = dense_layout(tensor.shape, tensor.dtype, self._dev.config.alignment)
+        offset = port.offset * per_byte(tensor.dtype)
+        return Buffer(segment._storage, replace(layout, offset=offset), tensor.dtype)
+
+    def run(self, inputs: Sequence[Operand], outputs: Mapping[int, Buffer]) -> dict[int, int]:
+        """Run once, and return when each layer ended. `outputs` has places for some segments."""
+        dev, executable = self._dev, self.executable
+        self.check_held()
+        places = self._buffers | dict(outputs)
+        for port, operand in zip(executable.inputs, inputs, strict=True):
+            if isinstance(operand, Buffer):
+                places[port.segment] = operand
+            else:
+                self.view(port).write(operand)
+        layers = executable.layers
+        return launch(
+            dev,
+            executable.batches(),
+            [places[number].address for number in range(len(places))],
+            macs=sum(layer.macs for layer in layers),
+            title=f"Running {'the model' if layers[1:] else layers[0].name}",
+        )
+
+    def check_held(self) -> None:
+        """Raise if it has been freed."""
+        self._buffers[CONSTANTS]._check("the model", self._dev._driver, writes=False)
+
+    def state(self) -> dict[int, Buffer]:
+        """The segments whose contents last from one run to the next."""
+        segments = self.executable.segments
+        return {n: each for n, each in self._buffers.items() if segments[n].role == "state"}
+
+    def reset(self) -> None:
+        """Give the state the values that it starts from."""
+        self._write(list(self.state()))
+
+    def free(self) -> None:
+        """Return its main memory."""
+        for buffer in self._buffers.values():
+            buffer.free()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.free()
+
+    def _write(self, numbers: Sequence[int]) -> None:
+        for number in numbers:
+            if data := self.executable.segments[number].data:
+                self._buffers[number].write(np.frombuffer(data, np.uint8))
+
+
+def target_of(dev: Runtime, *, fuse: bool = True) -> Target:
+    """A device as it is now, with whatever tiles its user holds."""
+    taken = [core._taken() for core in dev.cores]
+    holds_tiles = any(any(each.values()) for each in taken)
+    return Target(dev.config, dev.memory, dev.serial, fuse, taken if holds_tiles else ())
+
+
+def check_buffer(dev: Runtime, name: str, buffer: Buffer, *, writes: bool = False) -> None:
+    """Raise unless a compiled program can be given a buffer."""
+    buffer._check(name, dev._driver, writes=writes)
+    if buffer._layout.padded:
+        raise InputError(f"{name} is a padded view, whose border is in no memory")
+    if buffer.address % dev.config.alignment:
+        raise InputError(
+            f"{name} does not start at a multiple of {dev.config.alignment} bytes, with "
+            "unaligned = false"
+        )
+
+
+def is_row_major(dev: Runtime, buffer: Buffer) -> bool:
+    """Whether a view lies as a new buffer of its shape would."""
+    layout, _ = dense_layout(buffer.shape, buffer.dtype, dev.config.alignment)
+    pairs = zip(layout.axes, buffer.strides, strict=True)
+    whole_bytes = not buffer._layout.offset % per_byte(buffer.dtype)
+    return whole_bytes and all(axis.size == 1 or axis.stride == stride for axis, stride in pairs)

@@ -1,0 +1,173 @@
+"""A model that is loaded on a device, ready to be called."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Any, Self
+
+from numpy.typing import ArrayLike
+
+from systolica_hw.spec.errors import InputError
+from systolica_hw.spec.isa import Command
+
+from ..compiler.cost.timing import Timing
+from ..compiler.executable import Executable
+from ..compiler.pipeline import compile_graph
+from ..compiler.program import Layer, Port
+from ..compiler.program_cost import traffic
+from ..errors import CapacityError
+from ..ir import Graph, Node, Tensor
+from ..ir.graph import check_count
+from ..runtime.memory.views import Buffer
+from ..runtime.runtime import Runtime
+from .loaded import Loaded, Operand, check_buffer, is_row_major, target_of
+from .tuning import tuned
+
+__all__ = ["Model", "NodeCost"]
+
+
+@dataclass(frozen=True)
+class NodeCost:
+    """One node's share of an inference. `Run` defines the terms."""
+
+    node: Node | Layer
+    """A model from a `.sy` file has only a `Layer`, with the node's `name`, `shape` and `macs`."""
+    cycles: int | None
+    """From when the commands of all earlier nodes have finished, until its own have too."""
+    bytes_read: int
+    """By its own commands, whenever those run."""
+    bytes_written: int
+    commands: int
+
+    @classmethod
+    def of(cls, node: Node | Layer, commands: Sequence[Command], timing: Timing) -> Self:
+        """The traffic of a node's commands, as yet without cycles."""
+        read, written = (beats * timing.config.bus_bytes for beats in timing.beats(commands))
+        return cls(node, None, read, written, len(commands))
+
+
+class Model:
+    """What `Device.load_model` gives. It holds main memory until `free`, and nothing on chip."""
+
+    def __init__(
+        self, dev: Runtime, graph: Graph | Executable, *, fuse: bool = True, tune: bool = False
+    ) -> None:
+        self._dev = dev
+        self._ends: dict[int, int] | None = None
+        with dev.lock:
+            if isinstance(graph, Executable):
+                if tune or not fuse:
+                    raise InputError("a compiled model cannot be tuned or unfused: load its source")
+                executable = graph
+            elif tune:
+                executable = tuned(dev, graph, target_of(dev, fuse=fuse), self._trial)
+            else:
+                executable = compile_graph(graph, target_of(dev, fuse=fuse))
+            self._loaded = Loaded(dev, executable._kept())
+        self.graph = executable.graph
+        """What it was compiled from, or `None` if it came from a `.sy` file."""
+
+    @property
+    def executable(self) -> Executable:
+        """What it runs."""
+        return self._loaded.executable
+
+    def __call__(self, *inputs: ArrayLike | Buffer) -> Any:
+        """The output, or a tuple of several, for an array or a `Buffer` for each input.
+
+        If the first input is a `Buffer`, the outputs are new buffers. Earlier commands finish
+        first. The device's `last_run` is set, and so is `last_layers`.
+        """
+        dev, tensors = self._dev, [port.tensor for port in self.executable.inputs]
+        check_count(tensors, inputs)
+        operands = list(map(self._checked, tensors, inputs))
+        resident = bool(operands) and isinstance(operands[0], Buffer)
+        with dev.lock:
+            self._avoid_tiles()
+            ports = self.executable.outputs
+            own = [port for port in ports if resident and self._has_own_segment(port)]
+            made = {port.segment: dev.empty(port.tensor.shape, port.tensor.dtype) for port in own}
+            self._ends = self._loaded.run(operands, made)
+            outputs = tuple(
+                made.get(port.segment) or self._copied(port, operands, resident) for port in ports
+            )
+        return outputs if outputs[1:] else outputs[0]
+
+    @property
+    def last_layers(self) -> list[NodeCost]:
+        """What each node took in the latest call. The figures sum to those of `last_run`."""
+        if self._ends is None:
+            raise InputError("there are no last layers: the model has not been called")
+        executable = self.executable
+        nodes: Sequence[Node | Layer] = self.graph.nodes if self.graph else executable.layers
+        ends = accumulate((self._ends.get(n, 0) for n in range(len(nodes))), max, initial=0)
+        return [
+            NodeCost(node, end - start if self._dev.timed else None, *moved)
+            for node, (start, end), moved in zip(
+                nodes, pairwise(ends), traffic(executable), strict=True
+            )
+        ]
+
+    def reset(self) -> None:
+        """Give its state the values that it had when it was loaded."""
+        self._loaded.reset()
+
+    def free(self) -> None:
+        """Return its main memory, after which it cannot be called."""
+        self._loaded.free()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.free()
+
+    def _trial(self, executable: Executable) -> dict[int, int]:
+        """Cycles do not depend on the values, so any inputs will do."""
+        with Loaded(self._dev, executable) as loaded:
+            return loaded.run([loaded.view(port) for port in executable.inputs], {})
+
+    def _checked(self, tensor: Tensor, given: ArrayLike | Buffer) -> Operand:
+        if not isinstance(given, Buffer):
+            return tensor.checked(given)
+        name = f"the buffer for tensor {tensor.name!r}"
+        check_buffer(self._dev, name, given)
+        if (given.shape, given.dtype) != (tensor.shape, tensor.dtype):
+            raise InputError(f"{name} must be {tensor.dtype}{list(tensor.shape)}, not {given!r}")
+        if not is_row_major(self._dev, given):
+            raise InputError(f"{name} must be row-major, and has strides {given.strides}")
+        return given
+
+    def _has_own_segment(self, port: Port) -> bool:
+        executable = self.executable
+        sharing = [
+            each
+            for each in (*executable.inputs, *executable.outputs)
+            if each.segment == port.segment
+        ]
+        return len(sharing) == 1 and executable.segments[port.segment].data is None
+
+    def _copied(self, port: Port, operands: list[Operand], resident: bool) -> Operand:
+        """An output from the model's own memory, or from the buffer of an input that it equals."""
+        given = {each.segment: x for each, x in zip(self.executable.inputs, operands, strict=True)}
+        source = given.get(port.segment)
+        view = source if isinstance(source, Buffer) else self._loaded.view(port)
+        values = view.numpy().reshape(port.tensor.shape)
+        return self._dev.buffer(values) if resident else values
+
+    def _avoid_tiles(self) -> None:
+        """Compile again if the user now holds other tiles than the program was told to avoid."""
+        old, graph = self._loaded, self.graph
+        compiled = old.executable.target
+        target = target_of(self._dev, fuse=compiled.fuse if compiled else True)
+        if target.taken == (compiled.taken if compiled else ()):
+            return
+        if graph is None:
+            raise CapacityError(
+                "a compiled model uses all the memory on chip: free your tiles first"
+            )
+        old.check_held()
+        self._loaded = Loaded(self._dev, compile_graph(graph, target)._kept())
+        for before, after in zip(old.state().values(), self._loaded.state().values(), strict=True):
+            after.write(before.numpy())
+        old.free()

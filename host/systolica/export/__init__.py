@@ -1,0 +1,1 @@
+"""What leaves the package as files for other tools."""

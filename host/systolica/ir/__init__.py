@@ -1,0 +1,7 @@
+"""What is computed, whatever file it came from: typed tensors, nodes and graphs."""
+
+from .graph import Graph, evaluate
+from .node import Node
+from .tensor import Shape, Tensor, sides
+
+__all__ = ["Graph", "Node", "Shape", "Tensor", "evaluate", "sides"]

@@ -1,0 +1,218 @@
+"""Layers with weights: convolutions and fully-connected layers, as LiteRT's reference kernels."""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from systolica_hw.spec.config import Config
+from systolica_hw.spec.errors import InputError
+
+from ..compiler.cost.limit import prepared_limit
+from ..compiler.needs import Needs
+from ..compiler.op import register
+from ..compiler.schedule import Conv2d, Gemm
+from ..compiler.schedule.nest import nest_of
+from ..ir import Node, Shape, Tensor, sides
+from ..runtime.arrays import as_array, as_integers
+from ..runtime.rescale import Rescale
+from .fixed_point import fixed_point
+from .product import Product, product_sums, rescaled
+from .windows import Clamped, Pair, Windowed, describe_conv
+
+__all__ = ["Conv", "Dense", "Weighted"]
+
+
+@dataclass(frozen=True, eq=False)
+class Weighted(Clamped):
+    """A node with int8 weights, whose first axis is the output's channel.
+
+    `weights` and `bias` may be given as constant tensors, and the first then brings its own scales
+    and zero points. They are kept as arrays.
+    """
+
+    weights: Any = field(repr=False)
+    weight_scales: Any = field(default=None, repr=False)
+    """One, or one for each output channel. So are `bias` and `weight_zero_points`."""
+    bias: Any = field(default=0, repr=False)
+    """In steps of the input's scale times the weights'."""
+    weight_zero_points: Any = field(default=0, repr=False, kw_only=True)
+
+    @property
+    @abstractmethod
+    def operator(self) -> Conv2d | Gemm:
+        """Its shapes."""
+
+    @property
+    def macs(self) -> int:
+        return self.operator.macs
+
+    @property
+    def rescale(self) -> Rescale:
+        """What turns the sums into the output. Convolutions round twice, and dense layers once."""
+        twice = isinstance(self, Conv)
+        factors = self.x.scale * self.weight_scales / self.output.scale
+        multipliers, shifts = fixed_point(factors, above=not twice)
+        return Rescale(multipliers, shifts, self.output.zero_point, self.clamp, twice)
+
+    @property
+    def needs(self) -> Needs:
+        found = {"dtype": "int8", "rescale_lanes": 1, "unaligned": True}
+        if isinstance(self.operator, Conv2d) and np.any(self.operator.padding):
+            found["dma_padding"] = True
+        if self.weight_zero_points.any():
+            found["zero_points"] = True
+        return found
+
+    def limit(self, config: Config) -> int:
+        return prepared_limit(self.operator, config)
+
+    def reference(self, *inputs: Any) -> NDArray[Any]:
+        zeros, rescale = (self.x.zero_point, self.weight_zero_points), self.rescale
+        sums = product_sums(self.operator, inputs[0], self.weights, zeros) + self.bias
+        return rescaled(sums, rescale.multiplier, rescale.shift, rescale)
+
+    def lower(self, config: Config) -> list[Node]:
+        """Prepare the weights, so that neither `x`'s zero point nor a transposer is needed."""
+        operator, weights, zeros = self.operator, self.weights, self.weight_zero_points
+        # Padding holds the input's zero point too, so every sum has the same excess.
+        totals = weights.reshape(len(weights), -1).sum(1, np.int64) - zeros * weights[0].size
+        rescale = self.rescale
+        tables = {
+            "bias": self.bias - self.x.zero_point * totals,
+            "multiplier": rescale.multiplier,
+            "shift": rescale.shift,
+        }
+        if varied := bool((zeros != zeros[0]).any()):
+            tables["b_zero"] = zeros
+        if isinstance(operator, Conv2d):
+            operator, weights = _regrouped(operator, weights, zeros, config)
+        nest = nest_of(operator)
+        weights = weights.reshape(nest.shape("b"))
+        if not config.transposer:
+            weights = np.moveaxis(weights, nest.axes["b"].index(nest.column), -1)
+        fields: dict[str, Any] = {"b_zero": int(zeros[0])} | {
+            name: Tensor.of(f"{self.name}.{name}", np.asarray(entries).astype(np.int32))
+            for name, entries in tables.items()
+        }
+        product = Product(
+            self.name,
+            self.x,
+            self.output,
+            Tensor.of(f"{self.name}.weights", weights),
+            replace(operator, column_zeros=varied),
+            fill=self.x.zero_point,
+            rescale=rescale,
+            columns_last=not config.transposer,
+            **fields,
+        )
+        return [product]
+
+    def _check_weights(self, layout: str) -> None:
+        self._check_clamp()
+        self.expect(np.int8, self.x, self.output)
+        self._unpack_tensors()
+        weights = as_integers("weights", self.weights, np.int8).copy()
+        if weights.ndim != len(layout) or not weights.size:
+            raise InputError(f"its weights have shape {weights.shape}: they must be {layout}")
+        scales = as_array("weight_scales", self.weight_scales)
+        if scales.dtype.kind not in "iuf" or not (np.isfinite(scales) & (scales >= 0)).all():
+            raise InputError("its weights' scales must be finite numbers, and not negative")
+        per_channel = {
+            "weight_scales": scales.astype(np.float64),
+            "bias": as_integers("bias", self.bias, np.int32),
+            "weight_zero_points": as_integers(
+                "weight_zero_points", self.weight_zero_points, np.int64, (-128, 127)
+            ),
+        }
+        for name, entries in per_channel.items():
+            if entries.shape not in ((), (1,), (len(weights),)):
+                raise InputError(
+                    f"{name} has shape {entries.shape}: it must have one entry, or one for each "
+                    f"of the {len(weights)} output channels"
+                )
+            vars(self)[name] = np.broadcast_to(entries, len(weights)).copy()
+        vars(self).update(weights=weights)
+        _ = self.rescale
+
+    def _unpack_tensors(self) -> None:
+        weights = self.weights
+        for name in "weights", "bias":
+            if isinstance(tensor := getattr(self, name), Tensor):
+                if not tensor.constant:
+                    raise InputError(f"tensor {tensor.name!r} must be a constant")
+                vars(self)[name] = tensor.values
+        if isinstance(weights, Tensor):
+            if weights.axis or self.weight_scales is not None:
+                raise InputError(
+                    f"tensor {weights.name!r} must bring the weights' scales: one, or one for each "
+                    "index of axis 0"
+                )
+            vars(self).update(weight_scales=weights.scale, weight_zero_points=weights.zero_point)
+
+
+@register
+@dataclass(frozen=True, eq=False)
+class Conv(Weighted, Windowed):
+    """A convolution with OHWI weights. If they have fewer channels than `x`, it has groups."""
+
+    dilation: Pair = field(default=(1, 1), kw_only=True)
+
+    @cached_property
+    def operator(self) -> Conv2d:
+        filters, high, wide, depth = self.weights.shape
+        return self._slide(filters, (high, wide), self.dilation, self.x.shape[-1] // depth)
+
+    @property
+    def shape(self) -> str:
+        return describe_conv(self.operator)
+
+    def check(self) -> Shape:
+        self._check_images()
+        self._check_weights("OHWI")
+        channels, depth = self.x.shape[-1], self.weights.shape[-1]
+        if channels % depth:
+            raise InputError(f"its weights' {depth} channels do not divide the input's {channels}")
+        return self.operator.batch, *self.operator.output, self.operator.filters
+
+
+@register
+@dataclass(frozen=True, eq=False)
+class Dense(Weighted):
+    """A fully-connected layer with OI weights. It takes `x`, whatever its shape, as rows of I."""
+
+    @cached_property
+    def operator(self) -> Gemm:
+        n, k = self.weights.shape
+        return Gemm(self.x.size // k, n, k, transpose_b=True, bias=True, rescale=True)
+
+    @property
+    def shape(self) -> str:
+        return f"{sides(self.operator.m, self.operator.k)} →{self.operator.n}"
+
+    def check(self) -> Shape:
+        self._check_weights("OI")
+        n, k = self.weights.shape
+        if self.x.size % k:
+            raise InputError(f"{self.x.name!r} of shape {self.x.shape} is not made of rows of {k}")
+        rows, given = self.x.size // k, self.output.shape
+        return given if given[-1:] == (n,) and math.prod(given[:-1]) == rows else (rows, n)
+
+
+def _regrouped(
+    conv: Conv2d, weights: NDArray[Any], zeros: NDArray[Any], config: Config
+) -> tuple[Conv2d, NDArray[Any]]:
+    """Join narrow groups into ones that fill a tile, with real zeros for each other's channels."""
+    if conv.groups == 1 or (nest_of(conv).depthwise and config.windows):
+        return conv, weights
+    depth, filters = conv.channels // conv.groups, conv.filters // conv.groups
+    most = max(min(config.rows // depth, config.cols // filters), 1)
+    joined = max(count for count in range(1, most + 1) if not conv.groups % count)
+    own = np.arange(conv.filters)[:, None] // filters % joined == np.arange(joined)
+    nothing = zeros.astype(np.int8).reshape(-1, 1, 1, 1, 1)
+    spread = np.where(own[:, None, None, :, None], weights[:, :, :, None, :], nothing)
+    return replace(conv, groups=conv.groups // joined), spread.reshape(*weights.shape[:3], -1)

@@ -1,0 +1,209 @@
+"""Max and average pooling of int8 NHWC views, on the vector engine, bit for bit as LiteRT's."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from systolica_hw.spec.config import Config
+from systolica_hw.spec.errors import InputError
+from systolica_hw.spec.isa import Space
+
+from ..compiler.builder import ProgramBuilder
+from ..compiler.op import register
+from ..compiler.staging import Stage, blocks, fitted, sum_bytes
+from ..ir import Shape
+from ..runtime.memory.views import Buffer, Tile
+from .windows import Pair, Windowed, check_same_numbers, describe_window
+
+__all__ = ["AveragePool", "MaxPool", "Pool"]
+
+
+_BLOCK_ELEMENTS = 16_384
+"""Of the input. Few enough for loads, and the next operator, to overlap the blocks."""
+
+_MAX_COUNT = 1 << 21
+"""The most elements whose mean a 31-bit multiplier gives exactly."""
+
+
+@dataclass(frozen=True, eq=False)
+class Pool(Windowed):
+    """One value for each window of each channel. Padding is no part of any window."""
+
+    window: Pair
+
+    @property
+    def shape(self) -> str:
+        return describe_window(self.x.shape, self.window, self.stride)
+
+    def check(self) -> Shape:
+        self.expect(np.int8, self.x, self.output)
+        self._check_clamp()
+        self._check_images()
+        check_same_numbers(self.x, self.output)
+        channels = self.x.shape[-1]
+        conv = self._slide(channels, self.window, (1, 1), channels)
+        vars(self).update(window=conv.kernel)
+        if any(max(pad) >= size for pad, size in zip(conv.padding, conv.kernel, strict=True)):
+            raise InputError(f"padding = {conv.padding} leaves a window of {conv.kernel} empty")
+        return conv.batch, *conv.output, channels
+
+    @property
+    def parallel_axes(self) -> Sequence[int]:
+        return 0, 3
+
+    def cycles(self, config: Config) -> int:
+        return self.output.size * math.prod(self.window) // max(config.vector_group, 1)
+
+    def _pooled(self, x: NDArray[Any], reduce: Callable[..., Any]) -> NDArray[Any]:
+        for axis, window, stride, (before, _) in zip(
+            (1, 2), self.window, self.stride, self.padding, strict=True
+        ):
+            lines = np.moveaxis(x, axis, 0)
+            starts = np.arange(self.output.shape[axis]) * stride - before
+            x = np.stack([reduce(lines[max(at, 0) : at + window], axis=0) for at in starts], axis)
+        return x
+
+
+@register
+class MaxPool(Pool):
+    """The largest element of each window."""
+
+    def reference(self, *inputs: Any) -> NDArray[Any]:
+        return np.asarray(np.clip(self._pooled(inputs[0], np.max), *self.clamp))
+
+    def emit(self, core: ProgramBuilder, *places: Any) -> None:
+        y, x = places
+        _pool(core, y, x, "max", self.window, self.stride, self.padding, self.clamp)
+
+
+@register
+class AveragePool(Pool):
+    """The mean of each window's stored elements, with ties rounded away from zero."""
+
+    def reference(self, *inputs: Any) -> NDArray[Any]:
+        (x,) = inputs
+        sums, counts = (self._pooled(each, np.sum) for each in (x, np.ones_like(x[:1, ..., :1])))
+        means = np.sign(sums) * ((np.abs(sums) + counts // 2) // counts)
+        return np.asarray(np.clip(means, *self.clamp))
+
+    def emit(self, core: ProgramBuilder, *places: Any) -> None:
+        y, x = places
+        _pool(core, y, x, "average", self.window, self.stride, self.padding, self.clamp)
+
+
+class _Run(NamedTuple):
+    """Outputs along one axis of the image, whose windows hold equally many of its pixels."""
+
+    first: int
+    outputs: int
+    start: int
+    """The first pixel of the first window."""
+    taps: int
+    stride: int
+
+    def pixels(self, outputs: slice, taps: slice) -> slice:
+        """Those that some taps of some of the outputs read."""
+        start = self.start + outputs.start * self.stride + taps.start
+        return slice(start, self.start + (outputs.stop - 1) * self.stride + taps.stop)
+
+    def results(self, outputs: slice) -> slice:
+        """Where some of the outputs go."""
+        return slice(self.first + outputs.start, self.first + outputs.stop)
+
+
+def _pool(
+    core: ProgramBuilder,
+    y: Buffer | Tile,
+    x: Buffer | Tile,
+    kind: Literal["max", "average"],
+    window: Pair,
+    stride: Pair,
+    padding: tuple[Pair, Pair],
+    clamp: Pair,
+) -> None:
+    """Enqueue the pooling of `x` into `y`.
+
+    Padding is no part of any window, so a mean at the edge has fewer terms.
+    """
+    axes = zip(x.shape[1:3], y.shape[1:3], window, stride, padding, strict=True)
+    runs = [list(_runs(*axis)) for axis in axes]
+    high, wide = (max(run.taps for run in each) for each in runs)
+    if kind == "average" and high * wide > _MAX_COUNT:
+        raise InputError(f"a mean may have {_MAX_COUNT:,} terms, not {high}×{wide}")
+    sizes = dict(zip("byxcrs", (*y.shape, high, wide), strict=True))
+    scratch, sums = core.available(Space.SCRATCHPAD), core.available(Space.ACCUMULATOR)
+
+    def read(block: dict[str, int]) -> int:
+        spans = ((block[a] - 1) * s + block[t] for a, t, s in zip("yx", "rs", stride, strict=True))
+        return block["b"] * math.prod(spans) * block["c"]
+
+    def fits(block: dict[str, int]) -> bool:
+        shape = [block[axis] for axis in "byxc"]
+        staged = Stage.room(core, x, read(block)) + Stage.room(core, y, math.prod(shape))
+        small = read(block) <= _BLOCK_ELEMENTS
+        return small and staged <= scratch and sum_bytes(core, [2, *shape]) <= sums
+
+    cuts = ("b", 1), ("y", 1), ("x", 1), ("c", core.config.cols), ("r", 1), ("s", 1), ("c", 1)
+    block = fitted(sizes, cuts, fits)
+    shape, taps = [block[axis] for axis in "byxc"], [block[axis] for axis in "rs"]
+    source = Stage(core, x, read(block))
+    result = Stage(core, y, math.prod(shape), apart=True)
+    partials = core.accumulator([2, *shape])
+
+    for down, across in itertools.product(*runs):
+        for b, rows, columns, c in blocks(
+            (y.shape[0], down.outputs, across.outputs, y.shape[3]), shape
+        ):
+            pieces = (
+                _windows(
+                    source.read((b, down.pixels(rows, r), across.pixels(columns, s), c)),
+                    (r, s),
+                    stride,
+                )
+                for r, s in blocks((down.taps, across.taps), taps)
+            )
+            with result.writing((b, down.results(rows), across.results(columns), c)) as tile:
+                if kind == "max" and down.taps <= taps[0] and across.taps <= taps[1]:
+                    core.stream.vector(tile, next(pieces), clamp=clamp, reduce="max", axis=(4, 5))
+                    continue
+                total = _reduce(core, partials[(..., *map(slice, tile.shape))], pieces, kind)
+                count = down.taps * across.taps if kind == "average" else 1
+                core.stream.vector(tile, total, clamp=clamp, **_division(count))
+
+
+def _runs(size: int, outputs: int, window: int, stride: int, padding: Pair) -> Iterator[_Run]:
+    """One for all the windows that lie within the image, and one for each of the others."""
+    first = 0
+    while first < outputs:
+        start = first * stride - padding[0]
+        inside = 0 <= start <= size - window
+        count = min((size - window - start) // stride + 1, outputs - first) if inside else 1
+        yield _Run(first, count, max(start, 0), min(start + window, size) - max(start, 0), stride)
+        first += count
+
+
+def _windows(tile: Tile, taps: Sequence[slice], stride: Pair) -> Tile:
+    windows = tile.windows([part.stop - part.start for part in taps], axis=(1, 2))
+    return windows[:, :: stride[0], :: stride[1]]
+
+
+def _reduce(core: ProgramBuilder, partials: Tile, pieces: Iterator[Tile], kind: str) -> Tile:
+    """The sum or the maximum over all pieces of the windows, in the first of two `partials`."""
+    total, part = partials[0], partials[1]
+    reduce, combine = ("max", "max") if kind == "max" else ("sum", "add")
+    for number, piece in enumerate(pieces):
+        core.stream.vector(part if number else total, piece, reduce=reduce, axis=(4, 5))
+        if number:
+            core.stream.vector(total, total, part, combine)
+    return total
+
+
+def _division(count: int) -> dict[str, Any]:
+    """The rescale that divides a sum of `count` bytes exactly, with ties away from zero."""
+    shift = (256 * count**2).bit_length()
+    return {"multiplier": 2**shift // count + 1, "shift": shift}
