@@ -1,5 +1,6 @@
 // cocotb's main program, with a writer that keeps to the window that two plusargs give.
 
+#include <csignal>
 #include <cstdlib>
 #include <cstring>
 #include <string>
@@ -9,10 +10,16 @@
 
 namespace systolica {
 
+// Ctrl-C ends the simulation between two time steps, so that the waveform is closed. Python keeps a
+// handler that it finds. Its own would raise anywhere within cocotb's scheduler, which can crash.
+volatile std::sig_atomic_t interrupted = 0;
+const auto earlier_handler = std::signal(SIGINT, [](int) { interrupted = 1; });
+
 class WindowedWriter : public Writer {
 public:
     void dump(uint64_t time) {
         if (window_.admits(level(clk_), level(rst_))) Writer::dump(time);
+        if (interrupted) Verilated::threadContextp()->gotFinish(true);
     }
 
 private:
