@@ -34,16 +34,18 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# LAYERS=DIR adds a folder of SCALE-Sim's layer lists, and MODELS=DIR one of .tflite files.
+# LAYERS=DIR adds a folder of SCALE-Sim's layer lists, MODELS=DIR one of MLPerf Tiny's models,
+# and IMPORTS=DIR one of the others in docs/networks.md.
 # A missed target fails this, once all have run. `make bench-gemm` runs one.
 BENCHMARKS := simulation gemm analysis variants areas attention boards
-BENCHMARKS += $(if $(LAYERS),networks explore) $(if $(MODELS),models)
+BENCHMARKS += $(if $(LAYERS),networks explore) $(if $(MODELS),models) $(if $(IMPORTS),imports)
 bench: $(READY)
 	$(MAKE) --keep-going --jobs=1 --no-print-directory $(BENCHMARKS:%=bench-%)
 
 DATA :=
 bench-networks bench-explore: DATA = "$(LAYERS)"
 bench-models: DATA = "$(MODELS)"
+bench-imports: DATA = "$(IMPORTS)"
 bench-%: $(READY)
 	$(BIN)/python benchmarks/$*.py $(DATA)
 
@@ -54,6 +56,7 @@ fpga-icebreaker fpga-ulx3s: fpga-%: $(READY)
 
 docs: $(READY)
 	$(BIN)/python -m systolica_hw.export.reference docs
+	$(BIN)/python tools/operator_tables.py docs
 
 clean:
 	rm -rf .uv .venv build dist

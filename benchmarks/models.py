@@ -16,7 +16,6 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from targets import Row, show
 
 import systolica as sy
-from systolica.frontends.models import read_tflite
 from systolica_sim.backends import open_link
 
 MOST_CYCLES = {"pretrainedResnet_quant.tflite": 75_000}
@@ -26,7 +25,7 @@ FOUR_CORES = sy.Config(rows=8, cols=8, cores=4)
 
 def largest_errors(dev: sy.Device, path: Path, count: int) -> dict[str, int]:
     """How far from LiteRT's reference kernels the output is, and a final softmax's input."""
-    graph = read_tflite(path)
+    graph = sy.read_model(path)
     (source,), last = graph.inputs, graph.nodes[-1]
     results = {"output": graph.outputs[0]}
     if isinstance(last, sy.ops.Softmax):
@@ -54,7 +53,7 @@ def largest_errors(dev: sy.Device, path: Path, count: int) -> dict[str, int]:
 
 def costs(dev: sy.Device, path: Path) -> Iterator[Row]:
     """The cycles and the traffic, fused and not, and how well the cycles are predicted."""
-    graph = read_tflite(path)
+    graph = sy.read_model(path)
     for fuse, label in (True, path.name), (False, f"{path.name} unfused"):
         with dev.load_model(graph, fuse=fuse) as model:
             model(np.zeros(graph.inputs[0].shape, np.int8))
@@ -101,7 +100,7 @@ def host_share(path: Path) -> Row:
 
 def cores(path: Path) -> Iterator[Row]:
     """Four cores of 8×8 beside one."""
-    graph = read_tflite(path)
+    graph = sy.read_model(path)
     x = np.random.default_rng(0).integers(-128, 128, graph.inputs[0].shape, np.int8)
     cycles = []
     for config in FOUR_CORES.replace(cores=1), FOUR_CORES:

@@ -10,7 +10,7 @@ import systolica as sy
 @sy.register
 @dataclass(frozen=True, eq=False)
 class AbsoluteDifference(sy.Op):
-    """`|x - other|`, which broadcast. All three tensors have one scale."""
+    """`|x - other|`, where all three tensors have one shape and one scale."""
 
     other: sy.Tensor
 
@@ -20,7 +20,9 @@ class AbsoluteDifference(sy.Op):
             raise sy.InputError("its tensors must have the same scale")
         if self.x.zero_point != self.other.zero_point:
             raise sy.InputError("its inputs must have the same zero point")
-        return np.broadcast_shapes(self.x.shape, self.other.shape)
+        if self.x.shape != self.other.shape:
+            raise sy.InputError("its inputs must have the same shape")
+        return self.x.shape
 
     def reference(self, x, other):
         return np.minimum(abs(x - other) + self.output.zero_point, 127)

@@ -9,9 +9,11 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from .host.executor.conftest import Cluster
+from .host.onnx_models.builder import Builder, classifier
 from .host.tflite_models.zoo import packed
 
 CHECKOUT = Path(__file__).parents[1]
@@ -94,6 +96,11 @@ def test_every_subcommand_and_extra_from_a_wheel(user):
 
     (user.folder / "model.tflite").write_bytes(packed("dense"))
     user.add_extra("tflite", line := "run model.tflite --backend model")
+    assert user.report(line)["correct"]
+
+    (b := Builder()).save(user.folder / "float.onnx", classifier(b))
+    np.save(user.folder / "samples.npy", b.random.normal(size=(4, 3, 12, 12)))
+    user.add_extra("onnx", line := "run float.onnx --calibrate samples.npy --backend model")
     assert user.report(line)["correct"]
 
     user.add_extra("fpga", line := "build icebreaker -o out --synthesis-only")

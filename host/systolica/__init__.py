@@ -35,7 +35,8 @@ if TYPE_CHECKING:
     from .disassembler import disassemble
     from .errors import CapacityError, DeviceError, DeviceTimeoutError, FaultError
     from .export.design import generate
-    from .frontends.models import compile
+    from .frontends.inspection import Inspection, inspect
+    from .frontends.models import compile, read_model
     from .ir import Graph, Node, Tensor, evaluate
     from .ops import Op, register
     from .runtime.control.counters import Run
@@ -76,6 +77,7 @@ __all__ = [
     "Graph",
     "Hazard",
     "InputError",
+    "Inspection",
     "Link",
     "Load",
     "Matmul",
@@ -109,9 +111,11 @@ __all__ = [
     "evaluate",
     "find_races",
     "generate",
+    "inspect",
     "load_config",
     "ops",
     "predict",
+    "read_model",
     "register",
 ]
 
@@ -143,7 +147,8 @@ _MODULES = {
     ],
     ".export.design": ["generate"],
     ".device": ["BACKENDS", "Device", "Model", "check_matmul"],
-    ".frontends.models": ["compile"],
+    ".frontends.inspection": ["Inspection", "inspect"],
+    ".frontends.models": ["compile", "read_model"],
     ".ir": ["Graph", "Node", "Tensor", "evaluate"],
     ".ops": ["Op", "register"],
     ".disassembler": ["disassemble"],

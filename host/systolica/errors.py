@@ -1,6 +1,6 @@
 """The errors that running a device adds to those of the specification."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from systolica_hw.spec.errors import Error, InputError
@@ -13,8 +13,11 @@ __all__ = [
     "DeviceTimeoutError",
     "FaultError",
     "WorkerError",
+    "brief",
     "naming",
 ]
+
+_BRIEF_LINES, _BRIEF_NUMBERS = 12, 4
 
 
 class CapacityError(InputError):
@@ -55,3 +58,20 @@ def naming(subject: str) -> Iterator[None]:
     except Error as error:
         error.args = (f"{subject}: {error}",)
         raise
+
+
+def brief(noun: str, obstacles: Iterable[tuple[int, str, str]]) -> str:
+    """Obstacles, each a number, a kind and a reason, in a line for each kind and reason."""
+    groups: dict[tuple[str, str], list[int]] = {}
+    for number, kind, reason in obstacles:
+        groups.setdefault((kind, reason), []).append(number)
+    lines = []
+    for (kind, reason), numbers in groups.items():
+        shown, more = ", ".join(map(str, numbers[:_BRIEF_NUMBERS])), numbers[_BRIEF_NUMBERS:]
+        which = f"{noun}s {shown}" if numbers[1:] else f"{noun} {shown}"
+        lines.append(f"{which}{f' and {len(more):,} more' if more else ''} ({kind}): {reason}")
+    if not lines[1:]:
+        return lines[0]
+    if lines[_BRIEF_LINES:]:
+        lines[_BRIEF_LINES:] = ["and others, which `systolica inspect` lists"]
+    return "\n  ".join([f"{sum(map(len, groups.values())):,} {noun}s cannot run:", *lines])

@@ -1,9 +1,11 @@
 """The released names for graphs. They now live in `systolica` and `systolica.ops`."""
 
+from os import PathLike
+
 from systolica_hw.spec.memory_model import MemoryModel
 
 from .device import Model, NodeCost
-from .frontends.models import compile, read_tflite
+from .frontends.models import compile, read_model
 from .ir import Graph, Node, Tensor, evaluate
 from .ops import Activation, Add, AveragePool, Conv, Dense, LayerNorm, MaxPool, Reshape, Softmax
 from .runtime.settings import ConfigLike
@@ -28,6 +30,11 @@ __all__ = [
     "predict",
     "read_tflite",
 ]
+
+
+def read_tflite(path: str | PathLike[str]) -> Graph:
+    """As `systolica.read_model`."""
+    return read_model(path)
 
 
 def check(

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import systolica as sy
 from systolica.cli import main
@@ -24,7 +25,7 @@ NEVER = re.compile(
     r"""
     serial: | --scheduler | ^dask\b         # a board, or a cluster
     | systolica\ build | sy\.build\(        # place and route
-    | from\ litex                           # another project
+    | from\ litex | resnet18\.              # another project, or its model
     | ^(make|pip|python3|\.)\               # setting up
     | ^python\ (?!examples/)                # benchmarks and tools
     """,
@@ -103,6 +104,8 @@ def folder(monkeypatch, tmp_path):
     Path("examples").symlink_to(ROOT / "examples")
     Path("model.tflite").write_bytes(packed("residual"))
     np.save("x.npy", *inputs_for(graph_of("residual")))
+    Image.new("RGB", (40, 30), "orange").save("photo.jpg")
+    Path("labels.txt").write_text("\n".join("abcdefghij"))
     a, b = np.random.default_rng(0).integers(-128, 128, (2, 20, 20))
     np.save("A.npy", a)
     np.save("B.npy", b)

@@ -3,6 +3,7 @@
 import ast
 import inspect
 import re
+import runpy
 import shlex
 import tomllib
 from importlib import import_module
@@ -37,6 +38,8 @@ def check_command(words):
                 sy.load_config(source, given.get("settings") or ())
         case ["make", *targets]:
             assert {target for target in targets if "=" not in target} <= set(TARGETS)
+        case ["pip", "install", "torch", *_]:
+            pass
         case ["pip", "install", requirement]:
             assert (extras := re.fullmatch(r"\.(?:\[(.*)\])?", requirement))
             assert set(extras[1].split(",") if extras[1] else ()) <= EXTRAS.keys()
@@ -134,3 +137,8 @@ def test_every_flag_is_in_the_manual():
     options = [option for command in COMMANDS.values() for option in command.params]
     flags = [option.opts for option in options if option.opts[0].startswith("-")]
     assert [spellings for spellings in flags if mentioned.isdisjoint(spellings)] == []
+
+
+def test_the_tables_of_operators_are_what_make_docs_writes():
+    tool = runpy.run_path(str(ROOT / "tools/operator_tables.py"))
+    assert (ROOT / "docs" / tool["PAGE"]).read_text(encoding="utf-8") == tool["page"]()

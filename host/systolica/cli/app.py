@@ -19,6 +19,7 @@ from .estimate import estimate
 from .explore import explore
 from .generate import generate
 from .help import Command, Group, examples
+from .inspect import inspect
 from .progress import stderr_reporter
 from .run import run
 from .verify import verify
@@ -28,6 +29,7 @@ __all__ = ["main"]
 _EXAMPLES: dict[Callable[..., None], list[str]] = {
     run: ["256x256x256", "A.npy B.npy -o C.npy --set rows=8", "64x64x64 --trace gemm.fst"],
     estimate: ["512x512x512 --set rows=32 --set cols=32", "layers.csv --csv figures.csv"],
+    inspect: ["model.tflite", "model.onnx --config ulx3s --json"],
     compile: ["model.tflite -o model.sy", "model.tflite --print schedule --set cores=4"],
     analyze: ["gemm.fst --html gemm.html"],
     explore: ["128x128x128 --sweep rows=4,8 --sweep cols=4,8 --predict --save best.toml"],

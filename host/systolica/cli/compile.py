@@ -11,15 +11,21 @@ from systolica_hw.support.files import check_writable
 from .configuration import open_config
 from .options import (
     DEFAULT_LATENCY,
+    CalibrateOption,
     ConfigOption,
+    InputOption,
     JsonOption,
     LatencyOption,
+    MeanOption,
     ModelArgument,
     NoFuseOption,
+    OutputsOption,
+    ScaleOption,
     SetOption,
     StallOption,
 )
 from .output import console, describe_config, format_bytes, print_fields, print_json
+from .workload import ModelOptions
 
 __all__ = ["compile"]
 
@@ -43,12 +49,19 @@ def compile(
     latency: LatencyOption = DEFAULT_LATENCY,
     stall: StallOption = 0.0,
     no_fuse: NoFuseOption = False,
+    inputs: InputOption = None,
+    outputs: OutputsOption = None,
+    calibrate: CalibrateOption = None,
+    mean: MeanOption = None,
+    scale: ScaleOption = None,
     json: JsonOption = False,
 ) -> None:
     """Compile a model for one configuration, to run it later without compiling."""
     from rich.text import Text
 
     from ..compiler.pipeline import PASSES
+    from ..frontends.model_file import ModelFile
+    from ..workloads import ModelLayer
 
     chosen, memory = open_config(config, settings), sy.MemoryModel(latency=latency, stall=stall)
     names = [name.strip().lower() for name in shown or ()]
@@ -61,7 +74,10 @@ def compile(
             raise sy.InputError(f"cannot write {output}: a compiled model's name must end in .sy")
         check_writable(output)
 
-    executable = sy.compile(model, chosen, memory, fuse=not no_fuse)
+    opened, files = ModelOptions(inputs, outputs, calibrate, mean, scale).open(model)
+    layer = ModelLayer.of(model, opened, files)
+    executable = sy.compile(layer.graph, chosen, memory, fuse=not no_fuse)  # type: ignore[arg-type]
+    error = opened.calibration_error() if isinstance(opened, ModelFile) else None
     if output:
         executable.save(output)
     commands = sum(each.length for part in executable.sections for each in part.commands())
@@ -70,6 +86,7 @@ def compile(
         "macs": sum(layer.macs for layer in executable.layers),
         "commands": commands,
         "memory_bytes": executable.memory_bytes,
+        **({} if error is None else {"rms_error": error}),
     }
     if json:
         passes = {name: executable.passes[name] for name in names}
@@ -86,6 +103,8 @@ def compile(
         "Outputs": ", ".join(map(str, executable.outputs)),
         "Program": f"{commands:,} commands, {format_bytes(executable.memory_bytes)} of main memory",
     }
+    if error is not None:
+        fields["Error"] = f"{error:.2%} RMS on the first samples, relative to the float model"
     print_fields(
         fields | ({"Saved": f"{output} ({format_bytes(output.stat().st_size)})"} if output else {})
     )

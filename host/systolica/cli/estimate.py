@@ -13,20 +13,24 @@ from .configuration import open_config
 from .figures import describe_conditions, describe_cost, describe_workload, print_layers
 from .options import (
     DEFAULT_LATENCY,
+    CalibrateOption,
     ConfigOption,
     CsvOption,
     InputOption,
     JsonOption,
     LatencyOption,
     LayersOption,
+    MeanOption,
     NoFuseOption,
+    OutputsOption,
+    ScaleOption,
     SerialOption,
     SetOption,
     StallOption,
     WorkloadArgument,
 )
 from .output import describe_config, print_fields, print_json, print_warning
-from .workload import is_stated, open_workload
+from .workload import ModelOptions, is_stated, open_workload
 
 __all__ = ["estimate"]
 
@@ -52,6 +56,10 @@ def estimate(
     stall: StallOption = 0.0,
     serial: SerialOption = False,
     no_fuse: NoFuseOption = False,
+    outputs: OutputsOption = None,
+    calibrate: CalibrateOption = None,
+    mean: MeanOption = None,
+    scale: ScaleOption = None,
     json: JsonOption = False,
 ) -> None:
     """Predict a workload's cycles and traffic, without simulating."""
@@ -59,7 +67,8 @@ def estimate(
 
     chosen = open_config(config, settings)
     memory = sy.MemoryModel(latency=latency, stall=stall)
-    workload = open_workload(words, layers, [csv, dot], inputs or (), fuse=not no_fuse)
+    model = ModelOptions(inputs, outputs, calibrate, mean, scale)
+    workload = open_workload(words, layers, [csv, dot], model, fuse=not no_fuse)
     chosen = chosen if is_stated(context) else workload.config or chosen
     if dot and len(workload.layers) > 1:
         raise sy.InputError("--dot draws one layer: pick it with --layers")

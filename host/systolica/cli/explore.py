@@ -15,11 +15,16 @@ from .errors import Status, fail
 from .figures import describe_conditions
 from .options import (
     DEFAULT_LATENCY,
+    CalibrateOption,
+    InputOption,
     JobsOption,
     JsonOption,
     LatencyOption,
     LayersOption,
+    MeanOption,
     NoFuseOption,
+    OutputsOption,
+    ScaleOption,
     SchedulerOption,
     SeedOption,
     SerialOption,
@@ -28,7 +33,7 @@ from .options import (
     WorkloadArgument,
 )
 from .output import console, print_fields, print_json, print_warning
-from .workload import open_workload
+from .workload import ModelOptions, open_workload
 
 if TYPE_CHECKING:
     from ..exploration import Exploration
@@ -142,6 +147,11 @@ def explore(
     seed: SeedOption = 0,
     serial: SerialOption = False,
     no_fuse: NoFuseOption = False,
+    inputs: InputOption = None,
+    outputs: OutputsOption = None,
+    calibrate: CalibrateOption = None,
+    mean: MeanOption = None,
+    scale: ScaleOption = None,
     json: JsonOption = False,
 ) -> None:
     """Compare configurations on a workload, and find those that no other beats.
@@ -168,9 +178,10 @@ def explore(
     preset = Goals(sweep, **goals).board or "default"
     base = open_config(config or preset, settings)
     memory = sy.MemoryModel(latency=latency, stall=stall, seed=seed)
-    outputs = {"Table": csv, "Page": html, "Saved": save}
-    workload = open_workload(words, layers, [*outputs.values(), record], fuse=not no_fuse)
-    if energy and energy.resolve() in {path.resolve() for path in outputs.values() if path}:
+    files = {"Table": csv, "Page": html, "Saved": save}
+    model = ModelOptions(inputs, outputs, calibrate, mean, scale)
+    workload = open_workload(words, layers, [*files.values(), record], model, fuse=not no_fuse)
+    if energy and energy.resolve() in {path.resolve() for path in files.values() if path}:
         raise sy.InputError(f"cannot write {energy}: it is an input")
     table = sy.EnergyTable.load(energy) if energy else None
 

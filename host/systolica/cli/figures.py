@@ -13,7 +13,13 @@ if TYPE_CHECKING:
 
     from ..workloads import Cost, LayerCost, Workload
 
-__all__ = ["describe_conditions", "describe_cost", "describe_workload", "print_layers"]
+__all__ = [
+    "describe_conditions",
+    "describe_cost",
+    "describe_host",
+    "describe_workload",
+    "print_layers",
+]
 
 _HEADINGS = ("#", "Layer", "Shape", "Cycles", "Util.", "× limit", "Read", "Written")
 _LEFT_ALIGNED = ("Layer", "Shape")
@@ -25,6 +31,15 @@ def describe_workload(workload: "Workload", total: "Cost") -> str:
     count = len(workload.layers)
     layers = f"{count:,} {'layers' if count > 1 else 'layer'}, " if workload.listed else ""
     return f"{workload.name} ({layers}{total.macs:,} MACs)"
+
+
+def describe_host(workload: "Workload") -> dict[str, str]:
+    """The field for what the host did at a model's edges, which no cycle counts."""
+    if not (model := workload.model):
+        return {}
+    work = [f"decoded and resized {path}" for path in model.pictures]
+    work += (f"{verb} {tensor.name}" for verb, tensor in model.conversions)
+    return {"On the host": ", ".join(work)} if work else {}
 
 
 def describe_conditions(memory: "MemoryModel | None", serial: bool) -> list[str]:

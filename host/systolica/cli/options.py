@@ -11,6 +11,7 @@ import typer
 __all__ = [
     "DEFAULT_LATENCY",
     "BackendOption",
+    "CalibrateOption",
     "ConfigOption",
     "CsvOption",
     "InputOption",
@@ -18,8 +19,11 @@ __all__ = [
     "JsonOption",
     "LatencyOption",
     "LayersOption",
+    "MeanOption",
     "ModelArgument",
     "NoFuseOption",
+    "OutputsOption",
+    "ScaleOption",
     "SchedulerOption",
     "SeedOption",
     "SerialOption",
@@ -31,7 +35,7 @@ __all__ = [
 DEFAULT_LATENCY = 32
 """That of `MemoryModel`, which takes too long to import for `--help`."""
 
-_ACCELERATOR, _SIMULATION = "Accelerator", "Simulation"
+_MODEL, _ACCELERATOR, _SIMULATION = "Model", "Accelerator", "Simulation"
 
 WorkloadArgument = Annotated[
     list[str],
@@ -39,13 +43,11 @@ WorkloadArgument = Annotated[
         metavar="WORKLOAD",
         help="MxNxK for random data, where A is M×K and B is K×N; A.npy B.npy, of values that "
         "fit the dtype; LIST.csv, of GEMM or convolution layers as SCALE-Sim writes them; "
-        "MODEL.tflite, quantised to int8; MODEL.sy, from `compile`; or attention:HEADSxSEQxDIM, "
+        "MODEL.tflite or MODEL.onnx; MODEL.sy, from `compile`; or attention:HEADSxSEQxDIM, "
         "which may end in :causal.",
     ),
 ]
-ModelArgument = Annotated[
-    str, typer.Argument(metavar="MODEL", help="A .tflite file that is quantised to int8.")
-]
+ModelArgument = Annotated[str, typer.Argument(metavar="MODEL", help="A .tflite or .onnx file.")]
 LayersOption = Annotated[
     list[str] | None,
     typer.Option(
@@ -59,8 +61,47 @@ InputOption = Annotated[
     list[Path] | None,
     typer.Option(
         "--input",
-        metavar="X.npy",
-        help="A model's int8 input, in place of random values. Repeat it for each input.",
+        metavar="X.npy|IMAGE",
+        help="A model's input, in place of random values. Its shape settles any open sizes, and an "
+        "image is resized. Repeat it for each input.",
+        rich_help_panel=_MODEL,
+    ),
+]
+OutputsOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--outputs",
+        metavar="NAME,...",
+        help="End the model at these tensors, as `inspect` names them.",
+        rich_help_panel=_MODEL,
+    ),
+]
+CalibrateOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--calibrate",
+        metavar="SAMPLES",
+        help="Quantise a float ONNX model on these inputs: a .npy file whose first axis is the "
+        "batch, a .npz file with such an array for each input, or a folder of images.",
+        rich_help_panel=_MODEL,
+    ),
+]
+MeanOption = Annotated[
+    str | None,
+    typer.Option(
+        "--mean",
+        metavar="M|R,G,B",
+        help="Subtract this from an image's pixels, which run from 0 to 255.",
+        rich_help_panel=_MODEL,
+    ),
+]
+ScaleOption = Annotated[
+    str | None,
+    typer.Option(
+        "--scale",
+        metavar="S|R,G,B",
+        help="Then divide them by this, to give the model's real input.",
+        rich_help_panel=_MODEL,
     ),
 ]
 NoFuseOption = Annotated[

@@ -1,7 +1,7 @@
 """`systolica run`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.text import Text
@@ -10,10 +10,17 @@ import systolica as sy
 
 from .configuration import open_config
 from .errors import fail
-from .figures import describe_conditions, describe_cost, describe_workload, print_layers
+from .figures import (
+    describe_conditions,
+    describe_cost,
+    describe_host,
+    describe_workload,
+    print_layers,
+)
 from .options import (
     DEFAULT_LATENCY,
     BackendOption,
+    CalibrateOption,
     ConfigOption,
     CsvOption,
     InputOption,
@@ -21,7 +28,10 @@ from .options import (
     JsonOption,
     LatencyOption,
     LayersOption,
+    MeanOption,
     NoFuseOption,
+    OutputsOption,
+    ScaleOption,
     SchedulerOption,
     SeedOption,
     SerialOption,
@@ -31,10 +41,15 @@ from .options import (
 )
 from .output import describe_config, print_fields, print_json, print_warning
 from .tracing import TraceAllOption, TraceOption, TraceWindowOption, parse_trace
-from .workload import is_stated, open_workload
+from .workload import ModelOptions, is_stated, open_workload
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+
+    from numpy.typing import NDArray
+
     from ..workloads import Report, Workload
+    from ..workloads.labels import Guess
 
 __all__ = ["run"]
 
@@ -46,7 +61,12 @@ def run(
     words: WorkloadArgument,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="C.npy", help="Save the result, if it is correct."),
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="C.npy|Y.npz",
+            help="Save the result, if it is correct. A .npz file takes all of a model's, by name.",
+        ),
     ] = None,
     inputs: InputOption = None,
     layers: LayersOption = None,
@@ -71,6 +91,19 @@ def run(
     trace: TraceOption = None,
     trace_all: TraceAllOption = False,
     trace_window: TraceWindowOption = None,
+    outputs: OutputsOption = None,
+    calibrate: CalibrateOption = None,
+    mean: MeanOption = None,
+    scale: ScaleOption = None,
+    labels: Annotated[
+        Path | None,
+        typer.Option(
+            "--labels",
+            metavar="FILE",
+            help="Print the top classes, from a file with a name on each line.",
+            rich_help_panel="Model",
+        ),
+    ] = None,
     json: JsonOption = False,
 ) -> None:
     """Run a workload on the RTL, check it against NumPy, and count its cycles.
@@ -86,14 +119,18 @@ def run(
         expected_seconds,
         run_workload,
         save_csv,
-        save_npy,
     )
+    from ..workloads.labels import Labels
 
     chosen = open_config(config, settings)
     memory = sy.MemoryModel(latency=latency, stall=stall, seed=seed)
-    workload = open_workload(words, layers, [output, csv], inputs or (), fuse=not no_fuse)
+    model = ModelOptions(inputs, outputs, calibrate, mean, scale)
+    workload = open_workload(words, layers, [output, csv], model, not no_fuse, [labels])
     if output:
-        _check_one_result(workload)
+        _check_saving(workload, output)
+    if labels and not workload.model:
+        raise sy.InputError(f"--labels is for a model, not for {workload.name}")
+    classes = Labels(labels, workload.model.output_tensors) if labels and workload.model else None
     tracing = checked_trace(parse_trace(trace, trace_all, trace_window), backend)
     if tune and tracing:
         raise sy.InputError("the trace would hold every trial: run --tune first, and then --trace")
@@ -119,10 +156,10 @@ def run(
         jobs=jobs,
         scheduler=scheduler,
     )
-    files = {}
+    top = classes.top(list(report.outputs.values())[classes.position]) if classes else []
+    files = _describe_top(top)
     if output and report.result is not None and report.total.correct:
-        save_npy(output, report.result)
-        files["Saved"] = f"{output} ({report.result.dtype}, shape {report.result.shape})"
+        files["Saved"] = f"{output} ({_save(output, report.result, report.outputs)})"
     if csv:
         save_csv(csv, report)
         files["Table"] = str(csv)
@@ -134,7 +171,8 @@ def run(
             "the result is not checked: this backend is a compiled model's only reference"
         )
     if json:
-        print_json(report.as_dict())
+        guesses = {"top": [[each._asdict() for each in row] for row in top]} if top else {}
+        print_json(report.as_dict() | guesses)
     else:
         modelled = backend != "model" and not is_board(backend)
         conditions = describe_conditions(memory if modelled else None, serial)
@@ -142,12 +180,35 @@ def run(
     _complain(workload, report)
 
 
-def _check_one_result(workload: "Workload") -> None:
+def _is_archive(path: Path) -> bool:
+    return path.suffix.lower() == ".npz"
+
+
+def _save(path: Path, result: "NDArray[Any]", outputs: "Mapping[str, NDArray[Any]]") -> str:
+    from ..workloads import save_npy, save_npz
+
+    if _is_archive(path) and outputs:
+        save_npz(path, outputs)
+        return ", ".join(outputs)
+    save_npy(path, result)
+    return f"{result.dtype}, shape {result.shape}"
+
+
+def _describe_top(top: "Sequence[Sequence[Guess]]") -> dict[str, str]:
+    """The best classes of one input, or the best one of each of a batch."""
+    if len(top) == 1:
+        rows = {f"Top {rank}": guess for rank, guess in enumerate(top[0], 1)}
+    else:
+        rows = {f"Input {number}": guesses[0] for number, guesses in enumerate(top, 1)}
+    return {name: f"{x.label} (class {x.number}, score {x.score:.3g})" for name, x in rows.items()}
+
+
+def _check_saving(workload: "Workload", path: Path) -> None:
     if len(workload.layers) > 1:
         raise sy.InputError("-o saves one layer's result: pick it with --layers, or use --csv")
-    if (layer := workload.model) and (count := len(layer.graph.outputs)) > 1:
+    if (layer := workload.model) and layer.output_tensors[1:] and not _is_archive(path):
         raise sy.InputError(
-            f"-o saves one array, and {layer.name} has {count} outputs: Device.load_model gives all"
+            f"{layer.name} has {len(layer.output_tensors)} outputs: save them to a .npz file"
         )
 
 
@@ -155,6 +216,7 @@ def _print_summary(
     workload: "Workload", report: "Report", backend: str, files: dict[str, str]
 ) -> None:
     total, error = report.total, report.layers[-1].rms_error
+    real = "the float model" if workload.model else "float64"
     if workload.listed or report.layers[1:]:
         wrong = {layer.number for layer in report.layers if not layer.correct}
         print_layers(report.layers, total, wrong=wrong)
@@ -164,7 +226,8 @@ def _print_summary(
             "Accelerator": describe_config(report.config),
             "Backend": backend,
             "Result": _verdict(workload, report),
-            **({} if error is None else {"Error": f"{error:.2%} RMS, relative to float64"}),
+            **({} if error is None else {"Error": f"{error:.2%} RMS, relative to {real}"}),
+            **describe_host(workload),
             **describe_cost(total),
             **files,
         }

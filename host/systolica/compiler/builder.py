@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from systolica_hw.spec.config import Config
@@ -12,6 +13,7 @@ from systolica_hw.spec.isa import Command, Space
 from ..runtime.arrays import as_array, as_dtype, as_values
 from ..runtime.calls import Calls
 from ..runtime.loader import NO_SEGMENT
+from ..runtime.lowering.transfer import repeated_columns
 from ..runtime.memory.allocator import Block
 from ..runtime.memory.memories import BUFFER_ALIGNMENT, Banks, Memories, Shape, dense_layout
 from ..runtime.memory.views import Buffer, Storage, Tile
@@ -46,9 +48,20 @@ class Instruction(NamedTuple):
 class Recorder(Calls):
     """A stream that only notes its commands."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, main: "MainMemory | None" = None) -> None:
         super().__init__(config, None)
+        self._main = main
         self._noted: list[Instruction] = []
+
+    def load(self, tile: Tile, source: Buffer, fill: float = 0) -> None:
+        """As a stream does, it fills a table or the accumulator from a row of a single number."""
+        self._check("the tile", tile, list(Space), writes=True)
+        self._check("the source", source, [None])
+        constant = source._storage.segment == CONSTANTS
+        if self._main and constant and (columns := repeated_columns(tile, source)):
+            number = np.frombuffer(self._main.constants, source.dtype, 1, source.address).copy()
+            source = self._main.constant(number.repeat(columns))
+        super().load(tile, source, fill)
 
     def take(self) -> list[Instruction]:
         """Return the commands so far, and forget them."""
@@ -103,8 +116,9 @@ class ProgramBuilder(Memories):
 
     def __init__(self, config: Config, main: MainMemory | None = None, *taken: Taken) -> None:
         super().__init__(config, range(0))
-        self.stream = Recorder(config)
         self._memory = main or MainMemory(config)
+        self.stream = Recorder(config, self._memory)
+        self._spent: list[Tile] = []
         self._blocks: list[tuple[Space, Block]] = []
         for each in taken:
             for space, ranges in each.items():
@@ -121,6 +135,14 @@ class ProgramBuilder(Memories):
         """A buffer with unspecified contents, which lasts until the operator has ended."""
         return self._memory.temporary(shape, dtype)
 
+    def spend(self, *tiles: Tile) -> None:
+        """Let tiles go once their room is asked for. Until then, the next operator avoids them."""
+        self._spent += tiles
+
+    def available(self, space: Space | None = None, bank: Banks = None) -> int:
+        self._free_spent()
+        return super().available(space, bank)
+
     def tiles(self) -> Taken:
         """The bytes that its own tiles hold."""
         found: dict[Space, list[range]] = {}
@@ -131,8 +153,13 @@ class ProgramBuilder(Memories):
 
     def _take(self, space: Space | None, size: int, bank: Banks) -> Block:
         assert space is not None
+        self._free_spent()
         self._blocks.append((space, block := super()._take(space, size, bank)))
         return block
+
+    def _free_spent(self) -> None:
+        while self._spent:
+            self._spent.pop().free()
 
 
 def buffer_at(config: Config, segment: int, start: int, shape: Shape, dtype: DTypeLike) -> Buffer:

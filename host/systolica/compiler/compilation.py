@@ -21,12 +21,20 @@ class Storage:
     """Memory that several tensors share. It holds `root` in row-major order."""
 
     root: Tensor
-    members: dict[Tensor, Callable[[Any], Any]]
-    """Each tensor's view, as a function of the root's."""
+    members: dict[Tensor, tuple[Tensor, Callable[[Any], Any]]]
+    """For each tensor, an earlier one, and its own view as a function of that one's."""
+
+    @classmethod
+    def of(cls, tensor: Tensor) -> Self:
+        """That of one tensor alone."""
+        return cls(tensor, {tensor: (tensor, lambda root: root)})
 
     def views(self, root: Any) -> dict[Tensor, Any]:
         """Where each tensor lies, given where the root does."""
-        return {tensor: view(root) for tensor, view in self.members.items()}
+        found = {self.root: root}
+        for tensor, (earlier, view) in self.members.items():
+            found[tensor] = view(found[earlier])
+        return found
 
 
 class MemoryPlan(NamedTuple):
@@ -70,6 +78,8 @@ class Compilation:
     """As the passes have rewritten it. Its inputs and outputs match the source's by position."""
     layers: Mapping[Node, int]
     """For each node, the position in the source of the one that it stands for."""
+    ties_even: frozenset[Tensor] = frozenset()
+    """The source's inputs whose ties the host rounds to even."""
     concessions: Concessions = field(default_factory=Concessions)
     storages: Mapping[Tensor, Storage] = field(default_factory=dict)
     cores: Mapping[Op, int] = field(default_factory=dict)
@@ -94,5 +104,5 @@ class Compilation:
         """What messages call a node. The only one of a graph needs no number."""
         layer, nodes = self.layers[node], self.source.nodes
         name = nodes[layer].name
-        label = f"operator {layer + 1} ({name})" if nodes[1:] else name
+        label = f"layer {layer + 1} ({name})" if nodes[1:] else name
         return label if node.name == name else f"{label}, {node.name}"

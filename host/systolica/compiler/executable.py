@@ -15,7 +15,7 @@ from ..errors import CapacityError
 from ..ir import Graph
 from ..runtime.arrays import as_integer
 from ..runtime.control.ring import free_bytes
-from ..runtime.settings import as_memory, differences
+from ..runtime.settings import ConfigLike, as_config, as_memory, differences
 from .cost.replay import Prediction
 from .program import Program
 from .program_cost import predict_layers, total
@@ -69,8 +69,9 @@ class Executable(Program):
         """Each layer's share of that. A cycle counts for the earliest layer that is unfinished."""
         return predict_layers(self, as_memory(memory), bool(serial))
 
-    def check(self, config: Config, memory: MemoryModel | None = None) -> None:
+    def check(self, config: ConfigLike, memory: MemoryModel | None = None) -> None:
         """Raise unless a new device could load it."""
+        config = as_config(config)
         self._check_config(config)
         self._check_room(self.memory_bytes, free_bytes(config, as_memory(memory)))
 

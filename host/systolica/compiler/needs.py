@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from systolica_hw.spec.config import KEYS, Config
 from systolica_hw.spec.errors import InputError
 
-__all__ = ["COPIES", "VECTOR_ENGINE", "Needs", "check_needs", "spelled", "unmet"]
+__all__ = ["COPIES", "VECTOR_ENGINE", "Needs", "UnmetNeeds", "check_needs", "spelled", "unmet"]
 
 Needs = Mapping[str, object]
 
@@ -15,6 +15,13 @@ COPIES: Needs = {"unaligned": True, "scratchpad_stores": True}
 
 VECTOR_ENGINE: Needs = {"dtype": "int8", "vector_lanes": 16, **COPIES}
 """To compute on such views with the vector engine."""
+
+
+class UnmetNeeds(InputError):
+    """A configuration lacks some parts."""
+
+    keys: Needs
+    """Those that would add them."""
 
 
 def unmet(needs: Needs, config: Config) -> dict[str, object]:
@@ -35,7 +42,11 @@ def check_needs(needs: Needs, config: Config) -> None:
     """Raise unless a configuration has some parts, and say which keys would add them."""
     if missing := unmet(needs, config):
         given = {key: getattr(config, key) for key in missing}
-        raise InputError(f"it needs {spelled(missing)}, and the configuration has {spelled(given)}")
+        error = UnmetNeeds(
+            f"it needs {spelled(missing)}, and the configuration has {spelled(given)}"
+        )
+        error.keys = missing
+        raise error
 
 
 def spelled(keys: Needs) -> str:

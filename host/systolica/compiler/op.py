@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
@@ -30,12 +30,14 @@ _LEAST_SHARE = 256
 _registered: dict[str, type["Op"]] = {}
 
 REGISTRY: Mapping[str, type["Op"]] = MappingProxyType(_registered)
-"""Every operator that can be compiled, by the name of its class."""
+"""Every operator that can be compiled, by the name of its class, except for private ones."""
 
 
 @dataclass(frozen=True, eq=False)
 class Op(Node):
     """A node that can be compiled. Besides `check` and `reference`, it has `emit` or `lower`."""
+
+    registered: ClassVar[bool] = False
 
     @property
     def needs(self) -> Needs:
@@ -66,6 +68,10 @@ class Op(Node):
 
     def lower(self, config: Config) -> Sequence[Node] | None:
         """Simpler nodes that compute its outputs, or `None` if it emits commands itself."""
+        return None
+
+    def simplified(self, producers: Mapping[Tensor, Node]) -> "Op | None":
+        """A node for the same outputs that spares some work, given the node behind each tensor."""
         return None
 
     def views(self, x: Any) -> Sequence[Any] | None:
@@ -124,9 +130,13 @@ def register(kind: _Kind) -> _Kind:
     """A decorator that lets graphs with nodes of a class be compiled."""
     if not (isinstance(kind, type) and issubclass(kind, Op)):
         raise InputError(f"{kind!r} cannot be registered: it must be a subclass of Op")
+    if kind.__eq__ is not object.__eq__:
+        raise InputError(f"{kind.__name__} must be a dataclass with frozen=True and eq=False")
+    # A user's operator may be defined again, as in a notebook, and its earlier nodes still compile.
     known = _registered.get(kind.__name__)
-    # A module may be loaded again, as in a notebook, and then replaces its own operators.
-    if known and known.__module__ != kind.__module__:
+    if known and known.__module__.startswith("systolica.") and known.__module__ != kind.__module__:
         raise InputError(f"{known.__module__} already has an operator called {kind.__name__}")
-    _registered[kind.__name__] = kind
+    if not kind.__name__.startswith("_"):
+        _registered[kind.__name__] = kind
+    kind.registered = True
     return kind

@@ -6,19 +6,20 @@ from types import ModuleType
 
 from systolica_hw.spec.errors import InputError
 
-from ..ir import Graph
-from ..runtime.memory.views import Buffer
+from ..ir import Graph, Tensor
 from .compilation import Compilation
 from .executable import Executable
 from .op import Op
-from .passes import fold, layout, legalise, memory, partition, schedule, waits
+from .passes import edges, fold, layout, legalise, memory, partition, schedule, simplify, waits
 from .program import Layer, Port
 from .target import Target
 
 __all__ = ["PASSES", "Stages", "compile_graph", "run_passes"]
 
 PASSES: Mapping[str, ModuleType] = {
+    "edges": edges,
     "fold": fold,
+    "simplify": simplify,
     "legalise": legalise,
     "layout": layout,
     "partition": partition,
@@ -51,28 +52,26 @@ class Stages(Mapping[str, str]):
         source, graph, config = work.source, work.graph, work.target.config
         computed = set(work.layers.values())
         layers = [
-            Layer(node.name, type(node).__name__, node.shape, node.macs, node.limit(config))
+            Layer(str(node.name), type(node).__name__, node.shape, node.macs, node.limit(config))
             if position in computed and isinstance(node, Op)
-            else Layer(node.name, type(node).__name__, node.shape, macs=0, limit=0)
+            else Layer(str(node.name), type(node).__name__, node.shape, macs=0, limit=0)
             for position, node in enumerate(source.nodes)
         ]
 
-        def ports(role: str) -> list[Port]:
-            places = (work.memory.places[tensor] for tensor in getattr(graph, role))
-            return [
-                Port(
-                    replace(tensor, values=None, state=False), place._storage.segment, place.address
-                )
-                for tensor, place in zip(getattr(source, role), places, strict=True)
-                if isinstance(place, Buffer) and place._storage.segment is not None
-            ]
+        def port(outside: Tensor, inside: Tensor) -> Port:
+            place = work.memory.places[inside]
+            assert place._storage.segment is not None
+            tensor, stored = (replace(each, values=None, state=False) for each in (outside, inside))
+            converted = stored if stored.dtype != tensor.dtype else None
+            even = outside in work.ties_even
+            return Port(tensor, place._storage.segment, place.address, converted, even)
 
         segments = work.memory.segments
         return Executable(
             config,
             segments,
-            ports("inputs"),
-            ports("outputs"),
+            list(map(port, source.inputs, graph.inputs)),
+            list(map(port, source.outputs, graph.outputs)),
             layers,
             work.sections,
             self,

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
+
+from numpy.typing import NDArray
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.geometry import ceil_div
@@ -22,6 +24,24 @@ class Port(NamedTuple):
     tensor: Tensor
     segment: int
     offset: int
+    quantised: Tensor | None = None
+    """What lies there, if the host converts `tensor` from or to that."""
+    ties_even: bool = False
+
+    @property
+    def stored(self) -> Tensor:
+        """What lies there."""
+        return self.quantised or self.tensor
+
+    def to_stored(self, values: NDArray[Any]) -> NDArray[Any]:
+        """An input's values as the device takes them."""
+        return self.stored.quantise(values, ties_even=self.ties_even) if self.quantised else values
+
+    def from_stored(self, values: NDArray[Any]) -> NDArray[Any]:
+        """An output's values, from the device's."""
+        return (
+            self.stored.dequantise(values).astype(self.tensor.dtype) if self.quantised else values
+        )
 
     def __str__(self) -> str:
         return str(self.tensor)

@@ -11,7 +11,7 @@ import struct
 from collections.abc import Iterator
 from itertools import zip_longest
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -62,6 +62,7 @@ class _Port(_Record):
     axis: int | None
     segment: _Count
     offset: _Count
+    float32: Literal["ties_away", "ties_even"] | None
 
 
 class _Layer(_Record):
@@ -136,9 +137,9 @@ def load_program(path: Path) -> Program:
 
 
 def _port_record(port: Port) -> _Port:
-    tensor = port.tensor
+    tensor = port.stored
     return _Port(
-        name=str(tensor.name),
+        name=str(port.tensor.name),
         shape=tensor.shape,
         dtype=tensor.dtype.name,
         scale=np.asarray(tensor.scale).tolist(),
@@ -146,6 +147,7 @@ def _port_record(port: Port) -> _Port:
         axis=tensor.axis,
         segment=port.segment,
         offset=port.offset,
+        float32=("ties_even" if port.ties_even else "ties_away") if port.quantised else None,
     )
 
 
@@ -210,10 +212,13 @@ def _program(index: _Index, config: Config, body: io.BytesIO, end: int) -> Progr
 
 
 def _port(record: _Port, config: Config, segments: list[Segment]) -> Port:
-    tensor = Tensor(**record.model_dump(exclude={"segment", "offset"}))
+    tensor = Tensor(**record.model_dump(exclude={"segment", "offset", "float32"}))
     end = record.offset + buffer_bytes(config, tensor.shape, tensor.dtype)
     if record.segment >= len(segments) or end > segments[record.segment].size:
         raise InputError(f"tensor {tensor.name!r} lies outside its segment")
+    if record.float32:
+        real = Tensor(tensor.name, tensor.shape, dtype=np.float32)
+        return Port(real, record.segment, record.offset, tensor, record.float32 == "ties_even")
     return Port(tensor, record.segment, record.offset)
 
 

@@ -10,11 +10,24 @@ from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.geometry import ceil_div, round_up
 from systolica_hw.spec.isa import Space
 
-from ..errors import CapacityError
+from ..errors import CapacityError, naming
+from ..runtime.arrays import as_integer
 from ..runtime.memory.views import Buffer, Tile
 from .builder import ProgramBuilder
+from .needs import COPIES, check_needs
 
-__all__ = ["Index", "Stage", "blocks", "blockwise", "copy", "fill", "fitted", "sum_bytes"]
+__all__ = [
+    "Index",
+    "Stage",
+    "along",
+    "as_axis",
+    "blocks",
+    "blockwise",
+    "copy",
+    "fill",
+    "fitted",
+    "sum_bytes",
+]
 
 Index = tuple[slice, ...]
 
@@ -22,6 +35,18 @@ _Axis = TypeVar("_Axis")
 
 _BLOCK_ELEMENTS = 4096
 """Enough to hide an engine's latency, and few enough for the next operator to start early."""
+
+
+def as_axis(axis: object, shape: Sequence[int]) -> int:
+    """An axis of a shape, counted from the first."""
+    if not shape:
+        raise InputError("its input has no axis")
+    return as_integer("axis", axis, -len(shape), len(shape) - 1) % len(shape)
+
+
+def along(axis: int, index: slice | int) -> tuple[slice | int, ...]:
+    """The index that picks along one axis, and keeps all of the others."""
+    return *[slice(None)] * axis, index
 
 
 def fitted(
@@ -104,10 +129,10 @@ class Stage:
             yield (tile := self._next(part))
             self._stream.store(part, tile)
 
-    def free(self) -> None:
-        """Give its slots back."""
-        if isinstance(self._view, Buffer):
-            self._slots.free()
+    @property
+    def tiles(self) -> list[Tile]:
+        """Those that it holds."""
+        return [self._slots] if isinstance(self._view, Buffer) else []
 
     def _next(self, part: Buffer) -> Tile:
         return self._slots[next(self._turns), : part.size].reshape(part.shape)
@@ -141,12 +166,15 @@ def blockwise(
         tiles = [s.read(_broadcast(index, view)) for s, view in zip(sources, views, strict=True)]
         with result.writing(index) as tile:
             yield [tile, *tiles, *(spare[used] for spare in spares)]
+    core.spend(*spares, *(tile for stage in (*sources, result) for tile in stage.tiles))
 
 
 def copy(core: ProgramBuilder, y: Buffer | Tile, x: Buffer | Tile) -> None:
     """Enqueue `y[...] = x`, where `x` broadcasts. A view that is `y` already moves nothing."""
     if y._storage.block is x._storage.block and _same_elements(y, x):
         return
+    with naming("its elements have to be copied"):
+        check_needs(COPIES, core.config)
     if isinstance(x, Tile):
         core.stream.store(y, x._with(x._layout.broadcast(y.shape)))
     elif isinstance(y, Tile):
@@ -180,7 +208,7 @@ def _through_tiles(core: ProgramBuilder, y: Buffer, x: Buffer, value: int = 0) -
     for index in blocks(y.shape, block):
         with stage.writing(index) as tile:
             core.stream.load(tile, x[index], value)
-    stage.free()
+    core.spend(*stage.tiles)
 
 
 def _same_elements(y: Buffer | Tile, x: Buffer | Tile) -> bool:

@@ -278,7 +278,8 @@ class Device(Runtime):
 
         A `Graph` or a model's file is compiled first, and an `Executable` or a `.sy` file is not.
         Without `fuse`, every result goes through main memory. `tune` measures the best schedules of
-        each layer, and caches the winners for later compilations.
+        each layer, and caches the winners for later compilations. A file's open sizes, such as its
+        batch, follow the inputs of each call.
         """
         return Model(self, open_model(model), fuse=fuse, tune=tune)
 

@@ -40,7 +40,7 @@ class Loaded:
 
     def view(self, port: Port) -> Buffer:
         """Where an input or an output lies, unless a run is given another place for it."""
-        tensor, segment = port.tensor, self._buffers[port.segment]
+        tensor, segment = port.stored, self._buffers[port.segment]
         layout, _ = dense_layout(tensor.shape, tensor.dtype, self._dev.config.alignment)
         offset = port.offset * per_byte(tensor.dtype)
         return Buffer(segment._storage, replace(layout, offset=offset), tensor.dtype)

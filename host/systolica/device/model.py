@@ -16,8 +16,10 @@ from ..compiler.pipeline import compile_graph
 from ..compiler.program import Layer, Port
 from ..compiler.program_cost import traffic
 from ..errors import CapacityError
-from ..ir import Graph, Node, Tensor
+from ..frontends.model_file import ModelFile
+from ..ir import Graph, Node, Shape
 from ..ir.graph import check_count
+from ..runtime.arrays import as_array
 from ..runtime.memory.views import Buffer
 from ..runtime.runtime import Runtime
 from .loaded import Loaded, Operand, check_buffer, is_row_major, target_of
@@ -50,9 +52,16 @@ class Model:
     """What `Device.load_model` gives. It holds main memory until `free`, and nothing on chip."""
 
     def __init__(
-        self, dev: Runtime, graph: Graph | Executable, *, fuse: bool = True, tune: bool = False
+        self,
+        dev: Runtime,
+        graph: Graph | Executable | ModelFile,
+        *,
+        fuse: bool = True,
+        tune: bool = False,
     ) -> None:
         self._dev = dev
+        self._file = graph if isinstance(graph, ModelFile) else None
+        graph = graph.graph() if isinstance(graph, ModelFile) else graph
         self._ends: dict[int, int] | None = None
         with dev.lock:
             if isinstance(graph, Executable):
@@ -64,8 +73,11 @@ class Model:
             else:
                 executable = compile_graph(graph, target_of(dev, fuse=fuse))
             self._loaded = Loaded(dev, executable._kept())
-        self.graph = executable.graph
+
+    @property
+    def graph(self) -> Graph | None:
         """What it was compiled from, or `None` if it came from a `.sy` file."""
+        return self.executable.graph
 
     @property
     def executable(self) -> Executable:
@@ -75,18 +87,20 @@ class Model:
     def __call__(self, *inputs: ArrayLike | Buffer) -> Any:
         """The output, or a tuple of several, for an array or a `Buffer` for each input.
 
-        If the first input is a `Buffer`, the outputs are new buffers. Earlier commands finish
-        first. The device's `last_run` is set, and so is `last_layers`.
+        If the first input is a `Buffer`, the outputs are new buffers. A buffer holds integers
+        even where the host would convert floats. Earlier commands finish first.
+        The device's `last_run` is set, and so is `last_layers`.
         """
-        dev, tensors = self._dev, [port.tensor for port in self.executable.inputs]
-        check_count(tensors, inputs)
-        operands = list(map(self._checked, tensors, inputs))
-        resident = bool(operands) and isinstance(operands[0], Buffer)
+        dev = self._dev
+        check_count([port.tensor for port in self.executable.inputs], inputs)
+        given = [x if isinstance(x, Buffer) else as_array("an input", x) for x in inputs]
+        resident = bool(given) and isinstance(given[0], Buffer)
         with dev.lock:
-            self._avoid_tiles()
+            self._adapt([each.shape for each in given])
+            operands = list(map(self._checked, self.executable.inputs, given))
             ports = self.executable.outputs
             own = [port for port in ports if resident and self._has_own_segment(port)]
-            made = {port.segment: dev.empty(port.tensor.shape, port.tensor.dtype) for port in own}
+            made = {port.segment: dev.empty(port.stored.shape, port.stored.dtype) for port in own}
             self._ends = self._loaded.run(operands, made)
             outputs = tuple(
                 made.get(port.segment) or self._copied(port, operands, resident) for port in ports
@@ -127,9 +141,10 @@ class Model:
         with Loaded(self._dev, executable) as loaded:
             return loaded.run([loaded.view(port) for port in executable.inputs], {})
 
-    def _checked(self, tensor: Tensor, given: ArrayLike | Buffer) -> Operand:
+    def _checked(self, port: Port, given: ArrayLike | Buffer) -> Operand:
         if not isinstance(given, Buffer):
-            return tensor.checked(given)
+            return port.to_stored(port.tensor.checked(given))
+        tensor = port.stored
         name = f"the buffer for tensor {tensor.name!r}"
         check_buffer(self._dev, name, given)
         if (given.shape, given.dtype) != (tensor.shape, tensor.dtype):
@@ -153,14 +168,17 @@ class Model:
         source = given.get(port.segment)
         view = source if isinstance(source, Buffer) else self._loaded.view(port)
         values = view.numpy().reshape(port.tensor.shape)
-        return self._dev.buffer(values) if resident else values
+        return self._dev.buffer(values) if resident else port.from_stored(values)
 
-    def _avoid_tiles(self) -> None:
-        """Compile again if the user now holds other tiles than the program was told to avoid."""
+    def _adapt(self, shapes: list[Shape]) -> None:
+        """Compile again for other open sizes, or to avoid the tiles that the user now holds."""
         old, graph = self._loaded, self.graph
+        other = shapes != [port.tensor.shape for port in old.executable.inputs]
+        if other and self._file and self._file.takes(shapes):
+            graph = self._file.graph(shapes)
         compiled = old.executable.target
         target = target_of(self._dev, fuse=compiled.fuse if compiled else True)
-        if target.taken == (compiled.taken if compiled else ()):
+        if graph is self.graph and target.taken == (compiled.taken if compiled else ()):
             return
         if graph is None:
             raise CapacityError(

@@ -62,6 +62,11 @@ def matmul(dev: Runtime, a: Given, b: Given, options: Options) -> Any:
     capacity = _capacity(dev, a.values, b.values, options.out)
     shapes, gemm = check_matmul(dev.config, capacity, a.values.shape, b.values.shape, **keywords)
     arguments = Arguments.of(dev.config, a, b, options.bias, options.rescale, shapes.n)
+    if shapes.macs and not all(_has_rows(x, gemm.m) for x in (arguments.a, options.out)):
+        # A batch that shares `b` counts as further rows, which such a view cannot give.
+        whole = *np.broadcast_shapes(shapes.a_batch, shapes.b_batch), shapes.k, shapes.n
+        arguments = replace(arguments, b=_broadcast(arguments.b, whole))
+        gemm = Gemm(shapes.m, shapes.n, shapes.k, shapes.a_batch, whole[:-2], **keywords)
     if transposed:
         *batch, k, n = range(arguments.b.ndim)
         arguments = replace(arguments, b=arguments.b.transpose(*batch, n, k))
@@ -151,6 +156,23 @@ def _capacity(dev: Runtime, *operands: object) -> int:
     """The main memory that is free, or that holds an operand already."""
     resident = (each for each in operands if isinstance(each, Buffer))
     return dev.available() + sum(buffer_bytes(dev.config, x.shape, x.dtype) for x in resident)
+
+
+def _has_rows(operand: object, count: int) -> bool:
+    """Whether it is no buffer, or one that can be seen as matrices of so many rows."""
+    if isinstance(operand, Buffer) and operand.ndim > 2 and not operand.size % count:
+        try:
+            operand.reshape((operand.size // count // operand.shape[-1], count, operand.shape[-1]))
+        except InputError:
+            return False
+    return True
+
+
+def _broadcast(b: Operand, shape: Shape) -> Operand:
+    matrices = b if b.ndim > 1 else b[:, None]
+    if isinstance(matrices, Buffer):
+        return matrices._with(matrices._layout.broadcast(shape))
+    return np.broadcast_to(matrices, shape)
 
 
 def _lies_by_columns(b: Operand) -> bool:

@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
 from typing import Any
 
+import cloudpickle
 import distributed
 
 from systolica_hw.spec.errors import InputError
@@ -62,7 +63,7 @@ class ClusterExecutor(Executor):
                 limit = self._jobs or 2 * self.workers
                 while len(running) < limit and (following := next(waiting, None)):
                     number, job = following
-                    arguments = batch, source_id(), str(job), pickle.dumps((job, tuned))
+                    arguments = batch, source_id(), str(job), cloudpickle.dumps((job, tuned))
                     with self._scheduler_errors():
                         key = f"systolica-{batch}-{number}"
                         future = self._client.submit(

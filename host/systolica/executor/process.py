@@ -18,6 +18,8 @@ from multiprocessing.connection import Connection, Pipe
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import cloudpickle
+
 from systolica_sim.process import python_environment
 
 from ..errors import WorkerError
@@ -49,7 +51,8 @@ class WorkerProcess:
     def send(self, job: object) -> None:
         # If the process has died, `receive` tells how.
         with suppress(ConnectionError):
-            self.connection.send(job)
+            # By value, for a graph whose operators or functions are in the user's own script.
+            self.connection.send_bytes(cloudpickle.dumps(job))
 
     def receive(self, job: object) -> tuple[Any, Exception | None]:
         """The result and the error of the job that was sent, one of which is `None`."""

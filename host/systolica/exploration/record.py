@@ -6,10 +6,11 @@ one's, and any sweeps may share a file.
 """
 
 import json
-import pickle
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+import cloudpickle
 
 from systolica_hw.spec.errors import InputError
 from systolica_hw.support.cache import cache_root, digest
@@ -31,7 +32,7 @@ class Record:
 
     def __init__(self, workload: Workload, path: Path | None, *, fresh: bool) -> None:
         # Pickling the layers covers their operands too, so other data gives other keys.
-        self._context = digest(source_id(), pickle.dumps(dict(workload.layers)))
+        self._context = digest(source_id(), cloudpickle.dumps(dict(workload.layers)))
         self.path = path or cache_root() / "sweeps" / f"v{FORMAT_VERSION}-{self._context}.jsonl"
         if not path:
             make_folder(self.path.parent)

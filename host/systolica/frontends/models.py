@@ -1,25 +1,39 @@
-"""Models as users give them: a graph, a compiled model, or the path of either's file."""
+"""Models as users give them: a graph, a compiled model, or the path of a file."""
 
-from importlib.util import find_spec
+from collections.abc import Sequence
 from os import PathLike
 
-from systolica_hw.spec.errors import InputError, MissingExtraError
+from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.memory_model import MemoryModel
 from systolica_hw.support import progress
-from systolica_hw.support.files import as_path, read_file
+from systolica_hw.support.files import as_path
 
 from ..compiler.executable import Executable
 from ..compiler.pipeline import compile_graph
 from ..compiler.target import Target
-from ..errors import naming
 from ..ir import Graph
 from ..runtime.settings import ConfigLike, as_config, as_memory
+from .images import Normalisation
+from .model_file import ModelFile
+from .samples import SamplesLike
 
-__all__ = ["SUFFIXES", "ModelLike", "compile", "open_model", "read_tflite"]
+__all__ = [
+    "SUFFIXES",
+    "ModelLike",
+    "Names",
+    "Numbers",
+    "Shapes",
+    "compile",
+    "open_model",
+    "read_model",
+]
 
 ModelLike = Graph | Executable | str | PathLike[str]
+Names = str | Sequence[str] | None
+Numbers = float | Sequence[float] | None
+Shapes = Sequence[Sequence[int] | None]
 
-SUFFIXES = (".tflite", ".sy")
+SUFFIXES = (".tflite", ".onnx", ".sy")
 
 
 def compile(
@@ -28,38 +42,67 @@ def compile(
     memory: MemoryModel | None = None,
     *,
     fuse: bool = True,
+    outputs: Names = None,
+    shapes: Shapes = (),
+    calibrate: SamplesLike | None = None,
+    mean: Numbers = None,
+    scale: Numbers = None,
 ) -> Executable:
     """Compile a graph, or a model's file, for one configuration.
 
     The model must fit `memory`, whose speed its schedules are chosen for; it runs with any other.
-    Without `fuse`, every result goes through main memory.
+    Without `fuse`, every result goes through main memory. The rest is as for `read_model`.
     """
-    config, memory, graph = as_config(config), as_memory(memory), open_model(model)
-    if isinstance(graph, Executable):
-        raise InputError("the model is compiled already, and does not keep its source")
+    config, memory = as_config(config), as_memory(memory)
+    graph = read_model(
+        model, outputs=outputs, shapes=shapes, calibrate=calibrate, mean=mean, scale=scale
+    )
     with progress.task("Compiling the model"):
         executable = compile_graph(graph, Target(config, memory, fuse=bool(fuse)))
         executable.check(config, memory)
         return executable._kept()
 
 
-def open_model(model: ModelLike) -> Graph | Executable:
+def read_model(
+    path: Graph | str | PathLike[str],
+    *,
+    outputs: Names = None,
+    shapes: Shapes = (),
+    calibrate: SamplesLike | None = None,
+    mean: Numbers = None,
+    scale: Numbers = None,
+) -> Graph:
+    """The graph of a `.tflite` or `.onnx` file, or an error with every operator that cannot run.
+
+    `outputs` names the tensors to end at. `shapes` has one for each input, to settle open sizes.
+    `calibrate` has samples with which to quantise a float ONNX model: an array whose first axis is
+    the batch, arrays by name, a file of either, or a folder of images, which are taken as
+    `(pixel - mean) / scale`.
+    """
+    opened = open_model(path, outputs, calibrate, Normalisation(mean, scale))
+    if isinstance(opened, Executable):
+        raise InputError("the model is compiled already, and does not keep its source")
+    graph = opened if isinstance(opened, Graph) else opened.graph(shapes)
+    for tensor, shape in zip(graph.inputs, shapes, strict=False):
+        if shape is not None:
+            tensor.check_array(tuple(shape), tensor.dtype)
+    return graph
+
+
+def open_model(
+    model: ModelLike,
+    outputs: Names = None,
+    calibrate: SamplesLike | None = None,
+    normalisation: Normalisation | None = None,
+) -> Graph | Executable | ModelFile:
     """Read a file, if that is what was given. One whose name ends in `.sy` is a compiled model."""
-    if isinstance(model, Graph | Executable):
-        return model
     if isinstance(model, str | PathLike) and as_path(model).suffix.lower() == ".sy":
-        return Executable.load(model)
-    return read_tflite(model)
-
-
-def read_tflite(path: str | PathLike[str]) -> Graph:
-    """The graph of a `.tflite` model that is fully quantised to int8."""
-    if not isinstance(path, str | PathLike):
-        raise InputError(f"a model must be a path or a Graph, not {type(path).__name__}")
-    if not find_spec("tflite"):
-        raise MissingExtraError("a .tflite model", "tflite")
-    from .tflite.reader import parse_tflite
-
-    data = read_file(file := as_path(path))
-    with naming(str(file)):
-        return parse_tflite(data)
+        model = Executable.load(model)
+    if not isinstance(model, Graph | Executable):
+        return ModelFile(model, outputs=outputs, calibrate=calibrate, normalisation=normalisation)
+    if outputs or calibrate is not None:
+        kind = "a Graph" if isinstance(model, Graph) else "a compiled model"
+        raise InputError(
+            f"{kind} takes neither outputs nor calibration: a .tflite or .onnx file does"
+        )
+    return model

@@ -22,8 +22,8 @@ __all__ = ["Node"]
 class Node(ABC):
     """One operator, from `x` to `output`. It is checked as it is made.
 
-    Every field that holds a tensor, or a tuple of them, is an operand. So a subclass may add
-    inputs, and may take a tuple for `x` or for `output`.
+    Every field that holds a tensor, or a list of them, is an operand. So a subclass may add
+    inputs, and may take a list for `x` or for `output`.
     """
 
     name: str
@@ -103,10 +103,12 @@ class Node(ABC):
 
     def __post_init__(self) -> None:
         with naming(str(self.name)):
+            for name, given in list(vars(self).items()):
+                if isinstance(given, list) and any(isinstance(each, Tensor) for each in given):
+                    vars(self)[name] = tuple(given)
             for name in "x", "output":
-                if isinstance(given := getattr(self, name), list):
-                    vars(self)[name] = given = tuple(given)
-                for operand in given if isinstance(given, tuple) and given else [given]:
+                given = getattr(self, name)
+                for operand in given if isinstance(given, tuple) else [given]:
                     _check_operand(operand)
             found = self.check()
             shapes = found if isinstance(found, list) else [found]
@@ -114,6 +116,10 @@ class Node(ABC):
                 raise InputError(f"it gives {len(shapes)} outputs, not {len(self.outputs)}")
             outputs = tuple(map(_with_shape, self.outputs, shapes))
             vars(self).update(output=outputs if isinstance(self.output, tuple) else outputs[0])
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle leaves out what is cached, so that it is the same whenever it is made."""
+        return {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
 
     def __str__(self) -> str:
         outputs, inputs = (", ".join(map(str, each)) for each in (self.outputs, self.inputs))

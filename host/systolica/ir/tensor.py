@@ -79,6 +79,11 @@ class Tensor:
         elif self.state:
             vars(self).update(values=self.quantise(np.zeros(shape)))
 
+    def like(self, name: str, shape: Shape | None = None) -> "Tensor":
+        """An output with the same type, scale and zero point. Its node may infer the shape."""
+        unshaped = Unshaped(name, (), self.scale, self.zero_point, dtype=self.dtype)
+        return unshaped if shape is None else unshaped.shaped(shape)
+
     @property
     def size(self) -> int:
         """The number of elements."""
@@ -111,13 +116,27 @@ class Tensor:
         if shape != self.shape:
             raise InputError(f"tensor {self.name!r} has shape {self.shape}, not {shape}")
 
-    def quantise(self, reals: ArrayLike) -> NDArray[Any]:
-        """The nearest elements to real numbers. Ties go away from zero, and the ends saturate."""
+    def quantise(self, reals: ArrayLike, *, ties_even: bool = False) -> NDArray[Any]:
+        """The nearest elements to real numbers. Ties go away from zero, and the ends saturate.
+
+        float32 is divided in float32, as the runtimes of models do.
+        """
         if is_float(self.dtype):
             return np.asarray(reals).astype(self.dtype)
-        steps = np.asarray(reals, np.float64) / self._along_axis(self.scale)
-        rounded = np.trunc(steps + np.copysign(0.5, steps)) + self._along_axis(self.zero_point)
-        return np.asarray(np.clip(rounded, *integer_range(self.dtype))).astype(self.dtype)
+        array = np.asarray(reals)
+        if np.isnan(array).any():
+            raise InputError(f"tensor {self.name!r} cannot hold NaN")
+        kind = np.float32 if array.dtype == np.float32 else np.float64
+        with np.errstate(over="ignore"):
+            steps = (array / np.asarray(self._along_axis(self.scale), kind)).astype(np.float64)
+        rounded = np.rint(steps) if ties_even else np.trunc(steps + np.copysign(0.5, steps))
+        rounded = rounded + self._along_axis(self.zero_point)
+        low, high = integer_range(self.dtype)
+        # float64 cannot hold the highest int64, and would round that up and out of its range.
+        top = min(high, np.nextafter(float(high + 1), 0))
+        return np.where(rounded > top, high, np.clip(rounded, low, top).astype(self.dtype)).astype(
+            self.dtype
+        )
 
     def dequantise(self, elements: ArrayLike) -> NDArray[np.float64]:
         """The real numbers that elements stand for."""

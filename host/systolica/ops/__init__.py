@@ -1,35 +1,64 @@
 """The operators of a graph, and what is needed to write another."""
 
 from ..compiler.builder import ProgramBuilder
+from ..compiler.conversions import Dequantise, Quantise
 from ..compiler.op import REGISTRY, Op, register
 from ..compiler.staging import blockwise, copy, fill
-from .add import Add
+from .add import Add, SquaredDifference, Sub
 from .attention import Attention
+from .binary import Maximum, Minimum
 from .fixed_point import fixed_point
+from .gather import Gather
+from .joining import Concat, Pad, Repeat
 from .layer_norm import LayerNorm
 from .layers import Conv, Dense
-from .lookup import Activation
+from .lookup import Activation, Lookup
 from .matmul import MatMul
-from .movement import Reshape, Split
+from .movement import Reshape, Slice, Split, Transpose
+from .multiply import Mul, PRelu
 from .pooling import AveragePool, MaxPool
+from .reduction import ArgMax, Mean, ReduceMax, Sum
+from .resize import Resize
 from .softmax import Softmax
+from .transposed_conv import TransposedConv
 
 __all__ = [
     "REGISTRY",
     "Activation",
     "Add",
+    "ArgMax",
     "Attention",
     "AveragePool",
+    "Concat",
     "Conv",
     "Dense",
+    "Dequantise",
+    "Gather",
     "LayerNorm",
+    "Lookup",
     "MatMul",
     "MaxPool",
+    "Maximum",
+    "Mean",
+    "Minimum",
+    "Mul",
     "Op",
+    "PRelu",
+    "Pad",
     "ProgramBuilder",
+    "Quantise",
+    "ReduceMax",
+    "Repeat",
     "Reshape",
+    "Resize",
+    "Slice",
     "Softmax",
     "Split",
+    "SquaredDifference",
+    "Sub",
+    "Sum",
+    "Transpose",
+    "TransposedConv",
     "blockwise",
     "copy",
     "fill",

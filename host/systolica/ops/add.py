@@ -1,84 +1,110 @@
-"""The sum of two quantised tensors, on the vector engine, bit for bit as LiteRT's ADD."""
+"""Sums and differences of two quantised tensors, which are first brought to one scale.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+The roundings are those of LiteRT's reference kernels.
+"""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from systolica_hw.spec.errors import InputError
-
 from ..compiler.builder import ProgramBuilder
 from ..compiler.op import register
 from ..compiler.staging import blockwise
-from ..ir import Shape, Tensor
-from .fixed_point import fixed_point, rounded_twice
-from .windows import Clamped
+from ..runtime.memory.views import Tile
+from .binary import Binary
+from .fixed_point import Factor
 
-__all__ = ["Add"]
+__all__ = ["Add", "SquaredDifference", "Sub"]
 
-_HEADROOM_BITS = 20
-"""The terms are shifted left by this much before they are brought to one scale."""
+
+class _Aligned(Binary):
+    """Both terms are counted in `2**-headroom_bits` of a step that is twice the coarser one's."""
+
+    headroom_bits: ClassVar[int] = 20
+
+    @property
+    def _step(self) -> float:
+        return float(2 * max(tensor.scale for tensor in self.inputs))
+
+    @property
+    def _factor(self) -> Factor:
+        """From a term to the output."""
+        return Factor.of(self._step / (self.output.scale * 2**self.headroom_bits))
+
+    def _terms(self, *inputs: Any) -> list[NDArray[Any]]:
+        return [
+            Factor.of(t.scale / self._step).times((x - t.zero_point) << self.headroom_bits)
+            for x, t in zip(inputs, self.inputs, strict=True)
+        ]
+
+    def _result(self, values: NDArray[Any]) -> NDArray[Any]:
+        return np.asarray(np.clip(self._factor.times(values) + self.output.zero_point, *self.clamp))
+
+    def _blocks(
+        self, core: ProgramBuilder, y: Any, *views: Any
+    ) -> Iterator[tuple[Tile, Tile, Tile, dict[str, Any]]]:
+        """Each block's result, its coarser input, and the finer one's term in the accumulator.
+
+        The coarser input's term needs only a shift, whose keywords come last.
+        """
+        pairs = sorted(zip(self.inputs, views, strict=True), key=lambda pair: pair[0].scale)
+        (fine, fine_view), (coarse, coarse_view) = pairs
+        scaling = Factor.of(fine.scale / self._step).keywords
+        shifting = {"a_zero": coarse.zero_point, "a_shift": self.headroom_bits - 1}
+        for result, first, second, term in blockwise(core, y, fine_view, coarse_view, sums=1):
+            core.stream.vector(
+                term, first, a_zero=fine.zero_point, a_shift=self.headroom_bits, **scaling
+            )
+            yield result, second, term, shifting
 
 
 @register
-@dataclass(frozen=True, eq=False)
-class Add(Clamped):
-    """`x + other`, which broadcast. Each tensor has its own scale and zero point."""
-
-    other: Tensor
-
-    def check(self) -> Shape:
-        self._check_clamp()
-        self.expect(np.int8, self.x, self.other, self.output)
-        try:
-            return np.broadcast_shapes(self.x.shape, self.other.shape)
-        except ValueError:
-            shapes = f"{self.x.shape} and {self.other.shape}"
-            raise InputError(f"shapes {shapes} do not broadcast") from None
-
-    @property
-    def parallel_axes(self) -> Sequence[int]:
-        return range(len(self.output.shape))
+class Add(_Aligned):
+    """`x + other`, which broadcast."""
 
     def reference(self, *inputs: Any) -> NDArray[Any]:
-        step = 2 * max(tensor.scale for tensor in self.inputs)
-        first, second = (
-            rounded_twice((x - t.zero_point) << _HEADROOM_BITS, *fixed_point(t.scale / step))
-            for x, t in zip(inputs, self.inputs, strict=True)
-        )
-        factor = step / (self.output.scale * 2**_HEADROOM_BITS)
-        total = rounded_twice(first + second, *fixed_point(factor))
-        return np.asarray(np.clip(total + self.output.zero_point, *self.clamp))
+        first, second = self._terms(*inputs)
+        return self._result(first + second)
 
     def emit(self, core: ProgramBuilder, *places: Any) -> None:
-        y, *views = places
-        terms = sorted(zip(self.inputs, views, strict=True), key=lambda term: term[0].scale)
-        (fine, fine_view), (coarse, coarse_view) = terms
-        # The common step is two of the coarser term's, which so needs no multiplier.
-        step = 2 * coarse.scale
-        factors = fine.scale / step, step / (self.output.scale * 2**_HEADROOM_BITS)
-        multipliers, shifts = (each.tolist() for each in fixed_point(factors))
-        for result, first, second, term in blockwise(core, y, fine_view, coarse_view, sums=1):
-            core.stream.vector(
-                term,
-                first,
-                a_zero=fine.zero_point,
-                a_shift=_HEADROOM_BITS,
-                multiplier=multipliers[0],
-                shift=shifts[0],
-                double_round=True,
-            )
-            core.stream.vector(
-                result,
-                second,
-                term,
-                a_zero=coarse.zero_point,
-                a_shift=_HEADROOM_BITS - 1,
-                multiplier=multipliers[1],
-                shift=shifts[1],
-                double_round=True,
-                zero_point=self.output.zero_point,
-                clamp=self.clamp,
-            )
+        ending = self._factor.keywords | self._range
+        for result, coarse, term, shifting in self._blocks(core, *places):
+            core.stream.vector(result, coarse, term, **shifting, **ending)
+
+
+@register
+class Sub(_Aligned):
+    """`x - other`, which broadcast."""
+
+    def reference(self, *inputs: Any) -> NDArray[Any]:
+        first, second = self._terms(*inputs)
+        return self._result(first - second)
+
+    def emit(self, core: ProgramBuilder, *places: Any) -> None:
+        ending = self._factor.keywords | self._range
+        if self.x.scale <= self.other.scale:
+            ending["multiplier"] *= -1
+        for result, coarse, term, shifting in self._blocks(core, *places):
+            core.stream.vector(result, coarse, term, "sub", **shifting, **ending)
+
+
+@register
+class SquaredDifference(_Aligned):
+    """`(x - other)²`, which broadcast."""
+
+    headroom_bits = 7
+
+    @property
+    def _factor(self) -> Factor:
+        return Factor.of(self._step**2 / (self.output.scale * 4**self.headroom_bits))
+
+    def reference(self, *inputs: Any) -> NDArray[Any]:
+        first, second = self._terms(*inputs)
+        return self._result((first - second) ** 2)
+
+    def emit(self, core: ProgramBuilder, *places: Any) -> None:
+        for result, coarse, term, shifting in self._blocks(core, *places):
+            core.stream.vector(term, coarse, term, "squared_difference", **shifting)
+            core.stream.vector(result, term, **self._factor.keywords, **self._range)

@@ -1,16 +1,50 @@
 """Real factors as the multipliers and shifts with which a device rescales, and its roundings."""
 
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from systolica_hw.spec.errors import InputError
 
-__all__ = ["fixed_point", "rounded", "rounded_once", "rounded_twice"]
+__all__ = ["Factor", "fixed_point", "float32_ratio", "rounded", "rounded_once", "rounded_twice"]
 
 _BITS = 31
 _LEAST_SHIFT, _MOST_SHIFT = 2, 62
+_SATURATING = 2.0**9
+"""Times this, every integer but 0 leaves the range of a byte, whatever the zero point."""
+
+
+class Factor(NamedTuple):
+    """A real factor on the way to a byte, as the vector engine applies it: with two roundings."""
+
+    multiplier: int
+    shift: int
+
+    @classmethod
+    def of(cls, factor: float) -> Self:
+        """The nearest one, or a smaller one that saturates the same values."""
+        return cls(*map(int, fixed_point(min(factor, _SATURATING))))
+
+    @classmethod
+    def in_float32(cls, *scales: float, over: float) -> Self:
+        """That of a `float32_ratio`."""
+        return cls.of(float32_ratio(*scales, over=over))
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """Those of `Stream.vector` that apply it."""
+        return {"multiplier": self.multiplier, "shift": self.shift, "double_round": True}
+
+    def times(self, values: Any) -> NDArray[Any]:
+        """What that gives."""
+        return rounded_twice(values, self.multiplier, self.shift)
+
+
+def float32_ratio(*scales: float, over: float) -> float:
+    """A product of scales divided by another, with each step rounded to float32."""
+    with np.errstate(all="ignore"):
+        return float(np.prod(scales, dtype=np.float32) / np.float32(over))
 
 
 def fixed_point(factors: ArrayLike, *, above: bool = False) -> tuple[NDArray[Any], NDArray[Any]]:

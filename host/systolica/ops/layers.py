@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -14,15 +15,17 @@ from systolica_hw.spec.errors import InputError
 
 from ..compiler.cost.limit import prepared_limit
 from ..compiler.needs import Needs
-from ..compiler.op import register
+from ..compiler.op import Op, register
 from ..compiler.schedule import Conv2d, Gemm
 from ..compiler.schedule.nest import nest_of
 from ..ir import Node, Shape, Tensor, sides
 from ..runtime.arrays import as_array, as_integers
 from ..runtime.rescale import Rescale
 from .fixed_point import fixed_point
+from .joining import Pad
+from .movement import Reshape, Transpose
 from .product import Product, product_sums, rescaled
-from .windows import Clamped, Pair, Windowed, describe_conv
+from .windows import Clamped, Pair, Windowed, check_images, describe_conv
 
 __all__ = ["Conv", "Dense", "Weighted"]
 
@@ -32,7 +35,7 @@ class Weighted(Clamped):
     """A node with int8 weights, whose first axis is the output's channel.
 
     `weights` and `bias` may be given as constant tensors, and the first then brings its own scales
-    and zero points. They are kept as arrays.
+    and zero points. They are kept as arrays. An int32 output holds the sums, whatever its scale.
     """
 
     weights: Any = field(repr=False)
@@ -41,6 +44,8 @@ class Weighted(Clamped):
     bias: Any = field(default=0, repr=False)
     """In steps of the input's scale times the weights'."""
     weight_zero_points: Any = field(default=0, repr=False, kw_only=True)
+    double_round: bool = field(default=True, repr=False, kw_only=True)
+    """As LiteRT's convolutions do, and its fully-connected layers do not."""
 
     @property
     @abstractmethod
@@ -53,15 +58,17 @@ class Weighted(Clamped):
 
     @property
     def rescale(self) -> Rescale:
-        """What turns the sums into the output. Convolutions round twice, and dense layers once."""
-        twice = isinstance(self, Conv)
+        """What turns the sums into the output, if that is int8."""
+        twice = self.double_round
         factors = self.x.scale * self.weight_scales / self.output.scale
         multipliers, shifts = fixed_point(factors, above=not twice)
         return Rescale(multipliers, shifts, self.output.zero_point, self.clamp, twice)
 
     @property
     def needs(self) -> Needs:
-        found = {"dtype": "int8", "rescale_lanes": 1, "unaligned": True}
+        found = {"dtype": "int8", "unaligned": True}
+        if self._rescales:
+            found["rescale_lanes"] = 1
         if isinstance(self.operator, Conv2d) and np.any(self.operator.padding):
             found["dma_padding"] = True
         if self.weight_zero_points.any():
@@ -72,21 +79,16 @@ class Weighted(Clamped):
         return prepared_limit(self.operator, config)
 
     def reference(self, *inputs: Any) -> NDArray[Any]:
-        zeros, rescale = (self.x.zero_point, self.weight_zero_points), self.rescale
-        sums = product_sums(self.operator, inputs[0], self.weights, zeros) + self.bias
-        return rescaled(sums, rescale.multiplier, rescale.shift, rescale)
+        return self._computed(inputs[0], self.weights)
 
     def lower(self, config: Config) -> list[Node]:
         """Prepare the weights, so that neither `x`'s zero point nor a transposer is needed."""
         operator, weights, zeros = self.operator, self.weights, self.weight_zero_points
         # Padding holds the input's zero point too, so every sum has the same excess.
         totals = weights.reshape(len(weights), -1).sum(1, np.int64) - zeros * weights[0].size
-        rescale = self.rescale
-        tables = {
-            "bias": self.bias - self.x.zero_point * totals,
-            "multiplier": rescale.multiplier,
-            "shift": rescale.shift,
-        }
+        tables = {"bias": self.bias - self.x.zero_point * totals}
+        if rescale := self.rescale if self._rescales else None:
+            tables |= {"multiplier": rescale.multiplier, "shift": rescale.shift}
         if varied := bool((zeros != zeros[0]).any()):
             tables["b_zero"] = zeros
         if isinstance(operator, Conv2d):
@@ -104,7 +106,7 @@ class Weighted(Clamped):
             self.x,
             self.output,
             Tensor.of(f"{self.name}.weights", weights),
-            replace(operator, column_zeros=varied),
+            replace(operator, column_zeros=varied, rescale=self._rescales),
             fill=self.x.zero_point,
             rescale=rescale,
             columns_last=not config.transposer,
@@ -112,9 +114,26 @@ class Weighted(Clamped):
         )
         return [product]
 
+    @property
+    def _rescales(self) -> bool:
+        return bool(self.output.dtype != np.int32)
+
+    def _computed(self, x: NDArray[Any], weights: NDArray[Any]) -> NDArray[Any]:
+        zeros = self.x.zero_point, self.weight_zero_points
+        sums = np.asarray(product_sums(self.operator, x, weights, zeros) + self.bias)
+        if not self._rescales:
+            return sums
+        rescale = self.rescale
+        return rescaled(sums, rescale.multiplier, rescale.shift, rescale)
+
+    def _check_depth(self) -> None:
+        channels, depth = self.x.shape[-1], self.weights.shape[-1]
+        if channels % depth:
+            raise InputError(f"its weights' {depth} channels do not divide the input's {channels}")
+
     def _check_weights(self, layout: str) -> None:
         self._check_clamp()
-        self.expect(np.int8, self.x, self.output)
+        self.expect(np.int8, self.x, *[self.output] if self._rescales else [])
         self._unpack_tensors()
         weights = as_integers("weights", self.weights, np.int8).copy()
         if weights.ndim != len(layout) or not weights.size:
@@ -137,7 +156,8 @@ class Weighted(Clamped):
                 )
             vars(self)[name] = np.broadcast_to(entries, len(weights)).copy()
         vars(self).update(weights=weights)
-        _ = self.rescale
+        if self._rescales:
+            _ = self.rescale
 
     def _unpack_tensors(self) -> None:
         weights = self.weights
@@ -158,7 +178,10 @@ class Weighted(Clamped):
 @register
 @dataclass(frozen=True, eq=False)
 class Conv(Weighted, Windowed):
-    """A convolution with OHWI weights. If they have fewer channels than `x`, it has groups."""
+    """A convolution with OHWI weights. If they have fewer channels than `x`, it has groups.
+
+    An int32 output holds the sums.
+    """
 
     dilation: Pair = field(default=(1, 1), kw_only=True)
 
@@ -172,18 +195,27 @@ class Conv(Weighted, Windowed):
         return describe_conv(self.operator)
 
     def check(self) -> Shape:
-        self._check_images()
+        check_images(self.x)
         self._check_weights("OHWI")
-        channels, depth = self.x.shape[-1], self.weights.shape[-1]
-        if channels % depth:
-            raise InputError(f"its weights' {depth} channels do not divide the input's {channels}")
+        self._check_depth()
         return self.operator.batch, *self.operator.output, self.operator.filters
+
+    def simplified(self, producers: Mapping[Tensor, Node]) -> Op | None:
+        pad = producers.get(self.x)
+        if isinstance(pad, Pad) and (around := pad.around_images(self.x.zero_point)):
+            return replace(self, x=pad.x, padding=np.add(self.padding, around).tolist())
+        return None
 
 
 @register
 @dataclass(frozen=True, eq=False)
 class Dense(Weighted):
-    """A fully-connected layer with OI weights. It takes `x`, whatever its shape, as rows of I."""
+    """A fully-connected layer with OI weights. It takes `x`, whatever its shape, as rows of I.
+
+    An int32 output holds the sums.
+    """
+
+    double_round: bool = field(default=False, repr=False, kw_only=True)
 
     @cached_property
     def operator(self) -> Gemm:
@@ -201,6 +233,21 @@ class Dense(Weighted):
             raise InputError(f"{self.x.name!r} of shape {self.x.shape} is not made of rows of {k}")
         rows, given = self.x.size // k, self.output.shape
         return given if given[-1:] == (n,) and math.prod(given[:-1]) == rows else (rows, n)
+
+    def simplified(self, producers: Mapping[Tensor, Node]) -> Op | None:
+        """A transposition within each row, as before a flattened image, moves into the weights."""
+        before = producers.get(self.x)
+        while isinstance(before, Reshape):
+            before = producers.get(before.x)
+        if not isinstance(before, Transpose):
+            return None
+        (n, k), shape = self.weights.shape, before.output.shape
+        for first in range(len(shape)):
+            if math.prod(shape[first:]) == k and before.order[:first] == tuple(range(first)):
+                restoring = np.argsort(before.order[first:]) + 1
+                weights = self.weights.reshape(n, *shape[first:]).transpose(0, *restoring)
+                return replace(self, x=before.x, weights=weights.reshape(n, k))
+        return None
 
 
 def _regrouped(

@@ -1,8 +1,9 @@
-"""Any function of an int8 view's elements, such as an activation, as a table lookup."""
+"""Any function of a tensor's bytes, such as an activation, as a table lookup."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -13,13 +14,15 @@ from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.isa import LOOKUP_ENTRIES, Space
 
 from ..compiler.builder import ProgramBuilder
+from ..compiler.needs import VECTOR_ENGINE, Needs
 from ..compiler.op import Op, register
-from ..compiler.staging import Stage, blocks, fitted
-from ..ir import Shape
-from ..runtime.arrays import as_values
+from ..compiler.staging import Stage, blocks, copy, fitted
+from ..ir import Node, Shape, Tensor
+from ..runtime.arrays import as_integers, as_values
+from ..runtime.elements import integer_range
 from ..runtime.memory.views import Buffer, Tile
 
-__all__ = ["ACTIVATIONS", "Activation", "Function"]
+__all__ = ["ACTIVATIONS", "Activation", "Function", "Lookup", "every_value"]
 
 _BLOCK_ELEMENTS = 8192
 
@@ -34,10 +37,75 @@ ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
 }
 
 
+def every_value(dtype: np.dtype[Any]) -> NDArray[np.int64]:
+    """Those of int8 or uint8, in the order of a table: by their bytes."""
+    return np.arange(LOOKUP_ENTRIES).astype(dtype).astype(np.int64)
+
+
+class _Tabulated(Op):
+    """Its `table` has the output for `every_value` of the input."""
+
+    @property
+    @abstractmethod
+    def table(self) -> NDArray[Any]: ...
+
+    @property
+    def needs(self) -> Needs:
+        return {} if self._changes_nothing else VECTOR_ENGINE
+
+    @property
+    def parallel_axes(self) -> Sequence[int]:
+        return range(len(self.x.shape))
+
+    def reference(self, *inputs: Any) -> NDArray[Any]:
+        return np.asarray(self.table[inputs[0]])
+
+    def simplified(self, producers: Mapping[Tensor, Node]) -> Op | None:
+        before = producers.get(self.x)
+        if isinstance(before, _Tabulated):
+            return Lookup(self.name, before.x, self.output, self.table[before.table])
+        return None
+
+    def views(self, x: Any) -> Sequence[Any] | None:
+        return [x] if self._changes_nothing else None
+
+    def emit(self, core: ProgramBuilder, *places: Any) -> None:
+        y, x = places
+        if self._changes_nothing:
+            copy(core, y, x)
+        else:
+            _lookup(core, y, x, core.buffer(self.table))
+
+    @cached_property
+    def _changes_nothing(self) -> bool:
+        dtype = self.x.dtype
+        return bool(dtype == self.output.dtype and (self.table == every_value(dtype)).all())
+
+
 @register
 @dataclass(frozen=True, eq=False)
-class Activation(Op):
-    """A real function of each element, by table: one of an array, or a name such as `"gelu"`."""
+class Lookup(_Tabulated):
+    """`entries[x]` in stored values, as NumPy indexes 256 entries. Tensors may also be uint8."""
+
+    entries: Any = field(repr=False)
+
+    def check(self) -> Shape:
+        self.expect([np.int8, np.uint8], self.x, self.output)
+        entries = as_integers("entries", self.entries, self.output.dtype).copy()
+        if entries.shape != (LOOKUP_ENTRIES,):
+            raise InputError(f"it must have {LOOKUP_ENTRIES} entries, not shape {entries.shape}")
+        vars(self).update(entries=entries)
+        return self.x.shape
+
+    @property
+    def table(self) -> NDArray[Any]:
+        return np.asarray(self.entries)
+
+
+@register
+@dataclass(frozen=True, eq=False)
+class Activation(_Tabulated):
+    """A real `function` of each element: one of an array, or gelu, relu, sigmoid, silu or tanh."""
 
     function: Function
 
@@ -51,17 +119,6 @@ class Activation(Op):
         x, y = ((tensor.scale, tensor.zero_point) for tensor in (self.x, self.output))
         return _activation_table(self.function, x, y)
 
-    @property
-    def parallel_axes(self) -> Sequence[int]:
-        return range(len(self.x.shape))
-
-    def reference(self, *inputs: Any) -> NDArray[Any]:
-        return np.asarray(self.table[inputs[0]])
-
-    def emit(self, core: ProgramBuilder, *places: Any) -> None:
-        y, x = places
-        _lookup(core, y, x, core.buffer(self.table))
-
 
 def _activation_table(
     function: Function, x: tuple[float, int], y: tuple[float, int]
@@ -74,7 +131,7 @@ def _activation_table(
             "function of an array"
         )
     (x_scale, x_zero), (y_scale, y_zero) = x, y
-    inputs = (np.arange(LOOKUP_ENTRIES).astype(np.int8) - float(x_zero)) * x_scale
+    inputs = (every_value(np.dtype(np.int8)) - float(x_zero)) * x_scale
     with np.errstate(all="ignore"):
         try:
             results = known(inputs)
@@ -105,4 +162,4 @@ def _lookup(core: ProgramBuilder, y: Buffer | Tile, x: Buffer | Tile, entries: B
     result, source = (Stage(core, view, math.prod(block)) for view in (y, x))
     for index in blocks(x.shape, block):
         with result.writing(index) as tile:
-            core.stream.vector(tile, source.read(index), table=table)
+            core.stream.vector(tile, source.read(index), table=table, clamp=integer_range(x.dtype))

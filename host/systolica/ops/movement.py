@@ -1,8 +1,8 @@
 """Operators that only rearrange elements. Where a view can express that, they move nothing."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -12,14 +12,15 @@ from numpy.typing import NDArray
 from systolica_hw.spec.errors import InputError
 
 from ..compiler.builder import ProgramBuilder
-from ..compiler.needs import Needs
+from ..compiler.needs import COPIES, Needs, check_needs
 from ..compiler.op import Op, register
-from ..compiler.staging import copy
-from ..ir import Shape
-from ..runtime.arrays import as_integer, as_integers
+from ..compiler.staging import along, as_axis, copy
+from ..errors import naming
+from ..ir import Node, Shape, Tensor
+from ..runtime.arrays import as_integers
 from .windows import check_same_numbers
 
-__all__ = ["Rearrangement", "Reshape", "Split"]
+__all__ = ["Rearrangement", "Reshape", "Slice", "Split", "Transpose", "cut", "shuffled"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +67,8 @@ class Reshape(Rearrangement):
         try:
             x = x.reshape(y.shape)
         except InputError:
+            with naming("its elements have to be copied"):
+                check_needs(COPIES, core.config)
             y = y.reshape(x.shape)
         copy(core, y, x)
 
@@ -94,14 +97,62 @@ class Split(Rearrangement):
         return cut(x, self.axis, self.sizes or ())
 
 
-def as_axis(axis: object, shape: Shape) -> int:
-    """An axis of a shape, counted from the first."""
-    if not shape:
-        raise InputError("its input has no axis")
-    return as_integer("axis", axis, -len(shape), len(shape) - 1) % len(shape)
+@register
+@dataclass(frozen=True, eq=False)
+class Slice(Rearrangement):
+    """`x[index]`, for a list of Python's slices whose steps are positive."""
+
+    index: Sequence[slice]
+
+    def check(self) -> Shape | list[Shape]:
+        index = (self.index,) if isinstance(self.index, slice) else self.index
+        try:
+            kept = [range(self.x.shape[axis])[part] for axis, part in enumerate(index)]
+            forwards = all(each.step > 0 for each in kept)
+        except (AttributeError, IndexError, TypeError, ValueError):
+            forwards = False
+        if not forwards:
+            raise InputError(f"index = {index} must have at most a forward slice for each axis")
+        vars(self).update(index=tuple(slice(each.start, each.stop, each.step) for each in kept))
+        return super().check()
+
+    def views(self, x: Any) -> Sequence[Any]:
+        return [x[(*self.index, ...)]]
+
+
+@register
+@dataclass(frozen=True, eq=False)
+class Transpose(Rearrangement):
+    """`x` with its axes in an `order`."""
+
+    order: Sequence[int]
+
+    def check(self) -> Shape | list[Shape]:
+        given = as_integers("order", self.order, np.int64).ravel().tolist()
+        order = tuple(as_axis(axis, self.x.shape) for axis in given)
+        if sorted(order) != list(range(len(self.x.shape))):
+            raise InputError(f"{tuple(given)} is not an order of {len(self.x.shape)} axes")
+        vars(self).update(order=order)
+        return super().check()
+
+    def simplified(self, producers: Mapping[Tensor, Node]) -> Op | None:
+        before = producers.get(self.x)
+        if isinstance(before, Transpose):
+            return replace(self, x=before.x, order=[before.order[axis] for axis in self.order])
+        return None
+
+    def views(self, x: Any) -> Sequence[Any]:
+        return [x.transpose(self.order) if self.order else x]
+
+
+def shuffled(name: str, x: Tensor, shape: Shape, order: Sequence[int], y: Tensor) -> list[Node]:
+    """The nodes that see `x` in a shape and give its axes in an order, as `y`. They copy once."""
+    split = Reshape(name, x, x.like(f"{name}.split", shape))
+    turned = Transpose(name, split.output, x.like(f"{name}.turned"), order)
+    return [split, turned, Reshape(name, turned.output, y)]
 
 
 def cut(x: Any, axis: int, sizes: Sequence[int]) -> list[Any]:
     """Consecutive parts of an array or a view."""
     edges = pairwise(accumulate(sizes, initial=0))
-    return [x[(*[slice(None)] * axis, slice(start, stop))] for start, stop in edges]
+    return [x[along(axis, slice(start, stop))] for start, stop in edges]

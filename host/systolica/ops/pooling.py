@@ -2,8 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -14,11 +14,12 @@ from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.isa import Space
 
 from ..compiler.builder import ProgramBuilder
-from ..compiler.op import register
+from ..compiler.op import Op, register
 from ..compiler.staging import Stage, blocks, fitted, sum_bytes
-from ..ir import Shape
+from ..ir import Node, Shape, Tensor
 from ..runtime.memory.views import Buffer, Tile
-from .windows import Pair, Windowed, check_same_numbers, describe_window
+from .joining import Pad
+from .windows import Pair, Windowed, check_images, check_same_numbers, describe_window
 
 __all__ = ["AveragePool", "MaxPool", "Pool"]
 
@@ -26,8 +27,8 @@ __all__ = ["AveragePool", "MaxPool", "Pool"]
 _BLOCK_ELEMENTS = 16_384
 """Of the input. Few enough for loads, and the next operator, to overlap the blocks."""
 
-_MAX_COUNT = 1 << 21
-"""The most elements whose mean a 31-bit multiplier gives exactly."""
+_MAX_SUM = 1 << 28
+"""The largest sum whose mean a 31-bit multiplier gives exactly."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +44,7 @@ class Pool(Windowed):
     def check(self) -> Shape:
         self.expect(np.int8, self.x, self.output)
         self._check_clamp()
-        self._check_images()
+        check_images(self.x)
         check_same_numbers(self.x, self.output)
         channels = self.x.shape[-1]
         conv = self._slide(channels, self.window, (1, 1), channels)
@@ -73,6 +74,15 @@ class Pool(Windowed):
 class MaxPool(Pool):
     """The largest element of each window."""
 
+    def simplified(self, producers: Mapping[Tensor, Node]) -> Op | None:
+        """Padding that holds the lowest value changes no maximum, so it need not exist."""
+        pad = producers.get(self.x)
+        if isinstance(pad, Pad) and (around := pad.around_images(-128)):
+            padding = np.add(self.padding, around)
+            if (padding.max(1) < self.window).all():
+                return replace(self, x=pad.x, padding=padding.tolist())
+        return None
+
     def reference(self, *inputs: Any) -> NDArray[Any]:
         return np.asarray(np.clip(self._pooled(inputs[0], np.max), *self.clamp))
 
@@ -82,18 +92,28 @@ class MaxPool(Pool):
 
 
 @register
+@dataclass(frozen=True, eq=False)
 class AveragePool(Pool):
-    """The mean of each window's stored elements, with ties rounded away from zero."""
+    """The mean of each window's stored elements. Ties go away from 0, or else up."""
+
+    ties_up: bool = field(default=False, kw_only=True)
+
+    @property
+    def _origin(self) -> int:
+        """The stored value that ties go away from."""
+        return -128 if self.ties_up else 0
 
     def reference(self, *inputs: Any) -> NDArray[Any]:
-        (x,) = inputs
+        x = inputs[0] - self._origin
         sums, counts = (self._pooled(each, np.sum) for each in (x, np.ones_like(x[:1, ..., :1])))
         means = np.sign(sums) * ((np.abs(sums) + counts // 2) // counts)
-        return np.asarray(np.clip(means, *self.clamp))
+        return np.asarray(np.clip(means + self._origin, *self.clamp))
 
     def emit(self, core: ProgramBuilder, *places: Any) -> None:
         y, x = places
-        _pool(core, y, x, "average", self.window, self.stride, self.padding, self.clamp)
+        _pool(
+            core, y, x, "average", self.window, self.stride, self.padding, self.clamp, self._origin
+        )
 
 
 class _Run(NamedTuple):
@@ -125,16 +145,18 @@ def _pool(
     stride: Pair,
     padding: tuple[Pair, Pair],
     clamp: Pair,
+    origin: int = 0,
 ) -> None:
     """Enqueue the pooling of `x` into `y`.
 
-    Padding is no part of any window, so a mean at the edge has fewer terms.
+    Padding is no part of any window, so a mean at the edge has fewer terms. Its ties go away from
+    `origin`.
     """
     axes = zip(x.shape[1:3], y.shape[1:3], window, stride, padding, strict=True)
     runs = [list(_runs(*axis)) for axis in axes]
     high, wide = (max(run.taps for run in each) for each in runs)
-    if kind == "average" and high * wide > _MAX_COUNT:
-        raise InputError(f"a mean may have {_MAX_COUNT:,} terms, not {high}×{wide}")
+    if kind == "average" and high * wide > (most := _MAX_SUM // (128 - origin)):
+        raise InputError(f"a mean may have {most:,} terms, not {high}×{wide}")
     sizes = dict(zip("byxcrs", (*y.shape, high, wide), strict=True))
     scratch, sums = core.available(Space.SCRATCHPAD), core.available(Space.ACCUMULATOR)
 
@@ -171,9 +193,11 @@ def _pool(
                 if kind == "max" and down.taps <= taps[0] and across.taps <= taps[1]:
                     core.stream.vector(tile, next(pieces), clamp=clamp, reduce="max", axis=(4, 5))
                     continue
-                total = _reduce(core, partials[(..., *map(slice, tile.shape))], pieces, kind)
+                total = _reduce(
+                    core, partials[(..., *map(slice, tile.shape))], pieces, kind, origin
+                )
                 count = down.taps * across.taps if kind == "average" else 1
-                core.stream.vector(tile, total, clamp=clamp, **_division(count))
+                core.stream.vector(tile, total, clamp=clamp, **_division(count, origin))
 
 
 def _runs(size: int, outputs: int, window: int, stride: int, padding: Pair) -> Iterator[_Run]:
@@ -192,18 +216,22 @@ def _windows(tile: Tile, taps: Sequence[slice], stride: Pair) -> Tile:
     return windows[:, :: stride[0], :: stride[1]]
 
 
-def _reduce(core: ProgramBuilder, partials: Tile, pieces: Iterator[Tile], kind: str) -> Tile:
+def _reduce(
+    core: ProgramBuilder, partials: Tile, pieces: Iterator[Tile], kind: str, origin: int
+) -> Tile:
     """The sum or the maximum over all pieces of the windows, in the first of two `partials`."""
     total, part = partials[0], partials[1]
     reduce, combine = ("max", "max") if kind == "max" else ("sum", "add")
     for number, piece in enumerate(pieces):
-        core.stream.vector(part if number else total, piece, reduce=reduce, axis=(4, 5))
+        core.stream.vector(
+            part if number else total, piece, a_zero=origin, reduce=reduce, axis=(4, 5)
+        )
         if number:
             core.stream.vector(total, total, part, combine)
     return total
 
 
-def _division(count: int) -> dict[str, Any]:
-    """The rescale that divides a sum of `count` bytes exactly, with ties away from zero."""
-    shift = (256 * count**2).bit_length()
-    return {"multiplier": 2**shift // count + 1, "shift": shift}
+def _division(count: int, origin: int) -> dict[str, Any]:
+    """The rescale that divides a sum of `count` distances from `origin` exactly, with ties away."""
+    shift = (2 * (128 - origin) * count**2).bit_length()
+    return {"multiplier": 2**shift // count + 1, "shift": shift, "zero_point": origin}

@@ -2,6 +2,9 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
 
 from systolica_hw.spec.errors import InputError
 
@@ -10,7 +13,15 @@ from ..compiler.schedule import Conv2d
 from ..ir import Tensor, sides
 from ..runtime.rescale import Rescale
 
-__all__ = ["Clamped", "Pair", "Windowed", "check_same_numbers", "describe_conv", "describe_window"]
+__all__ = [
+    "Clamped",
+    "Pair",
+    "Windowed",
+    "check_images",
+    "check_same_numbers",
+    "describe_conv",
+    "describe_window",
+]
 
 Pair = tuple[int, int]
 
@@ -23,6 +34,11 @@ class Clamped(Op):
 
     clamp: Pair = field(default=(-128, 127), kw_only=True)
     """The lowest and the highest element of the output, as stored."""
+
+    @property
+    def _range(self) -> dict[str, Any]:
+        """The keywords of `Stream.vector` that take steps to the output's stored values."""
+        return {"zero_point": self.output.zero_point, "clamp": self.clamp}
 
     def _check_clamp(self) -> None:
         vars(self).update(clamp=Rescale(0, 2, clamp=self.clamp).clamp)
@@ -44,9 +60,11 @@ class Windowed(Clamped):
         vars(self).update(stride=conv.stride, padding=conv.padding)
         return conv
 
-    def _check_images(self) -> None:
-        if len(self.x.shape) != 4:
-            raise InputError(f"{self.x.name!r} has shape {self.x.shape}: it must be NHWC")
+
+def check_images(x: Tensor) -> None:
+    """Raise unless a tensor has the four axes of images."""
+    if len(x.shape) != 4:
+        raise InputError(f"{x.name!r} has shape {x.shape}: it must be NHWC")
 
 
 def describe_window(images: tuple[int, ...], kernel: Pair, stride: Pair) -> str:
@@ -66,8 +84,13 @@ def describe_conv(conv: Conv2d) -> str:
 
 def check_same_numbers(x: Tensor, y: Tensor) -> None:
     """Raise unless equal elements of two tensors stand for the same real numbers."""
+    if not (isinstance(x, Tensor) and isinstance(y, Tensor)):
+        raise InputError("it takes one tensor, and not a list")
     if x.dtype != y.dtype:
         raise InputError(f"{x.name!r} is {x.dtype}, so {y.name!r} cannot be {y.dtype}")
+    if x.dtype == np.int32:
+        # Sums stand for what their last reader says, which may differ from channel to channel.
+        return
     if x.axis is not None or y.axis is not None:
         raise InputError(f"{x.name!r} and {y.name!r} must have one scale each, not one a channel")
     if x.zero_point != y.zero_point or not math.isclose(x.scale, y.scale, rel_tol=1e-4):

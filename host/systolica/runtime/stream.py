@@ -19,6 +19,7 @@ from .calls import Calls
 from .control.driver import Driver, Lap, Mark
 from .control.event import Event
 from .lowering.matmul import useful_macs
+from .lowering.transfer import repeated_columns
 from .memory.views import Buffer, Tile
 from .ordering.dependencies import Dependencies, serial_waits
 from .ordering.legality import checked
@@ -148,14 +149,11 @@ class Stream(Calls):
     def _repeated(self, tile: Tile, source: Buffer) -> Buffer | None:
         """A row of copies of a single number that is to fill a table or the accumulator.
 
-        A load repeats only whole rows of those memories, so the number alone would take a command
-        for each column. It does take them if a store has yet to write it, or memory is full.
+        There is none if a store has yet to write the number, or if memory is full.
         """
         while self._rows and self._rows[0][0].settled:
             self._rows.popleft()
-        columns = tile.shape[-1] if tile.ndim and tile.space is not Space.SCRATCHPAD else 1
-        single = source.size == 1 and source.ndim <= tile.ndim and not source._layout.padded
-        if not (self._allocate and single and columns > 1):
+        if not (self._allocate and (columns := repeated_columns(tile, source))):
             return None
         if any(self._driver.users(source._region(writes=False))):
             return None

@@ -8,7 +8,7 @@ from .gemm import GemmLayer
 from .layer import Fused, Layer, Outcome
 from .mismatch import Mismatch
 from .model import ModelLayer
-from .npy import save_npy
+from .npy import save_npy, save_npz
 from .parse import parse_workload
 from .report import Cost, Estimate, Figures, LayerCost, LayerReport, Report
 from .runner import check_workload, run_workload
@@ -39,4 +39,5 @@ __all__ = [
     "run_workload",
     "save_csv",
     "save_npy",
+    "save_npz",
 ]

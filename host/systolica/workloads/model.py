@@ -1,6 +1,6 @@
 """A whole model as one layer, which reports each of its operators."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -18,11 +18,12 @@ from ..compiler import Executable, Prediction
 from ..compiler.pipeline import compile_graph
 from ..compiler.target import Target
 from ..device import Device, Model, NodeCost
-from ..errors import naming
+from ..frontends.images import Normalisation
+from ..frontends.model_file import ModelFile, relative_error
 from ..ir import Graph, Tensor, evaluate, sides
-from ..ops import Op
+from ..ops import Dequantise, Op, Quantise
+from .inputs import InputFiles
 from .layer import Outcome
-from .npy import NpyFile
 from .operands import random_array
 from .report import LayerCost
 
@@ -37,20 +38,26 @@ class ModelLayer:
     graph: Graph | Executable
     inputs: Sequence[NDArray[Any]] = ()
     fuse: bool = True
+    float_model: Callable[..., list[NDArray[Any]]] | None = None
+    """What it was before it was calibrated. A run gives its error against that."""
+    pictures: Sequence[Path] = ()
+    """The inputs that the host has decoded and resized."""
+
+    @classmethod
+    def of(cls, name: str, model: Graph | Executable | ModelFile, files: InputFiles) -> Self:
+        """That of a model whose open sizes, and whose inputs, are those of some files."""
+        if isinstance(model, ModelFile):
+            return cls(name, model.graph(files.shapes(model)), float_model=model.float_model)._fed(
+                files
+            )
+        return cls(name, model)._fed(files)
 
     def fed(self, paths: Sequence[Path]) -> Self:
-        """The same with a `.npy` file for each of the model's inputs."""
-        tensors, arrays = self.input_tensors, []
-        if len(paths) != len(tensors):
-            names = ", ".join(repr(tensor.name) for tensor in tensors)
-            raise InputError(
-                f"{self.name} takes one file for each of its inputs ({names}), not {len(paths)}"
-            )
-        for tensor, file in zip(tensors, map(NpyFile, paths), strict=True):
-            with naming(str(file.path)):
-                tensor.check_array(file.shape, file.dtype)
-                arrays.append(tensor.checked(file.array(tensor.dtype)))
-        return replace(self, inputs=arrays)
+        """The same with a `.npy` file or an image for each of the model's inputs."""
+        return self._fed(InputFiles(paths, Normalisation()))
+
+    def _fed(self, files: InputFiles) -> Self:
+        return replace(self, inputs=files.arrays(self.input_tensors), pictures=files.pictures)
 
     def unfused(self) -> Self:
         if self.compiled:
@@ -71,6 +78,18 @@ class ModelLayer:
     def output_tensors(self) -> list[Tensor]:
         """What it gives."""
         return [each if isinstance(each, Tensor) else each.tensor for each in self.graph.outputs]
+
+    @property
+    def conversions(self) -> list[tuple[str, Tensor]]:
+        """The float inputs that the host has "quantised", and the outputs it has "dequantised"."""
+        if isinstance(self.graph, Executable):
+            ends = ("quantised", self.graph.inputs), ("dequantised", self.graph.outputs)
+            return [(verb, port.tensor) for verb, ports in ends for port in ports if port.quantised]
+        return [
+            ("quantised", node.x) if isinstance(node, Quantise) else ("dequantised", node.output)
+            for node in self.graph.nodes
+            if isinstance(node, Quantise | Dequantise)
+        ]
 
     @property
     def shape(self) -> str:
@@ -111,10 +130,15 @@ class ModelLayer:
                 expected = _outputs(modelled.load_model(self.graph), inputs)
         else:
             expected = results
-        named = {tensor.name: x for tensor, x in zip(self.output_tensors, results, strict=True)}
+        named: dict[str, NDArray[Any]] = {}
+        for number, (tensor, result) in enumerate(
+            zip(self.output_tensors, results, strict=True), 1
+        ):
+            named[f"{tensor.name} ({number})" if tensor.name in named else tensor.name] = result
+        error = relative_error(results, self.float_model(*inputs)) if self.float_model else None
         if results[1:]:
             results, expected = ([np.concat(each, axis=None)] for each in (results, expected))
-        return Outcome(results[0], expected[0], 0, parts, outputs=named)
+        return Outcome(results[0], expected[0], 0, parts, error, named)
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker compiles for itself, and a sweep's record names a layer by its pickle."""

@@ -1,13 +1,14 @@
 """Operands and results in NumPy's `.npy` files. Nothing is ever unpickled."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
 from stat import S_ISREG
 from tokenize import TokenError
 from typing import Any, BinaryIO, Literal
+from zipfile import ZipFile
 
 import numpy as np
 from numpy.lib import format as npy
@@ -20,7 +21,7 @@ from systolica_hw.support.files import replacing
 from ..device.arguments import as_operand
 from ..runtime.elements import is_float, numpy_type, operand_type, per_byte
 
-__all__ = ["NpyFile", "save_npy"]
+__all__ = ["NpyFile", "save_npy", "save_npz"]
 
 _OTHER_FORMATS = {
     b"PK": "is a .npz archive, not a .npy file: save each operand with numpy.save",
@@ -141,3 +142,13 @@ def save_npy(path: Path, array: NDArray[Any]) -> None:
     """Write an array, whole or not at all, under exactly this name."""
     with replacing(path) as file:
         np.save(file, array, allow_pickle=False)
+
+
+def save_npz(path: Path, arrays: Mapping[str, NDArray[Any]]) -> None:
+    """Write arrays by name and in order. `numpy.savez` takes some names for its own options."""
+    with replacing(path) as file, ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            # A name is no path, so unpacking the archive must stay within its folder.
+            safe = name.replace("../", "__/")
+            with archive.open(f"{safe}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)

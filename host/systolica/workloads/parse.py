@@ -11,13 +11,16 @@ from systolica_hw.support.files import as_path
 
 from ..compiler import Conv2d, Executable
 from ..errors import naming
+from ..frontends.images import Normalisation
 from ..frontends.layer_list import ListedLayer, read_layer_list
-from ..frontends.models import SUFFIXES, open_model
+from ..frontends.models import SUFFIXES, Names, Numbers
+from ..frontends.samples import SamplesLike
 from ..ir import Graph
 from ..ops.attention import Problem
 from .attention import AttentionLayer
 from .conv import ConvLayer
 from .gemm import GemmLayer, RandomOperand
+from .inputs import InputFiles
 from .layer import Layer
 from .model import ModelLayer
 from .npy import NpyFile
@@ -36,20 +39,31 @@ _MAX_DIGITS = 15
 """Beyond any memory, yet a side that NumPy accepts for an empty array."""
 
 
-def parse_workload(*words: str, inputs: Sequence[str | PathLike[str]] = ()) -> Workload:
+def parse_workload(
+    *words: str,
+    inputs: Sequence[str | PathLike[str]] = (),
+    outputs: Names = None,
+    calibrate: SamplesLike | None = None,
+    mean: Numbers = None,
+    scale: Numbers = None,
+) -> Workload:
     """`MxNxK`, two `.npy` files, a layer list, a model's file or `attention:HxSxD[:causal]`.
 
     In `MxNxK`, A is M×K and B is K×N.
 
     A shape may use `X`, `×`, `*` or spaces for `x`, and be split over several words. No operand
-    is made or read yet, except a model's: `inputs` are `.npy` files for it.
+    is made or read yet, except a model's: `inputs` are `.npy` files or images for it, and the rest
+    is as for `systolica.read_model`.
     """
     text = " ".join(words).strip()
     if len(words) == 1 and text.lower().endswith(SUFFIXES):
-        model = ModelLayer(words[0], open_model(words[0]))
-        return Workload.of(model.fed([as_path(each) for each in inputs]) if inputs else model)
-    if inputs:
-        raise InputError(f"an input file is for one model, not for {text!r}")
+        files = InputFiles(inputs, Normalisation(mean, scale))
+        return Workload.of(ModelLayer.of(words[0], files.open(words[0], outputs, calibrate), files))
+    given = {"an input file": inputs or None, "a choice of outputs": outputs or None}
+    given |= {"calibration": calibrate, "a mean": mean, "a scale": scale}  # type: ignore[dict-item]
+    for what, value in given.items():
+        if value is not None:
+            raise InputError(f"{what} is for one model, not for {text!r}")
     if re.fullmatch(_LIKE_A_SHAPE, text):
         m, n, k = _sides(text, "MxNxK, like 64x8x32")
         return Workload.of(GemmLayer.random(f"{m}x{n}x{k}", m, n, k))
@@ -63,7 +77,7 @@ def parse_workload(*words: str, inputs: Sequence[str | PathLike[str]] = ()) -> W
         return Workload.of(GemmLayer(f"{a.path} @ {b.path}", a, b))
     raise InputError(
         f"{text!r} is not a workload: give MxNxK, such as 64x64x64, or A.npy B.npy, or one "
-        "LIST.csv, or one MODEL.tflite or MODEL.sy, or attention:HEADSxSEQxDIM"
+        "LIST.csv, or one MODEL.tflite, .onnx or .sy, or attention:HEADSxSEQxDIM"
     )
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from systolica.frontends import models
+from systolica.frontends import model_file
 
 from ..tflite_models.builder import litert
 from ..tflite_models.zoo import graph_of, inputs_for, packed
@@ -20,7 +20,7 @@ def test_a_compiled_model_runs_on_the_rtl_without_its_source_or_the_extra(cli, m
     assert cli("compile", "model.tflite", "-o", "model.sy").status == 0
     source = cli("estimate", "model.tflite", "--json").json
     Path("model.tflite").unlink()
-    monkeypatch.setattr(models, "find_spec", lambda name: None)
+    monkeypatch.setattr(model_file, "find_spec", lambda name: None)
     monkeypatch.setitem(sys.modules, "tflite", None)
     ended = cli("run", "model.sy", "--input", "x.npy", "-o", "y.npy")
     assert "equals the model backend's" in ended.out
@@ -47,8 +47,8 @@ def test_passes_are_printed_in_the_order_asked(cli):
         ("compile model.tflite", "give -o NAME.sy"),
         ("compile model.tflite -o model.tflite", "must end in .sy"),
         ("compile model.tflite -o absent/model.sy", "absent"),
-        ("compile model.tflite --print tiling", "choose fold, legalise"),
-        ("compile model.tflite -o model.sy --config icebreaker", "operator 1 (CONV_2D)"),
+        ("compile model.tflite --print tiling", "choose edges, fold"),
+        ("compile model.tflite -o model.sy --config icebreaker", "layers 4, 8 (Add): it needs"),
         ("compile model.sy -o again.sy", "compiled already"),
         ("run model.sy --set rows=8", "compiled for another configuration"),
         ("estimate model.sy --set rows=8", "compiled for another configuration"),

@@ -65,7 +65,7 @@ def test_every_output_of_several_is_checked(cli, x):
         ("residual.tflite x.npy", "MODEL.tflite"),
         ("residual.tflite --layers 2", "runs as a whole"),
         ("residual.tflite --tune", "tuning measures cycles"),
-        ("residual.tflite --config icebreaker", "operator 1 (CONV_2D)"),
+        ("residual.tflite --config icebreaker", "layers 4, 8 (Add): it needs"),
         ("sums.tflite --input x.npy", "one file for each of its inputs"),
         ("sums.tflite -o y.npy", "has 2 outputs"),
         ("cut.tflite", "damaged or truncated"),

@@ -1,4 +1,5 @@
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -23,7 +24,7 @@ def test_every_pass_prints_what_it_decided():
     assert list(passes) == list(pipeline.PASSES)
     assert "= Conv(" in passes["fold"] and "= Conv(" not in passes["legalise"]
     assert "lies in" in passes["layout"]
-    assert "operator 2 (CONV_2D): " in passes["partition"]
+    assert "layer 2 (CONV_2D): " in passes["partition"]
     assert "scratchpad + 0x" in passes["memory"]
     assert "c += a @ b" in passes["schedule"]
     assert "waits=" in passes["waits"] and "in constants" in passes["waits"]
@@ -147,5 +148,57 @@ def test_an_operator_that_cannot_be_compiled_is_named(kind, message):
 def test_only_a_new_operator_can_be_registered():
     with pytest.raises(sy.InputError, match="already has an operator called Add"):
         sy.register(type("Add", (Doubled,), {"__module__": __name__}))
+    with pytest.raises(sy.InputError, match="eq=False"):
+        sy.register(dataclass(frozen=True)(type("Compared", (Doubled,), {})))
     with pytest.raises(sy.InputError, match="subclass of Op"):
         sy.register(int)
+
+
+@pytest.mark.parametrize(
+    ("config", "dtype", "shapes"),
+    [
+        ("icebreaker", "int8", [(2, 4), (4, 2)]),
+        ("icebreaker", "int8", [(64,), (64, 1)]),
+        ("default", "int4", [(3, 2), (2, 3)]),
+    ],
+)
+def test_an_output_is_no_view_where_its_rows_would_lie_elsewhere(config, dtype, shapes):
+    x, y = (sy.Tensor(name, shape, dtype=dtype) for name, shape in zip("xy", shapes, strict=True))
+    with pytest.raises(
+        sy.InputError, match=r"its elements have to be copied|two elements to a byte"
+    ):
+        sy.compile(sy.Graph.of(sy.ops.Reshape("r", x, y)), config)
+
+
+def test_a_long_chain_of_views_moves_nothing():
+    tensors = [sy.Tensor(f"t{n}", (2, 3) if n % 2 else (6,)) for n in range(1200)]
+    nodes = [sy.ops.Reshape("r", *pair) for pair in pairwise(tensors)]
+    assert not sy.compile(sy.Graph(tensors[:1], nodes, tensors[-1:])).commands()
+
+
+@sy.register
+@dataclass(frozen=True, eq=False)
+class Negations(sy.Op):
+    others: list
+
+    def check(self):
+        return [tensor.shape for tensor in self.inputs]
+
+    def reference(self, *inputs):
+        return [np.minimum(-x, 127) for x in inputs]
+
+    def emit(self, core, *places):
+        core.stream.load(core.channels(100).shift, core.buffer(3, np.int32))
+        count = len(places) // 2
+        for y, x in zip(places[:count], places[count:], strict=True):
+            for result, tile, sums in sy.ops.blockwise(core, y, x, sums=1):
+                core.stream.vector(sums, tile, multiplier=-1)
+                core.stream.vector(result, sums)
+
+
+def test_an_operator_may_have_lists_of_operands_and_a_loop_for_each(check_graph):
+    x, *others = (sy.Tensor(name, (64, 64)) for name in "abc")
+    node = Negations("mine", x, [sy.Tensor.unshaped(name) for name in "xyz"], others)
+    model = check_graph(sy.Graph.of(node), sy.Config(accumulator_kib=8))
+    tables = [x for x in model.executable.commands() if getattr(x, "space", 0) is sy.Space.SHIFT]
+    assert (len(node.inputs), len(tables)) == (3, 1)

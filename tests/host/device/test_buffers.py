@@ -93,3 +93,12 @@ def test_a_buffer_that_does_not_suit_is_refused(dev, int8):
     ]:
         with pytest.raises(sy.InputError, match=message):
             call()
+
+
+def test_a_batch_that_shares_weights_may_be_any_view(dev, int8):
+    a, b, whole = int8(2, 8, 6), int8(6, 7), dev.empty((5, 2, 7), np.int32)
+    expected = a[:, :5].astype(int) @ b
+    for weights in b, dev.buffer(b), dev.buffer(b.T.copy()).T:
+        assert (dev.matmul(dev.buffer(a)[:, :5], weights).numpy() == expected).all()
+    dev.matmul(a[:, :5], b, out=whole.transpose(1, 0, 2))
+    assert (whole.numpy().transpose(1, 0, 2) == expected).all()

@@ -6,10 +6,9 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import systolica as sy
-from systolica.frontends.tflite.reader import parse_tflite
 from systolica_hw.spec.registers import Register
 
-from ..tflite_models.builder import Builder
+from ..tflite_models.builder import Builder, parse_tflite
 from ..tflite_models.zoo import MODELS, graph_of, inputs_for
 
 SMALL = sy.Config(rows=4, cols=8, scratchpad_kib=2, accumulator_kib=1, rescale_channels=128)
@@ -186,8 +185,11 @@ def test_a_wrong_input_runs_nothing(dev, inputs, message):
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"vector_lanes": 0}, r"operator 4 \(ADD\).*vector_lanes = 0"),
-        ({"rescale_lanes": 0}, r"operator 1 \(CONV_2D\).*rescale_lanes = 0"),
+        (
+            {"vector_lanes": 0},
+            r"layers 4, 8 \(Add\).*vector_lanes = 0.*\n.*layer 9 \(AveragePool\)",
+        ),
+        ({"rescale_lanes": 0}, r"layers 1, 2, 3, 5 and 2 more \(Conv\).*rescale_lanes = 0"),
         ({"dma_padding": False}, "dma_padding = false"),
         ({"scratchpad_stores": False}, "scratchpad_stores = false"),
         ({"dtype": "int16"}, 'dtype = "int8"'),

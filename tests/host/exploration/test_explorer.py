@@ -140,3 +140,13 @@ def test_a_graph_is_explored_and_found_again_in_the_record(explore, done):
             sy.compile(graph, point.config).predict().cycles for point in points
         ]
     assert len(done["Predict"]) == 2
+
+
+def test_workers_are_sent_the_users_own_functions_and_operators(explore):
+    @sy.register
+    class Tripled(sy.ops.Activation):
+        pass
+
+    node = Tripled("f", sy.Tensor("x", (4, 4)), sy.Tensor.unshaped("y"), lambda x: 3 * x)
+    points = explore({"rows": [4, 8]}, sy.Graph.of(node), measure="none", jobs=2).points
+    assert all(point.prediction.cycles for point in points)

@@ -65,3 +65,10 @@ def test_quantising_rounds_ties_away_and_saturates_for_each_channel():
 def test_constant_tensors_bring_their_scales_as_weights():
     node = Conv("c", X, Y, Tensor.of("w", W, [0.5, 0.25], axis=0))
     assert node.weight_scales.tolist() == [0.5, 0.25]
+
+
+def test_the_widest_integers_saturate_too():
+    assert Tensor("t", (2,), dtype=np.int64).quantise([1e30, -1e30]).tolist() == [
+        2**63 - 1,
+        -(2**63),
+    ]

@@ -7,12 +7,16 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
+from systolica.frontends.tflite.source import TfliteSource
+from systolica.frontends.translation.translate import translate
+
 
 class Builder:
     """Each operator takes tensors by number, and returns the number of its result."""
 
-    def __init__(self, seed=0):
-        self.random = np.random.default_rng(seed)
+    def __init__(self, seed=0, dtype="int8"):
+        self.random, self.dtype = np.random.default_rng(seed), np.dtype(dtype)
+        self.middle = 128 if self.dtype == np.uint8 else 0
         self.main = schema.SubGraphT()
         self.main.tensors, self.main.operators, self.main.inputs = [], [], []
         self.model = schema.ModelT()
@@ -26,10 +30,11 @@ class Builder:
         quantisation = self.main.tensors[x].quantization
         return quantisation.scale[0], quantisation.zeroPoint[0]
 
-    def tensor(self, shape, scale=None, zero=None, values=None, kind="INT8", axis=0):
+    def tensor(self, shape, scale=None, zero=None, values=None, kind=None, axis=0):
+        kind = kind or self.dtype.name.upper()
         tensor, quantisation = schema.TensorT(), schema.QuantizationParametersT()
         scale = self.random.uniform(0.02, 0.1) if scale is None else scale
-        zero = self.random.integers(-60, 60) if zero is None else zero
+        zero = self.random.integers(-60, 60) + 128 * (kind == "UINT8") if zero is None else zero
         quantisation.scale = np.atleast_1d(scale).astype(np.float32).tolist()
         quantisation.zeroPoint = [int(zero)] * len(quantisation.scale)
         quantisation.quantizedDimension = axis
@@ -47,14 +52,31 @@ class Builder:
         return self.main.inputs[-1]
 
     def constant(self, *shape):
-        return self.tensor(shape, values=self.random.integers(-128, 128, shape, np.int8))
+        return self.tensor(shape, values=self.values(shape))
+
+    def values(self, shape, low=-128):
+        return self.random.integers(low + self.middle, 128 + self.middle, shape, self.dtype)
+
+    def plain(self, shape, kind, values=None):
+        """A tensor that has no scale."""
+        number = self.tensor(shape, 1, 0, values, kind)
+        self.main.tensors[number].quantization = None
+        return number
+
+    def integers(self, values):
+        return self.plain(np.shape(values), "INT32", np.array(values, np.int32))
+
+    def like(self, x, shape=()):
+        """One with the same numbers. By default its shape is left for the reader to infer."""
+        return self.tensor(shape, *self.numbers(x))
 
     def operator(self, kind, inputs, output, table=None, activation=None, padding=None, **options):
         code, operator = schema.OperatorCodeT(), schema.OperatorT()
         code.builtinCode = getattr(schema.BuiltinOperator, kind)
         code.deprecatedBuiltinCode = min(code.builtinCode, 127)
+        code.version = 2 if kind == "BROADCAST_TO" else 1
         operator.opcodeIndex = len(self.model.operatorCodes)
-        operator.inputs, operator.outputs = inputs, [output]
+        operator.inputs, operator.outputs = inputs, np.ravel(output).tolist()
         if activation:
             options["fusedActivationFunction"] = getattr(schema.ActivationFunctionType, activation)
         if padding:
@@ -79,7 +101,7 @@ class Builder:
     def dense(self, x, n, k=None, keep=False, activation=None, **weights):
         shape, k = self.shape(x), k or self.shape(x)[-1]
         y = self.tensor((*shape[:-1], n) if keep else (math.prod(shape) // k, n))
-        inputs = [x, *self._weights(x, y, (n, k), 0, **weights)]
+        inputs = [x, *self.weights(x, y, (n, k), 0, **weights)]
         table = "FullyConnectedOptions"
         return self.operator("FULLY_CONNECTED", inputs, y, table, activation, keepNumDims=keep)
 
@@ -95,11 +117,10 @@ class Builder:
         return self.operator(f"{kind}_POOL_2D", [x], y, table, activation, padding, **options)
 
     def reshape(self, x, *shape):
-        sizes = self.tensor([len(shape)], 1, 0, np.array(shape, np.int32), "INT32")
-        return self.operator("RESHAPE", [x, sizes], self.tensor(shape, *self.numbers(x)))
+        return self.operator("RESHAPE", [x, self.integers(shape)], self.like(x, np.abs(shape)))
 
     def softmax(self, x, beta=1.0):
-        y = self.tensor(self.shape(x), 1 / 256, -128)
+        y = self.tensor(self.shape(x), 1 / 256, self.middle - 128)
         return self.operator("SOFTMAX", [x], y, "SoftmaxOptions", beta=beta)
 
     def pack(self, *outputs):
@@ -114,7 +135,7 @@ class Builder:
         options |= {"dilationHFactor": dilation[0], "dilationWFactor": dilation[1]}
         spans = [(size - 1) * step + 1 for size, step in zip(shape[1:3], dilation, strict=True)]
         y = self.tensor(self._slid(x, spans, stride, options["padding"], shape[axis]))
-        inputs = [x, *self._weights(x, y, shape, axis, **weights)]
+        inputs = [x, *self.weights(x, y, shape, axis, **weights)]
         return self.operator(kind, [each for each in inputs if each >= 0], y, table, **options)
 
     def _slid(self, x, spans, stride, padding, channels):
@@ -122,18 +143,26 @@ class Builder:
         axes = zip(image, spans if padding == "VALID" else (1, 1), stride, strict=True)
         return batch, *((size - span) // step + 1 for size, span, step in axes), channels
 
-    def _weights(self, x, y, shape, axis, bias=True, per_channel=True):
+    def weights(self, x, y, shape, axis, bias=True, per_channel=True):
         """Weights and a bias whose scales spread the results over int8."""
         count, spread = shape[axis], 4000 * math.sqrt(math.prod(shape) / shape[axis])
         (x_scale, _), (y_scale, _) = self.numbers(x), self.numbers(y)
-        scales = self.random.uniform(20, 50, count if per_channel else 1) / spread
+        scales = (
+            self.random.uniform(20, 50, count if per_channel and not self.middle else 1) / spread
+        )
         scales *= y_scale / x_scale
-        values = self.random.integers(-127, 128, shape, np.int8)
+        values, zero = self.values(shape, -127), self.middle and self.random.integers(100, 156)
         biases = self.random.normal(0, spread / 2, count).astype(np.int32)
         return (
-            self.tensor(shape, scales, 0, values, axis=axis),
+            self.tensor(shape, scales, zero, values, axis=axis),
             self.tensor([count], scales * x_scale, 0, biases, "INT32") if bias else -1,
         )
+
+
+def parse_tflite(data):
+    """A model's graph, without a file."""
+    source = TfliteSource(data)
+    return translate(source, source.outputs, {}).whole()
 
 
 def litert(data, *inputs):

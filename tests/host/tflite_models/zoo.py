@@ -4,9 +4,9 @@ import functools
 
 import numpy as np
 
-from systolica.frontends.tflite.reader import parse_tflite
+from systolica.workloads.operands import random_array
 
-from .builder import Builder
+from .builder import Builder, parse_tflite
 
 
 def residual(b):
@@ -79,4 +79,4 @@ def graph_of(name):
 
 def inputs_for(graph, seed=0):
     random = np.random.default_rng(seed)
-    return [random.integers(-128, 128, tensor.shape, np.int8) for tensor in graph.inputs]
+    return [random_array(tensor.dtype, random, tensor.shape) for tensor in graph.inputs]

@@ -12,7 +12,7 @@ from typing import Any
 
 from systolica_hw.spec.errors import InputError
 
-from ...ir import Tensor
+from ...ir import Shape, Tensor
 from ...runtime.elements import per_byte
 from ...runtime.memory.views import Buffer
 from ..builder import WORKSPACE, buffer_at
@@ -65,7 +65,9 @@ class _Sharing:
 
         tensors = [*graph.inputs, *graph.constants, *graph.state]
         tensors += (tensor for op in work.ops for tensor in op.outputs)
-        self.storages = {tensor: Storage(tensor, {tensor: lambda root: root}) for tensor in tensors}
+        self.storages = {tensor: Storage.of(tensor) for tensor in tensors}
+        self._views = {tensor: self._dense(tensor) for tensor in tensors}
+        """Where each lies, if its storage starts at 0."""
         for op in work.ops:
             self._share_outputs(op)
             self._share_inputs(op)
@@ -76,11 +78,10 @@ class _Sharing:
             return
         storage = self.storages[source]
         with suppress(InputError):
-            x_of = storage.members[source]
-            for position, view in enumerate(op.views(x_of(self._dense(storage.root))) or ()):
+            for position, view in enumerate(op.views(self._views[source]) or ()):
                 if self._suits(output := op.outputs[position], view, storage.root):
-                    storage.members[output] = _nth(op.views, position, x_of)
-                    self.storages[output] = storage
+                    storage.members[output] = source, _nth(op.views, position)
+                    self.storages[output], self._views[output] = storage, view
 
     def _share_inputs(self, op: Op) -> None:
         output = op.outputs[0]
@@ -89,24 +90,27 @@ class _Sharing:
         for position, tensor in enumerate(op.inputs):
             inner, outer = self.storages[tensor], self.storages[output]
             bound = any(each in self._fixed or each in self._private for each in inner.members)
-            own = inner.members[tensor](self._dense(inner.root))
-            if bound or inner is outer or not is_whole(own, inner.root):
+            if bound or inner is outer or not is_whole(self._views[tensor], inner.root):
                 continue
-            root_of = _reshaped(_nth(op.parts, position, lambda root: root), inner.root)
+            root_of = _nth(op.parts, position, inner.root.shape)
             with suppress(InputError):
-                views = inner.views(root_of(self._dense(output)))
+                views = inner.views(root_of(self._views[output]))
                 if all(self._suits(member, view, output) for member, view in views.items()):
-                    for member, view_of in inner.members.items():
-                        outer.members[member] = _composed(view_of, root_of)
-                        self.storages[member] = outer
+                    outer.members |= inner.members | {inner.root: (output, root_of)}
+                    self.storages |= dict.fromkeys(views, outer)
+                    self._views |= views
 
     def _suits(self, tensor: Tensor, view: Buffer, root: Tensor) -> bool:
         """Whether a tensor may be such a view. Kernels move and compute whole rows at a time."""
         if tensor in self._private:
             return False
+        if tensor in self._outputs:
+            # The host reads it as a new buffer, whose rows may have gaps between them.
+            pairs = zip(view.shape, view.strides, self._dense(tensor).strides, strict=True)
+            return is_whole(view, root) and all(own == usual for n, own, usual in pairs if n > 1)
         if is_whole(view, root):
             return True
-        if tensor in self._outputs or tensor in self._plain or per_byte(tensor.dtype) > 1:
+        if tensor in self._plain or per_byte(tensor.dtype) > 1:
             return False
         rows = [stride for size, stride in zip(view.shape, view.strides, strict=True) if size > 1]
         return rows[-1:] in ([], [tensor.dtype.itemsize]) or self._only_rearranged(tensor)
@@ -119,13 +123,9 @@ class _Sharing:
         return buffer_at(self._config, WORKSPACE, 0, tensor.shape, tensor.dtype)
 
 
-def _nth(several: Callable[[Any], Any], position: int, first: _ViewOf) -> _ViewOf:
-    return lambda root: several(first(root))[position]
+def _nth(several: Callable[[Any], Any], position: int, shape: Shape | None = None) -> _ViewOf:
+    def view(whole: Any) -> Any:
+        part = several(whole)[position]
+        return part if shape is None else part.reshape(shape)
 
-
-def _reshaped(first: _ViewOf, tensor: Tensor) -> _ViewOf:
-    return lambda root: first(root).reshape(tensor.shape)
-
-
-def _composed(second: _ViewOf, first: _ViewOf) -> _ViewOf:
-    return lambda root: second(first(root))
+    return view

@@ -10,12 +10,12 @@ from typing import Any
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
 
-from ...errors import naming
+from ...errors import brief, naming
 from ...ir import Graph, Node, Shape, Tensor
 from ..builder import ProgramBuilder
 from ..compilation import Compilation
 from ..needs import COPIES, Needs, check_needs
-from ..op import REGISTRY, Op
+from ..op import Op
 from ..staging import copy
 
 __all__ = ["lowered", "run", "show"]
@@ -24,9 +24,16 @@ __all__ = ["lowered", "run", "show"]
 def run(work: Compilation) -> Compilation:
     """Lower each node, and end with the copies that update the state."""
     graph, config, layers = work.graph, work.target.config, dict[Node, int]()
+    obstacles, nodes = [], work.source.nodes
     for node, layer in work.layers.items():
-        with naming(work.label(node)):
+        try:
             layers |= dict.fromkeys(lowered(node, config), layer)
+        except InputError as error:
+            if not nodes[1:]:
+                raise type(error)(f"{work.label(node)}: {error}") from None
+            obstacles.append((layer + 1, type(nodes[layer]).__name__, str(error)))
+    if obstacles:
+        raise InputError(brief("layer", obstacles))
     if not graph.state:
         return work.rewritten(layers, {})
 
@@ -52,7 +59,7 @@ def show(work: Compilation) -> str:
 
 def lowered(node: Node, config: Config) -> Iterator[Op]:
     """The operators that compute a node. It raises if the configuration cannot run them."""
-    if not isinstance(node, Op) or not isinstance(node, tuple(REGISTRY.values())):
+    if not (isinstance(node, Op) and node.registered):
         raise InputError(
             f"{type(node).__name__} is no registered operator: derive it from systolica.Op, and "
             "decorate it with systolica.register"

@@ -173,7 +173,7 @@ class _Planner:
         tensor = wanted[0][0]
         dense = buffer_at(self._config, WORKSPACE, 0, root.shape, root.dtype)
         if any(t is not tensor for t, _ in wanted) or not is_whole(
-            storage.members[tensor](dense), root
+            storage.views(dense)[tensor], root
         ):
             return None
         widest = np.max([padding for _, padding in wanted], axis=0).tolist()

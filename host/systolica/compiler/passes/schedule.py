@@ -25,7 +25,7 @@ from ..kernel import Kernel, LazyKernel
 from ..op import Op, Place
 from ..search.free_memory import Banks, FreeMemory
 from ..site import Site
-from ..staging import fill
+from ..staging import along, fill
 from .layout import is_whole
 from .memory import inner
 
@@ -156,7 +156,7 @@ class _Scheduler:
                 whole = self._work.memory.borders[tensor]
                 for axis, (before, after) in enumerate(_border(whole, self.places[tensor])):
                     for part in slice(before), slice(whole.shape[axis] - after, None):
-                        fill(core, whole[(*[slice(None)] * axis, part)], tensor.zero_point)
+                        fill(core, whole[along(axis, part)], tensor.zero_point)
         yield from core.stream.take()
 
 

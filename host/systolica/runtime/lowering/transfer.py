@@ -18,7 +18,7 @@ from ..memory.views import Buffer, Tile, View
 from ..rescale import Rescale
 from .loops import Loop, merge, split, unroll
 
-__all__ = ["lower_load", "lower_store"]
+__all__ = ["lower_load", "lower_store", "repeated_columns"]
 
 _BITS = fields(Transfer)
 _DIMENSIONS = len(Load().shape)
@@ -71,6 +71,16 @@ def lower_store(
         options |= {"zero_point": rescale.zero_point, "clamp": rescale.clamp}
     boxes = _boxes(config, tile, destination, destination._layout, _channels(tile, tables))
     return [Store(**box, **options, table_row=table_row) for box, table_row in boxes]
+
+
+def repeated_columns(tile: Tile, source: Buffer) -> int:
+    """If a single number is to fill rows of a table or the accumulator, their length, or else 0.
+
+    A load repeats only whole rows there, so the number alone would take a command for each column.
+    """
+    columns = tile.shape[-1] if tile.ndim and tile.space is not Space.SCRATCHPAD else 1
+    single = source.size == 1 and source.ndim <= tile.ndim and not source._layout.padded
+    return columns if single and columns > 1 else 0
 
 
 def _by_rows(config: Config, tile: Tile, layout: Layout) -> list[tuple[Tile, Layout]]:

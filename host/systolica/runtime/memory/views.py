@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -18,7 +18,7 @@ from ..control.driver import Driver
 from ..elements import pack, per_byte, unpack
 from ..ordering.regions import Region
 from .allocator import Block
-from .layout import Layout
+from .layout import Axis, Layout
 
 __all__ = ["Buffer", "Channels", "Owner", "Storage", "Tile", "View"]
 
@@ -248,6 +248,11 @@ class Tile(View):
         """The memory that holds it."""
         assert self._storage.space is not None
         return self._storage.space
+
+    def _words(self) -> Self:
+        """Elements of 32 or 64 bits as int32, along a new last axis, with the low word first."""
+        axes = *self._layout.axes, Axis(self.dtype.itemsize // 4, 4)
+        return type(self)(self._storage, replace(self._layout, axes=axes), np.dtype(np.int32))
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 
 from systolica import evaluate
-from systolica.frontends.tflite.reader import parse_tflite
 
-from ...tflite_models.builder import Builder, litert
+from ...tflite_models.builder import Builder, litert, parse_tflite
 from ...tflite_models.zoo import MODELS, graph_of, inputs_for, packed
 
 

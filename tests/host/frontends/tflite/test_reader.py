@@ -3,11 +3,10 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 import systolica as sy
-from systolica.frontends import models
-from systolica.frontends.tflite.reader import parse_tflite
+from systolica.frontends import model_file
 from systolica_hw.spec.errors import MissingExtraError
 
-from ...tflite_models.builder import Builder
+from ...tflite_models.builder import Builder, parse_tflite
 from ...tflite_models.zoo import inputs_for
 
 
@@ -42,20 +41,17 @@ def code(number, **fields):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (code(2, builtinCode=18, deprecatedBuiltinCode=18), r"operator 3 \(MUL\) is not supported"),
+        (code(2, builtinCode=18), r"operator 3 \(MUL\).*no MulOptions, but AddOptions"),
         (code(0, deprecatedBuiltinCode=32, customCode="My\x1bOp"), r"CUSTOM 'My\?Op'"),
         (code(0, builtinCode=9999), "number 9999"),
-        (code(0, deprecatedBuiltinCode=114), "QUANTIZE.*int8 weights, inputs and outputs"),
-        (tensor(0, type=schema.TensorType.FLOAT32), r"CONV_2D\): tensor 't0' is float32"),
-        (tensor(0, type=schema.TensorType.UINT8), "'t0' is uint8"),
-        (tensor(1, type=schema.TensorType.INT16), "'t1' is int16"),
+        (tensor(0, type=schema.TensorType.FLOAT32), r"CONV_2D\): it computes in floats"),
+        (tensor(1, type=schema.TensorType.INT16), "(?s)its result is int16.*computes in int16"),
         (tensor(2, type=schema.TensorType.INT4), "'t2' is int4"),
-        (tensor(3, type=schema.TensorType.INT64), "'t3' is int64, and must be int32"),
-        (tensor(0, quantization=None), "'t0' has 0 scales"),
+        (tensor(3, type=schema.TensorType.FLOAT32), "its bias is float32, and must be int32"),
+        (tensor(0, quantization=None), "'t0' has no scale"),
         (tensor(0, shape=[1, -1, 4, 2]), "'t0'.*negative"),
         (tensor(0, shape=[4, 4, 2]), "NHWC"),
-        (tensor(1, shape=[1, 4, 3, 2]), r"gives shape \(1, 4, 4, 2\)"),
-        (tensor(2, buffer=0), "'t2' must be a constant"),
+        (tensor(2, buffer=0), "'t2' is used before it has values"),
         (tensor(2, buffer=99), "damaged"),
         (tensor(2, shape=[2, 3, 3, 3]), "damaged: tensor 't2'"),
         (tensor(2, sparsity=schema.SparsityParametersT()), "sparse"),
@@ -63,10 +59,8 @@ def code(number, **fields):
         (quantisation(0, scale=[float("nan")]), "'t0': scale"),
         (quantisation(0, zeroPoint=[128]), "'t0': zero_point"),
         (quantisation(1, scale=[1e-30]), "too large"),
-        (quantisation(2, zeroPoint=[0, 3]), "'t2' must have zero point 0"),
         (quantisation(2, quantizedDimension=3), "each output channel"),
-        (quantisation(2, scale=[1.0] * 3), "weight_scales has shape"),
-        (quantisation(8, zeroPoint=[127]), "same scale and zero point"),
+        (quantisation(2, scale=[1.0] * 3), "'t2': scale has shape"),
         (options(0, fusedActivationFunction=schema.ActivationFunctionType.TANH), "TANH"),
         (options(0, strideH=0), "stride"),
         (options(0, dilationWFactor=0), "dilation"),
@@ -137,10 +131,10 @@ def test_what_is_no_model_is_named(tmp_path):
     causes = {"empty": "is empty", "text": "not a .tflite", "absent": "No such", ".": "regular"}
     for name, cause in causes.items():
         with pytest.raises(sy.InputError, match=f"{tmp_path / name}.*{cause}"):
-            models.read_tflite(tmp_path / name)
+            sy.read_model(tmp_path / name)
 
 
 def test_the_extra_is_named_if_it_is_missing(monkeypatch):
-    monkeypatch.setattr(models, "find_spec", lambda name: None)
+    monkeypatch.setattr(model_file, "find_spec", lambda name: None)
     with pytest.raises(MissingExtraError, match=r"\[tflite\]"):
-        models.read_tflite("model.tflite")
+        sy.read_model("model.tflite")

@@ -1,0 +1,97 @@
+"""`systolica inspect`."""
+
+import shlex
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.cells import cell_len
+from rich.text import Text
+
+import systolica as sy
+
+from .configuration import open_config
+from .options import (
+    CalibrateOption,
+    ConfigOption,
+    InputOption,
+    JsonOption,
+    MeanOption,
+    OutputsOption,
+    ScaleOption,
+    SetOption,
+)
+from .output import console, describe_config, print_fields, print_json
+from .workload import ModelOptions, is_stated
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from ..frontends.inspection import Verdict
+
+__all__ = ["inspect"]
+
+_ALIGNED_CELLS = 40
+"""A longer cell pushes the rest of its own line along, and is never cut."""
+
+
+def inspect(
+    context: typer.Context,
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A .tflite, .onnx or .sy file.")],
+    config: ConfigOption = "default",
+    settings: SetOption = None,
+    inputs: InputOption = None,
+    outputs: OutputsOption = None,
+    calibrate: CalibrateOption = None,
+    mean: MeanOption = None,
+    scale: ScaleOption = None,
+    json: JsonOption = False,
+) -> None:
+    """List a model's operators, and say why any cannot run and what would let it."""
+    from ..frontends.inspection import inspect_opened
+
+    chosen = open_config(config, settings)
+    opened, files = ModelOptions(inputs, outputs, calibrate, mean, scale).open(model)
+    if isinstance(opened, sy.Executable) and not is_stated(context):
+        chosen = opened.config
+    found = inspect_opened(opened, chosen, sy.MemoryModel(), files.shapes(opened))
+    if json:
+        print_json(found.as_dict())
+        return
+
+    _print_operators(found.operators)
+    count, refused = len(found.operators), sum(not each.supported for each in found.operators)
+    verdict = Text("runs whole", "green")
+    if not found.supported:
+        verdict = Text(
+            f"{refused:,} of {count:,} operators cannot run" if refused else "cannot run",
+            "bold red",
+        )
+    fields: dict[str, str | Text] = {
+        "Model": model,
+        "Accelerator": describe_config(chosen),
+        "Result": verdict,
+    }
+    if found.reason:
+        fields["Reason"] = found.reason
+    if found.keys:
+        keys = (f"--set {key}={str(value).lower()}" for key, value in found.keys.items())
+        fields["To add parts"] = " ".join(keys)
+    if found.outputs:
+        fields["To cut it off"] = f"--outputs {shlex.quote(','.join(found.outputs))}"
+    print_fields(fields)
+
+
+def _print_operators(operators: "Sequence[Verdict]") -> None:
+    rows = [("#", "Operator", "Gives", "Runs")]
+    for each in operators:
+        verdict = "yes" if each.supported else f"no: {each.reason}"
+        rows.append((str(each.number), each.kind, ",".join(each.outputs), verdict))
+    widths = [min(max(map(cell_len, column)), _ALIGNED_CELLS) for column in zip(*rows, strict=True)]
+    styles = ["bold", *("" if each.supported else "red" for each in operators)]
+    lines = []
+    for (number, *cells, verdict), style in zip(rows, styles, strict=True):
+        padded = (
+            cell + " " * (n - cell_len(cell)) for cell, n in zip(cells, widths[1:], strict=False)
+        )
+        lines.append(Text("  ".join([number.rjust(widths[0]), *padded, verdict]), style))
+    console().print(Text("\n").join(lines), end="\n\n")

@@ -1,0 +1,1 @@
+"""ONNX models. Only this package needs the `onnx` extra."""

@@ -1,0 +1,52 @@
+"""Arithmetic on shapes and other plain constants, which NumPy does when a model is compiled.
+
+Operators that only rearrange a constant need no entry here: their own converters do that.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .movement import strided_index
+
+__all__ = ["FOLDS"]
+
+
+def _plain(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda call, *arrays: function(*arrays)
+
+
+def _arithmetic(function: Callable[..., Any], table: str) -> Callable[..., Any]:
+    return lambda call, *arrays: call.activated(np.asarray(function(*arrays)), call.options(table))
+
+
+def _reducer(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda call, x, axes: function(
+        x, tuple(axes.ravel()), keepdims=call.options("ReducerOptions")["KeepDims"]
+    )
+
+
+FOLDS: dict[str, Callable[..., Any]] = {
+    "ADD": _arithmetic(np.add, "AddOptions"),
+    "SUB": _arithmetic(np.subtract, "SubOptions"),
+    "MUL": _arithmetic(np.multiply, "MulOptions"),
+    "DIV": _arithmetic(np.divide, "DivOptions"),
+    "FLOOR_DIV": _plain(np.floor_divide),
+    "FLOOR_MOD": _plain(np.mod),
+    "MINIMUM": _plain(np.minimum),
+    "MAXIMUM": _plain(np.maximum),
+    "CAST": _plain(np.asarray),
+    "DEQUANTIZE": _plain(np.asarray),
+    "FILL": _plain(np.full),
+    "RANGE": _plain(np.arange),
+    "BROADCAST_ARGS": _plain(lambda *shapes: np.broadcast_shapes(*map(tuple, shapes))),
+    "REDUCE_PROD": _reducer(np.prod),
+    "SUM": _reducer(np.sum),
+    "CONCATENATION": lambda call, *arrays: np.concat(
+        arrays, axis=call.options("ConcatenationOptions")["Axis"]
+    ),
+    "PACK": lambda call, *arrays: np.stack(arrays, call.options("PackOptions")["Axis"]),
+    "STRIDED_SLICE": lambda call, x, *_: x[tuple(strided_index(call))],
+}
+"""Each is given the call and its arrays."""
