@@ -18,8 +18,9 @@ from ..errors import naming
 from ..ir import Graph, Shape, evaluate
 from ..runtime.arrays import as_shape
 from .images import Normalisation
+from .names import printable
 from .samples import Samples, SamplesLike
-from .translation.source import Source, printable
+from .translation.source import Source
 from .translation.translate import Translation, needed, translate
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from systolica_hw.spec.errors import InputError
 from systolica_hw.support.files import read_file
 
-from ..frontends.translation.source import printable
+from ..frontends.names import printable
 from ..ir import Tensor
 
 __all__ = ["Guess", "Labels"]
@@ -81,4 +81,4 @@ def _read(path: Path) -> list[str]:
         first = int(numbered[0][1])
         if [int(match[1]) for match in numbered] == list(range(first, first + len(lines))):
             lines = [match[2] for match in numbered]
-    return [printable(line.replace("\t", " ")) for line in lines]
+    return [printable(line) for line in lines]

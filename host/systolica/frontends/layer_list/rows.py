@@ -11,12 +11,13 @@ from typing import Self
 
 from systolica_hw.spec.errors import InputError
 
+from ..names import printable
+
 __all__ = ["MAX_BYTES", "Row", "read_rows"]
 
 MAX_BYTES = 1 << 20
 
 _DELIMITERS = ",;\t"
-_JOINERS = "\u200c\u200d"  # These are invisible, yet part of Persian words and of emoji.
 _QUOTED_CHARACTERS = 40
 
 # "1.000" is left out, being one in some countries and a thousand in others.
@@ -133,12 +134,7 @@ def _split(path: Path, text: str, delimiter: str) -> Iterator[tuple[Row, list[in
     try:
         for cells in reader:
             broken = [column for column, cell in enumerate(cells) if "\n" in cell]
-            yield Row(path, line, tuple(map(_tidy, cells)), delimiter, warnings), broken
+            yield Row(path, line, tuple(map(printable, cells)), delimiter, warnings), broken
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{path}, line {line}: {error}") from None
-
-
-def _tidy(cell: str) -> str:
-    kept = (each for each in " ".join(cell.split()) if each.isprintable() or each in _JOINERS)
-    return "".join(kept).strip(f" {_JOINERS}")

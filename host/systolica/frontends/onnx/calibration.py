@@ -15,7 +15,8 @@ from onnxruntime import quantization
 
 from systolica_hw.spec.errors import Error, InputError
 
-from ..translation.source import Source, printable
+from ..names import printable
+from ..translation.source import Source
 from ..translation.translate import needed
 from .elementwise import UNARY
 

@@ -8,7 +8,7 @@ from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from systolica_hw.spec.errors import InputError
 
-from ..translation.source import printable
+from ..names import printable
 
 __all__ = ["parse_model"]
 

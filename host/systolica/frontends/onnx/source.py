@@ -12,7 +12,8 @@ from onnx import helper, numpy_helper
 
 from systolica_hw.spec.errors import InputError
 
-from ..translation.source import Call, Declared, Operator, Source, printable
+from ..names import printable
+from ..translation.source import Call, Declared, Operator, Source
 from ..translation.values import Numbers, Value
 from . import elementwise, layers, movement, quantised  # noqa: F401 (They enter their converters.)
 from .call import CONVERTERS, OnnxCall

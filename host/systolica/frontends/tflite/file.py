@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from systolica_hw.spec.errors import InputError
 
-from ..translation.source import Operator, printable
+from ..names import printable
+from ..translation.source import Operator
 
 __all__ = ["Entry", "File", "Options", "default_options", "name_in", "parse_file"]
 

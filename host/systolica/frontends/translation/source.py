@@ -13,7 +13,7 @@ from systolica_hw.spec.errors import InputError
 from .builder import GraphBuilder
 from .values import Numbers, Value, as_constant
 
-__all__ = ["Call", "Converters", "Declared", "Operator", "Source", "printable"]
+__all__ = ["Call", "Converters", "Declared", "Operator", "Source"]
 
 
 class Declared(NamedTuple):
@@ -134,8 +134,3 @@ class Source(ABC):
     @abstractmethod
     def float_remedy(self) -> str | None:
         """What to do, if it is a float model."""
-
-
-def printable(text: str) -> str:
-    """A name from a file, as it may be shown."""
-    return "".join(each if each.isprintable() else "?" for each in text)

@@ -42,7 +42,7 @@ def code(number, **fields):
     ("spoil", "message"),
     [
         (code(2, builtinCode=18), r"operator 3 \(MUL\).*no MulOptions, but AddOptions"),
-        (code(0, deprecatedBuiltinCode=32, customCode="My\x1bOp"), r"CUSTOM 'My\?Op'"),
+        (code(0, deprecatedBuiltinCode=32, customCode="My\x1bOp"), r"CUSTOM 'MyOp'"),
         (code(0, builtinCode=9999), "number 9999"),
         (tensor(0, type=schema.TensorType.FLOAT32), r"CONV_2D\): it computes in floats"),
         (tensor(1, type=schema.TensorType.INT16), "(?s)its result is int16.*computes in int16"),
