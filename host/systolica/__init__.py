@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from .disassembler import disassemble
     from .errors import CapacityError, DeviceError, DeviceTimeoutError, FaultError
     from .export.design import generate
+    from .export.firmware import export_c
     from .frontends.inspection import Inspection, inspect
     from .frontends.models import compile, read_model
     from .ir import Graph, Node, Tensor, evaluate
@@ -109,6 +110,7 @@ __all__ = [
     "disassemble",
     "estimate_resources",
     "evaluate",
+    "export_c",
     "find_races",
     "generate",
     "inspect",
@@ -146,6 +148,7 @@ _MODULES = {
         "predict",
     ],
     ".export.design": ["generate"],
+    ".export.firmware": ["export_c"],
     ".device": ["BACKENDS", "Device", "Model", "check_matmul"],
     ".frontends.inspection": ["Inspection", "inspect"],
     ".frontends.models": ["compile", "read_model"],

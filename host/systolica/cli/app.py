@@ -17,6 +17,7 @@ from .compile import compile
 from .errors import exiting_on_error
 from .estimate import estimate
 from .explore import explore
+from .export import export
 from .generate import generate
 from .help import Command, Group, examples
 from .inspect import inspect
@@ -31,6 +32,7 @@ _EXAMPLES: dict[Callable[..., None], list[str]] = {
     estimate: ["512x512x512 --set rows=32 --set cols=32", "layers.csv --csv figures.csv"],
     inspect: ["model.tflite", "model.onnx --config ulx3s --json"],
     compile: ["model.tflite -o model.sy", "model.tflite --print schedule --set cores=4"],
+    export: ["model.tflite -o firmware --name kws", "64x64x64 -o firmware --config icebreaker"],
     analyze: ["gemm.fst --html gemm.html"],
     explore: ["128x128x128 --sweep rows=4,8 --sweep cols=4,8 --predict --save best.toml"],
     generate: ["-o rtl --set rows=8 --set cols=32"],

@@ -3,7 +3,7 @@
 from .attention import AttentionLayer
 from .conv import ConvLayer
 from .duration import expected_seconds
-from .estimator import estimate_workload, graph_workload
+from .estimator import compile_workload, estimate_workload, graph_workload
 from .gemm import GemmLayer
 from .layer import Fused, Layer, Outcome
 from .mismatch import Mismatch
@@ -32,6 +32,7 @@ __all__ = [
     "Report",
     "Workload",
     "check_workload",
+    "compile_workload",
     "estimate_workload",
     "expected_seconds",
     "graph_workload",

@@ -12,7 +12,7 @@ from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.memory_model import MemoryModel
 from systolica_hw.support import progress
 
-from ..compiler import Operator, Prediction
+from ..compiler import Executable, Operator, Prediction
 from ..compiler.cost.command_graph import CommandGraph
 from ..compiler.pipeline import compile_graph
 from ..compiler.search.predictor import MAX_PREDICTED_BYTES, check_capacity
@@ -26,7 +26,7 @@ from .layer import Fused, Layer
 from .parse import WorkloadLike, as_workload
 from .report import Estimate, LayerCost
 
-__all__ = ["MAX_GRAPH_COMMANDS", "estimate_workload", "graph_workload"]
+__all__ = ["MAX_GRAPH_COMMANDS", "compile_workload", "estimate_workload", "graph_workload"]
 
 MAX_GRAPH_COMMANDS = 20_000
 
@@ -52,8 +52,7 @@ def estimate_workload(
         if operator is None:
             return _NOTHING
         check_capacity(operator, config, MAX_PREDICTED_BYTES)
-        graph = Graph.of(Product.of("product", operator, config))
-        return compile_graph(graph, Target(config, memory, serial)).predict(memory, serial)
+        return _product(operator, Target(config, memory, serial)).predict(memory, serial)
 
     def costs_of(number: int, layer: Layer) -> Sequence[LayerCost]:
         if isinstance(layer, Fused):
@@ -80,6 +79,28 @@ def estimate_workload(
             task.advance()
     others = f". Nor could {len(too_large) - 1:,} more." if too_large[1:] else ""
     return Estimate(config=config, layers=costs, warnings=[w + others for w in too_large[:1]])
+
+
+def compile_workload(
+    workload: WorkloadLike, config: Config | None = None, memory: MemoryModel | None = None
+) -> Executable:
+    """The program of a model, or of a workload's only product, whose operands are its inputs."""
+    workload = as_workload(workload)
+    config, memory = as_config(config or workload.config), as_memory(memory)
+    layer, *others = workload.layers.values()
+    if workload.model:
+        executable = workload.model._executable(config, memory, serial=False)
+    elif layer.operator and not others:
+        layer.check(config, memory)
+        executable = _product(layer.operator, Target(config, memory))
+    else:
+        raise InputError(f"{workload.name} is neither a model nor one product with work to do")
+    executable.check(config, memory)
+    return executable
+
+
+def _product(operator: Operator, target: Target) -> Executable:
+    return compile_graph(Graph.of(Product.of("product", operator, target.config)), target)
 
 
 def graph_workload(

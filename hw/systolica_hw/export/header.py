@@ -83,6 +83,9 @@ def generate_header(config: Config, name: str = "systolica") -> str:
 def _sections(config: Config) -> Iterator[tuple[str, list[str]]]:
     numbers = {key: value for key, value in config if isinstance(value, int)} | {
         **{f"{key}_{value}": 1 for key, value in config if isinstance(value, str)},
+        # A key asks for at most so many lanes, and a driver needs those that were built.
+        "rescale_lanes": config.rescale_group,
+        "vector_lanes": config.vector_group,
         "alignment": config.alignment,
         "accumulator_rows": config.accumulator.rows,
         "max_unfinished": config.max_unfinished,

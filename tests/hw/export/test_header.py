@@ -57,3 +57,13 @@ def test_a_driver_encodes_what_python_does(language, tmp_path):
     )
     printed = subprocess.check_output(tmp_path / "driver", text=True)
     assert printed == f"{encode(store).hex()} {config.id} {Register.DOORBELL:d} 8 16 int8 ws"
+
+
+@pytest.mark.parametrize(
+    ("keys", "rescale", "vector"),
+    [({}, 16, 16), ({"rows": 4, "cols": 4, "bus_bits": 32}, 4, 4), ({"dtype": "int16"}, 0, 0)],
+)
+def test_lanes_are_those_that_were_built(keys, rescale, vector):
+    header = generate_header(Config(**keys))
+    assert f"SYSTOLICA_RESCALE_LANES {rescale}\n" in header
+    assert f"SYSTOLICA_VECTOR_LANES {vector}\n" in header

@@ -1,0 +1,5 @@
+"""A compiled model as freestanding C."""
+
+from .files import export_c
+
+__all__ = ["export_c"]
