@@ -398,3 +398,19 @@ def test_a_number_split_at_its_comma_is_refused(read):
 def test_a_name_whose_letter_case_decides_is_warned_of(read, name, reading):
     (warning,) = read(f"{CONV}{name},8,8,3,3,4,1,1\n").warnings
     assert f"{name} is taken to be {reading}" in warning
+
+
+@pytest.mark.parametrize("name", ["depthwise3", "b2_DepthWise", "depth-wise", "b2_dw", "DWConv"])
+def test_another_word_for_depthwise_is_dense_with_one_warning(read, name):
+    workload = read(f"{CONV}{name},9,9,3,3,5,1,1\n{name}_b,7,7,3,3,5,1,1\n")
+    (warning,) = workload.warnings
+    assert [conv.groups for conv in operators(workload)] == [1, 1]
+    assert "line 2, column 1: a layer named as depthwise runs dense" in warning
+
+
+@pytest.mark.parametrize(
+    ("name", "channels", "flag"),
+    [("dw", 1, ""), ("dw_DP", 5, ""), ("dw", 5, "no"), ("midway", 5, "")],
+)
+def test_a_name_that_cannot_mislead_is_not_warned_of(read, name, channels, flag):
+    assert read(conv_with("Depthwise", flag, f"{name},9,9,3,3,{channels},1,1")).warnings == ()

@@ -20,6 +20,7 @@ MAX_LAYERS = 10_000
 MAX_SIZE = 1_000_000_000
 
 _DP_WORD = re.compile(r"(?<![a-z])dp(?![a-z])", re.IGNORECASE)
+_DEPTHWISE_WORD = re.compile(r"depth[ _-]?wise|(?<![a-z])dw", re.IGNORECASE)
 _TOTAL = re.compile(r"((grand|sub) ?)?totals?:?", re.IGNORECASE)
 _RATIO = re.compile(r"\d+ ?: ?\d+")
 _YES, _NO = ("1", "yes", "y", "true"), ("0", "no", "n", "false")
@@ -155,6 +156,9 @@ class _Entry:
         if not stated and "dp" in name.lower() and not dp_word and not re.search("[a-z]DP", name):
             reading = f"{name} is taken to be {'depthwise' if depthwise else 'dense'}"
             self.row.warn(self._columns[NAME], f"{reading}: `DP`, or the word `dp`, is depthwise")
+        if not stated and not depthwise and channels > 1 and _DEPTHWISE_WORD.search(name):
+            advice = "add `DP` to a name to make its layer depthwise"
+            self.row.warn(self._columns[NAME], f"a layer named as depthwise runs dense: {advice}")
         groups = channels if depthwise and not grouped else self._size("Groups")
         if depthwise and groups != channels:
             raise self._error("Groups", f"is {groups:,}, but this depthwise layer has {channels:,}")
