@@ -272,6 +272,7 @@ def test_unknown_headings_are_read_in_scale_sims_order(read):
         (CONV + "c,8,8,3,9,6,2,1", "line 2, column 1: a window of 3×9 does not fit"),
         (CONV + "c,8,8,3,9,6,2,2", "line 2, column 1: a window of 3×9 does not fit"),
         (CONV + "c,1,1,1,1,1,64,1,1,", "line 2, column 9: '1' has no heading"),
+        (CONV + "c,9,9,3,3,6,4,2,3,", "add a heading, such as Stride Width"),
         (CONV + "c,1,B,1,1,H,H,1", "line 2, column 3: IFMAP Width is 'B'"),
         (conv_with("Dilation", "4"), "line 2, column 1: a window of 9×9 does not fit"),
         (conv_with("Padding", "-1"), "column 9: Padding is '-1': it must be a whole number from 0"),

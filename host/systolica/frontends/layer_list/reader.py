@@ -185,7 +185,8 @@ class _Entry:
             elif spare or column not in row.numbers:
                 row.warn(column, f"column {column + 1} is ignored, since it has no heading")
             else:
-                advice = "remove the cell that is too many, or give the column one, such as Count"
+                likely = "Stride Width" if before == "Strides" else "Count"
+                advice = f"remove the cell that is too many, or add a heading, such as {likely}"
                 raise row.error(column, f"{row.quote(column)} has no heading: {advice}")
 
     def _size(self, field: str, least: int = 1) -> int:
