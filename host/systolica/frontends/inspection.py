@@ -104,7 +104,7 @@ def inspect_opened(
     else:
         found = model.translated(shapes)
         graph, nodes, reasons = found.graph, dict(found.nodes), dict(found.reasons)
-        remedy, cut = None if found.cut else found.remedy, list(found.cut)
+        remedy, cut = found.float_remedy, list(found.cut)
         named = {
             n: (each.name, each.kind, model.spelled(each.outputs))
             for n, each in found.operators.items()

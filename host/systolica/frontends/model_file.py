@@ -55,19 +55,24 @@ class ModelFile:
             self.inputs = list(map(source.declared, self._keys))
             if calibrate is not None:
                 _check_float(source, self.path.suffix.lower())
+        self._source = self._quantised = source
         if calibrate is not None:
             self.samples = Samples(calibrate, self.inputs, normalisation or Normalisation())
-            source = self._calibrated(source, self.samples)  # type: ignore[arg-type]
-        self._source = source
+            self._quantised = self._calibrated(source, self.samples)  # type: ignore[arg-type]
 
     def translated(self, shapes: Sequence[Sequence[int] | None] = ()) -> Translation:
         """What becomes of each operator, given the shapes of any first inputs."""
         given = [None if shape is None else as_shape(shape) for shape in shapes]
         given = given or list(self.samples.shapes if self.samples else ())
         with naming(str(self.path)):
-            return translate(
-                self._source, self._outputs, dict(zip(self._keys, given, strict=False))
+            found = translate(
+                self._quantised, self._outputs, dict(zip(self._keys, given, strict=False))
             )
+        if self._quantised is self._source:
+            return found
+        from .onnx.origins import in_float_terms
+
+        return in_float_terms(found, needed(self._source, self._outputs)[0])
 
     def graph(self, shapes: Sequence[Sequence[int] | None] = ()) -> Graph:
         """Its graph, or an error with every operator that cannot run."""

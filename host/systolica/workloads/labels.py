@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -37,9 +38,11 @@ class Labels:
     """
 
     def __init__(self, path: Path, outputs: Sequence[Tensor]) -> None:
-        names = _read(path)
+        lines = _read(path)
         counts = [_classes(tensor) for tensor in outputs]
-        for extra in 0, 1, -1:
+        filled = list(filter(None, lines))
+        # An empty line among the others is a class without a name, where the count says so.
+        for extra, names in product((0, 1, -1), (lines, filled)):
             if len(names) - extra in counts:
                 self.position = counts.index(len(names) - extra)
                 """That of their output."""
@@ -48,7 +51,7 @@ class Labels:
                 return
         shapes = ", ".join(str(tensor.shape) for tensor in outputs)
         raise InputError(
-            f"{path} has {len(names):,} labels, and no output has as many classes: {shapes}"
+            f"{path} has {len(filled):,} labels, and no output has as many classes: {shapes}"
         )
 
     def top(self, output: NDArray[Any]) -> list[list[Guess]]:
@@ -74,11 +77,11 @@ def _read(path: Path) -> list[str]:
         text = read_file(path).decode("utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text: save it as that") from None
-    lines = [line.strip() for line in text.splitlines() if line.strip()]
+    lines = [line.strip() for line in text.strip().splitlines()]
     numbered = [match for line in lines if (match := _NUMBERED.fullmatch(line))]
     # Numbers that count the lines are no part of the names.
-    if numbered and len(numbered) == len(lines):
+    if numbered and len(numbered) == sum(map(bool, lines)):
         first = int(numbered[0][1])
-        if [int(match[1]) for match in numbered] == list(range(first, first + len(lines))):
+        if [int(match[1]) for match in numbered] == list(range(first, first + len(numbered))):
             lines = [match[2] for match in numbered]
     return [printable(line) for line in lines]

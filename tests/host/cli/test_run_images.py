@@ -71,6 +71,7 @@ def test_a_picture_is_the_same_however_it_was_saved(cli):
     [
         "\n".join(NAMES),
         "\n".join(["background", *NAMES, ""]),
+        "\n\n".join(["", *NAMES]),
         "\ufeff" + "\r\n".join([*NAMES, "", ""]),
         "\n".join(f"{number}  {name} " for number, name in enumerate(NAMES)),
         "\n".join(f"{number}\t{name}" for number, name in enumerate(["???", *NAMES], 1)),
@@ -86,6 +87,12 @@ def test_labels_name_the_best_classes(cli, text):
         (1, NAMES[1], 30),
     ]
     assert "red (class 0, score 200)" in run(cli, *arguments).out
+
+
+def test_an_empty_line_may_be_a_class_without_a_name(cli):
+    Path("labels.txt").write_text("red\n\nblue\n")
+    arguments = "colours.tflite", "--input", "picture.png", "--labels", "labels.txt", "--json"
+    assert [each["label"] for each in run(cli, *arguments).json["top"][0]] == ["red", "blue", ""]
 
 
 def test_a_float_model_is_calibrated_run_and_compared_in_one_command(cli):

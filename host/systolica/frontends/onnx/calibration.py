@@ -1,6 +1,7 @@
 """Quantising a float model with ONNX Runtime's quantiser, and running the float model itself."""
 
 import logging
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -8,9 +9,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 import onnx
 import onnxruntime
 from numpy.typing import NDArray
+from onnx.numpy_helper import to_array
 from onnxruntime import quantization
 
 from systolica_hw.spec.errors import Error, InputError
@@ -27,6 +30,12 @@ Feeds = Mapping[str, NDArray[Any]]
 _PER_CHANNEL_OPSET = 13
 _CHAINED = {*UNARY, "Div", "Elu", "Gelu", "HardSigmoid", "LeakyRelu", "Pow"}
 """These join a table, so nothing is gained by rounding between them."""
+_QUANTISER_OPTIONS = {
+    # Pools and moves get quantised inputs even where a table comes before them.
+    "ForceQuantizeNoInputCheck": True,
+    # Every range is widened to hold zero, so it cannot stand in for a Clip whose own does not.
+    "QDQKeepRemovableActivations": True,
+}
 
 
 @dataclass(frozen=True)
@@ -77,11 +86,19 @@ def quantise(model: onnx.ModelProto, samples: Iterator[Feeds]) -> onnx.ModelProt
         options = _options()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
         options.optimized_model_filepath = str(folded)
-        onnxruntime.InferenceSession(model.SerializeToString(), options)
+        # That fusion turns `x * (1 / y)` into a division of two tensors, which cannot run.
+        onnxruntime.InferenceSession(
+            model.SerializeToString(), options, disabled_optimizers=["DivMulFusion"]
+        )
         model = onnx.load(folded)
         if next(x.version for x in model.opset_import if not x.domain) < _PER_CHANNEL_OPSET:
             model = onnx.version_converter.convert_version(model, _PER_CHANNEL_OPSET)
         ends = {each.name for each in model.graph.output}
+        # The quantiser gives a Relu's range to a tensor that nothing else reads, and it leaves an
+        # input alone that only a table reads. A second reader prevents both at the model's edges.
+        read = {key for node in model.graph.node for key in node.input}
+        for key in sorted(read & {*ends, *(each.name for each in model.graph.input)}):
+            model.graph.node.append(onnx.helper.make_node("Identity", [key], [f"{key} kept"]))
         kinds = {
             node.op_type
             for node in model.graph.node
@@ -89,9 +106,22 @@ def quantise(model: onnx.ModelProto, samples: Iterator[Feeds]) -> onnx.ModelProt
         }
         onnx.save(model, folded)
         quantization.quantize_static(
-            folded, result, Reader(), op_types_to_quantize=sorted(kinds), per_channel=True
+            folded,
+            result,
+            Reader(),
+            op_types_to_quantize=sorted(kinds),
+            per_channel=True,
+            extra_options=_QUANTISER_OPTIONS,
         )
-        return onnx.load(result)
+        return _finite(onnx.load(result))
+
+
+def _finite(model: onnx.ModelProto) -> onnx.ModelProto:
+    for tensor in model.graph.initializer:
+        if tensor.name.endswith("_scale") and not np.isfinite(to_array(tensor)).all():
+            name = printable(tensor.name.removesuffix("_scale"))
+            raise InputError(f"tensor {name!r} holds NaN or an infinity, which int8 cannot hold")
+    return model
 
 
 def _options() -> Any:
@@ -106,7 +136,8 @@ def _runtime(task: str) -> Iterator[None]:
     disabled = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:
-        yield
+        with warnings.catch_warnings(action="ignore"):
+            yield
     except Error:
         raise
     except Exception as error:

@@ -100,7 +100,7 @@ def _clip(call: OnnxCall) -> Value:
 
 @CONVERTERS.enter("Add", "Sub", "Mul", "PRelu", "Min", "Max", "Sum")
 def _binary(call: OnnxCall) -> Value:
-    """Quantised tensors, which broadcast, or a float constant with a number for each channel."""
+    """Two quantised tensors, which broadcast, or one and a float for each channel."""
     return _combined(call)
 
 
@@ -117,8 +117,12 @@ def _combined(call: OnnxCall) -> Value:
     if not quantised and (affine := _affine(call, kind)) is not None:
         return affine
     if operator is None:
-        raise InputError("its second input must be a constant")
-    return arithmetic.binary(b, operator, call.quantised(0), call.quantised(1))
+        call.array(1, "second input")
+        call.quantised()
+        raise InputError("its second input must be one number")
+    if kind == "PRelu" and isinstance(y, np.ndarray):
+        y = Real(b.quantised(y, Numbers(float(np.abs(y).max(initial=0)) / 127 or 1.0)))
+    return arithmetic.binary(b, operator, call.quantised(), as_quantised("input", y))
 
 
 @CONVERTERS.enter("Div", "Pow")

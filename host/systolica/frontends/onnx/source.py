@@ -103,7 +103,8 @@ class OnnxSource(Source):
         marks = "Quantize", "Dequantize", "QLinear", "QGemm", "Integer"
         if any(mark in each.kind for each in self.operators for mark in marks):
             return None
-        floats = any(self.declared(key).numbers.dtype.kind == "f" for key in self.inputs)
+        ends = *self.inputs, *self.outputs
+        floats = any(self.declared(key).numbers.dtype.kind == "f" for key in ends)
         return "It is a float model: add --calibrate SAMPLES to quantise it" if floats else None
 
     def _input_numbers(self, key: str) -> tuple[Any, ...]:

@@ -26,17 +26,20 @@ class Translation:
     nodes: Mapping[Node, int]
     """The operator that each node comes from."""
     graph: Graph | None
-    remedy: str | None = None
-    """How to do without the operators that cannot run."""
+    float_remedy: str | None = None
+    """What to do, if they cannot run because it is a float model."""
     cut: Sequence[str] = ()
-    """The outputs that need none of them, and leave the least undone."""
+    """Otherwise, the outputs that need none of them, and leave the least undone."""
 
     def whole(self) -> Graph:
         """The graph, or an error with every obstacle in brief."""
         if self.graph:
             return self.graph
         reasons = [(n + 1, self.operators[n].kind, why) for n, why in sorted(self.reasons.items())]
-        raise InputError("\n".join(filter(None, [brief("operator", reasons), self.remedy])))
+        remedy = self.float_remedy
+        if self.cut:
+            remedy = f"To run what comes before, add --outputs {shlex.quote(','.join(self.cut))}"
+        raise InputError("\n".join(filter(None, [brief("operator", reasons), remedy])))
 
 
 def translate(
@@ -48,12 +51,7 @@ def translate(
         graph, owners = finished(walk.b, walk.inputs, walk.ends)
         return Translation(walk.operators, {}, dict(zip(graph.nodes, owners, strict=True)), graph)
     cut = [] if source.float_remedy else list(map(source.spelled, walk.frontier()))
-    remedy = (
-        f"To run what comes before, add --outputs {shlex.quote(','.join(cut))}" if cut else None
-    )
-    return Translation(
-        walk.operators, walk.reasons, walk.b.nodes, None, source.float_remedy or remedy, cut
-    )
+    return Translation(walk.operators, walk.reasons, walk.b.nodes, None, source.float_remedy, cut)
 
 
 def needed(source: Source, outputs: Sequence[str]) -> tuple[dict[int, Operator], list[str]]:
@@ -75,6 +73,7 @@ class _Walk:
         self.b = GraphBuilder(ties_even=source.ties_even)
         self.operators, inputs = needed(source, outputs)
         self.reasons: dict[int, str] = {}
+        self._read = {*outputs, *(key for each in self.operators.values() for key in each.inputs)}
         self._values: dict[str, Value | None] = {}
         """Nothing is known of some that an operator which cannot run would have given."""
         self._producers: dict[str, Owner] = {}
@@ -138,7 +137,8 @@ class _Walk:
             self._values[key], self._producers[key] = value, b.owner
 
     def _counted(self, results: Sequence[Value], operator: Operator) -> Sequence[Value]:
-        if any(operator.outputs[len(results) :]) or len(results) > len(operator.outputs):
+        missed = self._read.intersection(filter(None, operator.outputs[len(results) :]))
+        if missed or len(results) > len(operator.outputs):
             raise InputError(
                 f"it has {len(operator.outputs)} outputs, and must have {len(results)}"
             )

@@ -90,6 +90,76 @@ def test_a_float_model_is_cut_before_it_is_calibrated(tmp_path, dev):
     assert cosine(result, *runtime(b.save(path, features), SAMPLES[:2])) > 0.999
 
 
+def then(b, x, *steps):
+    for kind, *rest in steps:
+        options = rest.pop() if rest and isinstance(rest[-1], dict) else {}
+        x = b.node(kind, x, *rest, **options)
+    return x
+
+
+POOL = {"kernel_shape": [2, 2]}
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda b, x: [y := b.conv(x, 3, 4), b.node("Relu", y)],
+        lambda b, x: [b.conv(b.node("Tanh", x), 3, 4)],
+        lambda b, x: [b.node("AveragePool", x, **POOL)],
+        lambda b, x: [then(b, b.conv(x, 3, 4), ["Clip", 0.5, 1.0])],
+        lambda b, x: [then(b, b.conv(x, 3, 4), ["LeakyRelu"], ["AveragePool", POOL])],
+        lambda b, x: [then(b, b.conv(x, 3, 4), ["Tanh"], ["Flatten"])],
+        lambda b, x: [b.node("Mul", x, b.node("Div", 1.0, then(b, x, ["Exp"], ["Add", 1.0])))],
+        lambda b, x: [b.node("Dropout", b.conv(x, 3, 4), outputs=2)[0]],
+    ],
+)
+def test_calibration_keeps_each_output_near_the_float_one(make, tmp_path, dev):
+    b = Builder()
+    path = b.save(tmp_path / "model.onnx", *make(b, b.input(1, 3, 12, 12)))
+    results = dev.load_model(sy.read_model(path, calibrate=SAMPLES))(SAMPLES[:1])
+    results = [results] if isinstance(results, np.ndarray) else results
+    for result, real in zip(results, runtime(path, SAMPLES[:1]), strict=True):
+        assert model_file.relative_error([result], [real]) < 0.06
+
+
+def test_a_float_model_of_bytes_is_calibrated(tmp_path, dev):
+    b, pixels = Builder(), np.random.default_rng(0).integers(0, 256, (8, 20), np.uint8)
+    x = b.node("Cast", b.raw_input(1, 20, dtype=np.uint8), to=onnx.TensorProto.FLOAT)
+    path = b.save(tmp_path / "model.onnx", b.node("MatMul", x, b.weights(20, 9, axis=1)))
+    result = dev.load_model(sy.read_model(path, calibrate=pixels))(pixels[:1])
+    assert cosine(result, *runtime(path, pixels[:1])) > 0.999
+
+
+def test_a_float_slope_is_quantised(tmp_path, dev):
+    b = Builder(dtype="int8")
+    slopes = np.linspace(-0.3, 0.6, 4).reshape(4, 1, 1)
+    path = b.save(tmp_path / "model.onnx", b.rounded(b.node("PRelu", quantised_conv(b), slopes)))
+    x = SAMPLES[:1, :, :6, :6]
+    assert cosine(dev.load_model(path)(x), *runtime(path, x)) > 0.999
+
+
+def test_a_calibrated_model_is_refused_in_the_terms_of_its_file(tmp_path):
+    b = Builder()
+    x = b.input(1, 3, 12, 12)
+    features = b.node("Relu", b.batch_norm(b.conv(x, 3, 3), 3))
+    path = b.save(tmp_path / "model.onnx", b.node("Add", x, b.node("Hardmax", features)))
+    found = sy.inspect(path, calibrate=SAMPLES)
+    assert [(each.number, each.kind) for each in found.operators if each.reason] == [(4, "Hardmax")]
+    assert len(found.operators) == 5
+    assert found.outputs == [features]
+    assert sy.inspect(path, calibrate=SAMPLES, outputs=found.outputs).supported
+
+
+def test_an_infinite_constant_is_named(tmp_path):
+    b = Builder()
+    mask = b.constant(np.triu(np.full((12, 12), -np.inf)))
+    path = b.save(
+        tmp_path / "model.onnx", b.node("Softmax", b.node("Add", b.input(1, 3, 12, 12), mask))
+    )
+    with pytest.raises(sy.InputError, match=f"tensor '{mask}' holds NaN or an infinity"):
+        sy.compile(path, calibrate=SAMPLES)
+
+
 @pytest.mark.parametrize(
     ("calibrate", "message"),
     [
