@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 from hypothesis import strategies as st
@@ -50,6 +52,37 @@ def three_cores():
     depths = {"ring_commands": 16, "queue_depth": 2, "prefetch_depth": 2, "max_bursts": 4}
     sizes = {"rows": 2, "cols": 2, "bus_bits": 32, "scratchpad_banks": 2, "dma_dims": 2}
     return sy.Config(cores=3, rescale_lanes=1, vector_lanes=0, **parts, **depths, **sizes)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Chromium, for one module only: while it lasts, no other event loop can run in this thread."""
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def open_page(browser):
+    """Opens a file as Playwright's `Page`, once it is drawn. Any complaint fails the test."""
+    pages, complaints = [], []
+
+    def open_page(path, *, width=1400, theme="light"):
+        page = browser.new_page(viewport={"width": width, "height": 900}, color_scheme=theme)
+        pages.append(page)
+        page.on("console", lambda message: complaints.append(message.text))
+        page.on("pageerror", complaints.append)
+        page.goto(path.as_uri())
+        page.wait_for_selector("body[data-state=drawn]")
+        return page
+
+    yield open_page
+    for page in pages:
+        page.close()
+    assert not complaints
 
 
 @st.composite

@@ -18,6 +18,14 @@ const SEVERAL = data.cores.length > 1, PES = data.cores.length * data.rows * dat
 
 const commands = JSON.parse(new TextDecoder().decode(await unpack(data.commands)));
 
+const INK = color("ink"), BLUE = "#2b6cb0", ORANGE = color("orange"), PURPLE = color("purple"), EMPTY = color("grid");
+const OPTIONS = { responsive: true, displayModeBar: false, showTips: false, doubleClick: "reset" };
+const layout = (settings) => ({
+  font: { family: "system-ui, sans-serif", size: 12, color: INK },
+  paper_bgcolor: color("card"), plot_bgcolor: color("card"), showlegend: false,
+  ...settings,
+});
+
 // A hue means one thing throughout: what is working, or what is being waited for.
 const COLORS = {
   computing: BLUE, working: BLUE, fill: "#4caf82", drain: "#d9c23c",

@@ -53,4 +53,3 @@ timeline.on("plotly_click", ({ event }) => {
   const cycle = view[0] + (event.clientX - left) / width * (view[1] - view[0]);
   showCycle(Math.floor(cycle / data.stride));
 });
-document.body.dataset.state = "drawn";

@@ -2,11 +2,11 @@
 
 from os import PathLike
 
+from ...pages import write_offline
 from ..bottleneck import Bottleneck
 from ..dataflows import dataflow
 from ..metrics import Metrics
 from ..summary import cores_note, energy_text, imbalance_text, overlap_text, path_text, phases_note
-from .offline import write_offline
 from .payload import payload
 
 __all__ = ["write_page"]

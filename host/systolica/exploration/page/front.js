@@ -1,10 +1,10 @@
 // Cycles against the cost that the reader chooses.
 
-const GREY = "#8793a1", MOST_LABELS = 40;
+const MOST_LABELS = 40;
 const KINDS = [
-  ["Over budget", ORANGE, (point) => !point.allowed],
-  ["Beaten", GREY, (point) => point.allowed && !point.pareto],
-  ["On the front", BLUE, (point) => point.pareto],
+  ["Over budget", "orange", (point) => !point.allowed],
+  ["Beaten", "grey", (point) => point.allowed && !point.pareto],
+  ["On the front", "blue", (point) => point.pareto],
 ];
 
 // For each latency, the points that no cheaper one matches.
@@ -29,17 +29,17 @@ function draw() {
   const lines = stairs.map((steps) => ({
     ...place(steps), mode: stairs.flat().length > MOST_LABELS ? "lines" : "lines+text",
     text: steps.map((point) => `#${point.number}  `), textposition: "bottom left", cliponaxis: false,
-    line: { shape: "hv", color: BLUE, width: 1 }, hoverinfo: "skip", showlegend: false,
+    line: { shape: "hv", color: color("blue"), width: 1 }, showlegend: false,
   }));
-  const markers = KINDS.flatMap(([kind, color, belongs]) => [false, true].map((measured) => {
+  const markers = KINDS.flatMap(([kind, hue, belongs]) => [false, true].map((measured) => {
     const some = points.filter((point) => belongs(point) && point.measured === measured);
     const source = measured ? "measured" : "predicted";
     return {
       ...place(some), mode: "markers", name: `${kind}, ${source}`,
-      marker: { color, size: 10, symbol: measured ? "circle" : "circle-open" },
-      customdata: some.map((point) => point.number), hoverinfo: "text",
-      hovertext: some.map((point) => `${point.name}<br>${count(point.cycles)} cycles, ${source}`
-        + `<br>${choice.text}: ${count(cost(point))}`),
+      marker: { color: color(hue), size: 10, symbol: measured ? "circle" : "circle-open" },
+      customdata: some.map((point) => point.number),
+      hovertext: some.map((point) => `${point.name}\n${count(point.cycles)} cycles, ${source}`
+        + `\n${choice.text}: ${count(cost(point))}`),
     };
   }));
   // Logarithmic where the values differ by a large ratio, and none is 0.
@@ -49,14 +49,13 @@ function draw() {
     return { title: { text }, tickformat: "~s", ...(least > 0 && ratio >= 8 ? log : { type: "linear" }) };
   };
   const { x, y } = place(points);
-  return Plotly.react("front", [...lines, ...markers], layout({
+  return plot("front", [...lines, ...markers], {
     showlegend: true, legend: { orientation: "h", x: 1, xanchor: "right", y: 1, yanchor: "bottom" },
-    margin: { l: 64, r: 14, t: 30, b: 46 }, hovermode: "closest",
+    margin: { l: 64, r: 14, t: 30, b: 46 },
     xaxis: axis(choice.text, x), yaxis: axis("Cycles", y),
-  }), OPTIONS);
+  });
 }
 
-await draw();
+await keepDrawn(draw);
 element("axis").addEventListener("change", draw);
 element("front").on("plotly_click", ({ points }) => { location.hash = `point-${points[0].customdata}`; });
-document.body.dataset.state = "drawn";

@@ -3,7 +3,7 @@
 from os import PathLike
 from typing import Any
 
-from ...analysis.page.offline import write_offline
+from ...pages import write_offline
 from ..comparison import Comparison
 from ..costs import AREA, cost, label
 from ..point import Point
