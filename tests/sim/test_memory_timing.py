@@ -35,6 +35,36 @@ def test_one_address_a_cycle_until_32_bursts_are_outstanding(open_probe):
     assert probe.link.wait(10_000)
 
 
+@pytest.mark.parametrize("bandwidth", [0.75, 3, 6])
+def test_reads_and_writes_share_the_bandwidth_and_reads_go_first(open_probe, backend, bandwidth):
+    probe, beats = open_probe(backend, bandwidth=bandwidth, latency=2), 96
+    alone = 4 * beats / min(bandwidth, 4)
+    # The memory starts with a beat saved, and the last beat's own time does not show.
+    slack = 2 * 4 / bandwidth + 4
+    probe.run(writes=beats // 8, beats=8)
+    assert probe["b_final"] == pytest.approx(alone, abs=slack)
+    probe.run(reads=beats // 8, writes=beats // 8, beats=8)
+    assert probe["r_final"] == pytest.approx(alone, abs=slack)
+    written_meanwhile = max(bandwidth - 4, 0) / 4
+    assert probe["b_final"] == pytest.approx(alone * (2 - written_meanwhile), abs=2 * slack)
+    assert (probe["r_sum"], probe["withdrawn"]) == (sum(range(beats)), 0)
+
+
+def test_an_idle_memory_saves_only_one_beat(open_probe):
+    probe = open_probe("verilator", bandwidth=0.25, latency=1000)
+    probe.run(reads=1, beats=11)
+    assert probe["r_final"] - probe["r_first"] == 10 * 16 - 1
+
+
+def test_a_bandwidth_of_both_channels_together_limits_nothing(open_probe, backend):
+    def times(**model):
+        probe = open_probe(backend, stall=0.2, **model)
+        probe.run(reads=10, writes=10, beats=4)
+        return probe["r_final"], probe["b_final"]
+
+    assert times(bandwidth=8) == times()
+
+
 def test_data_may_precede_its_address(open_probe):
     probe = open_probe("verilator")
     probe.run(writes=2, beats=4, aw_delay=50)

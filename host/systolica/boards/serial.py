@@ -62,5 +62,5 @@ def link_settings(
         )
     own = BoardMemory(seed=memory.seed, size=board.memory_bytes)
     if memory not in (own, MemoryModel(seed=memory.seed)):
-        raise InputError("a board has a real memory, whose latency, stalls and size cannot be set")
+        raise InputError("a board has a real memory, whose timing and size cannot be set")
     return board.config, own

@@ -1,18 +1,25 @@
 """The main memory that a simulated device is given: where it lies, and how it answers."""
 
+import math
 import numbers
 from dataclasses import dataclass
 from enum import IntEnum
 
 from .config import Config
 from .errors import InputError
+from .units import as_quantity
 
-__all__ = ["MAX_BURSTS", "MAX_LATENCY", "PAGE_BYTES", "MemoryModel", "Response"]
+__all__ = ["MAX_BURSTS", "MAX_LATENCY", "PAGE_BYTES", "SAVED_BEATS", "MemoryModel", "Response"]
 
 MAX_BURSTS = 32
 """The bursts that the memory holds in each direction, from address to last beat or response."""
 
+SAVED_BEATS = 1
+"""The unused bandwidth that the memory carries from one cycle to the next, at most."""
+
 MAX_LATENCY = 100_000
+MIN_BANDWIDTH = 0.001
+MAX_BANDWIDTH = 1_000_000
 DEFAULT_SIZE = 2 << 30
 MAX_SIZE = 1 << 40
 PAGE_BYTES = 4096
@@ -45,6 +52,11 @@ class MemoryModel:
     """In bytes, of which only those touched cost anything. By default 2 GiB, or all that fits."""
     base: int = 0
     """The first address, a multiple of 4 KiB. Addresses outside the memory answer DECERR."""
+    bandwidth: float | None = None
+    """The bytes a cycle that reads and writes share. By default, only the bus limits them.
+
+    A beat counts whole, whatever its strobes. Reads go first, and writes get what they leave.
+    """
 
     def __post_init__(self) -> None:
         self._check_integer("latency", 0, MAX_LATENCY)
@@ -58,6 +70,15 @@ class MemoryModel:
                 f"stall = {stall!r} is not allowed: it must be a probability, from 0 to below 1"
             )
         object.__setattr__(self, "stall", float(stall))
+        if self.bandwidth is not None:
+            limits = MIN_BANDWIDTH, MAX_BANDWIDTH
+            rate = as_quantity("bandwidth", self.bandwidth, "bytes a cycle", *limits)
+            object.__setattr__(self, "bandwidth", rate)
+
+    @property
+    def bytes_a_cycle(self) -> float:
+        """The `bandwidth`, or infinity if it has none."""
+        return self.bandwidth or math.inf
 
     def addresses(self, config: Config) -> range:
         """The bus addresses that this memory has, all within a configuration's reach."""

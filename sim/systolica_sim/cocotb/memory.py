@@ -1,4 +1,4 @@
-"""cocotbext-axi's AXI4 slave, given the latency, stalls and errors of a `MemoryModel`.
+"""cocotbext-axi's AXI4 slave, given the timing and the errors of a `MemoryModel`.
 
 That model decodes and checks every burst. This module only holds back its answers.
 """
@@ -13,7 +13,13 @@ from cocotb.handle import LogicObject
 from cocotb.triggers import Event
 from cocotbext.axi import AxiSlave
 
-from systolica_hw.spec.memory_model import MAX_BURSTS, PAGE_BYTES, MemoryModel, Response
+from systolica_hw.spec.memory_model import (
+    MAX_BURSTS,
+    PAGE_BYTES,
+    SAVED_BEATS,
+    MemoryModel,
+    Response,
+)
 
 __all__ = ["AxiMemory", "SparseBytes"]
 
@@ -111,12 +117,48 @@ class _DelayLine:
             self._room.set()
 
 
+class _Credit:
+    """The bytes that the bandwidth allows now. Every cycle earns some, and every beat spends."""
+
+    def __init__(self, bytes_a_cycle: float, beat_bytes: int) -> None:
+        self._bytes_a_cycle, self._beat_bytes = bytes_a_cycle, beat_bytes
+        self._bytes = bytes_a_cycle
+        self.earned = Event()
+
+    def earn(self) -> None:
+        self._bytes = min(self._bytes, SAVED_BEATS * self._beat_bytes) + self._bytes_a_cycle
+        self.earned.set()
+        self.earned.clear()
+
+    def spend(self) -> bool:
+        """Pay for a beat, if there is enough."""
+        if enough := self._bytes >= self._beat_bytes:
+            self._bytes -= self._beat_bytes
+        return enough
+
+
+class _Throttle:
+    """Stands in for the slave's sink of write data, and passes a beat on once it is paid for."""
+
+    def __init__(self, sink: Any, credit: _Credit) -> None:
+        self._sink, self._credit = sink, credit
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._sink, name)
+
+    async def recv(self) -> Any:
+        beat = await self._sink.recv()
+        while not self._credit.spend():
+            await self._credit.earned.wait()
+        return beat
+
+
 class AxiMemory:
     """Main memory on an AXI4 bus. Its owner calls `tick` between every two rising clock edges.
 
     As in the C++ harness, a read takes its data with its address and a write lands with its
     response. Unlike there, the least latency is 2, and a few more than `MAX_BURSTS` addresses are
-    accepted, into the slave's own queues.
+    accepted, into the slave's own queues. So are three write beats ahead of the bandwidth.
     """
 
     def __init__(
@@ -129,6 +171,7 @@ class AxiMemory:
         self._random = random.Random(model.seed)
         self._overrides: list[tuple[int, int, Response]] = []
         self._beat_bytes = len(bus.read.r.rdata) // 8
+        self._credit = _Credit(model.bytes_a_cycle, self._beat_bytes)
 
         slave = AxiSlave(bus, clock, reset, target=self)
         reader, writer = slave.read_if, slave.write_if
@@ -142,6 +185,7 @@ class AxiMemory:
         self._patterns: dict[str, Iterator[bool]] = {}
         self._reads = reader.r_channel = _DelayLine(reader.r_channel)
         self._writes = writer.b_channel = _DelayLine(writer.b_channel)
+        writer.w_channel = _Throttle(writer.w_channel, self._credit)
 
     def set_response(self, first: int, last: int, response: Response) -> None:
         """Give a response to beats that overlap the addresses from `first` to `last`."""
@@ -172,6 +216,8 @@ class AxiMemory:
                 del self._patterns[name]
         if self.reordering and self._random.random() < self.reordering:
             self._reads.overtake(cycle)
+        # A write that waits for credit wakes only after this call, so reads go first.
+        self._credit.earn()
         if answer := self._reads.due(cycle):
             self._answer_read(answer)
         if answer := self._writes.due(cycle):
@@ -190,7 +236,7 @@ class AxiMemory:
     def _answer_read(self, answer: _Answer) -> None:
         ((address, _),) = answer.accesses
         response = self._response_at(address)
-        if response is Response.SILENCE:
+        if response is Response.SILENCE or not self._credit.spend():
             return
         if response is not Response.OKAY:
             answer.transaction.rdata = 0

@@ -5,12 +5,12 @@ import functools
 import os
 import sys
 import weakref
-from ctypes import c_bool, c_char_p, c_int, c_int64, c_uint64, c_void_p
+from ctypes import c_bool, c_char_p, c_double, c_int, c_int64, c_uint64, c_void_p
 from pathlib import Path
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
-from systolica_hw.spec.memory_model import MAX_BURSTS, MemoryModel, Response
+from systolica_hw.spec.memory_model import MAX_BURSTS, SAVED_BEATS, MemoryModel, Response
 
 from ..errors import SimulationError, ToolError
 from ..link import REGISTER_TIMEOUT_CYCLES, RESET_CYCLES, SimulatedLink, register_timeout
@@ -33,9 +33,10 @@ _HARNESS = Program(
 
 
 class _Settings(ctypes.Structure):
-    _fields_ = tuple(
-        (name, c_uint64)
-        for name in ("base", "size", "seed", "stall", "latency_cycles", "max_bursts", "beat_bytes")
+    _fields_ = (
+        *((name, c_uint64) for name in ("base", "size", "seed", "stall", "latency_cycles")),
+        *((name, c_uint64) for name in ("max_bursts", "beat_bytes", "saved_beats")),
+        ("bytes_a_cycle", c_double),
     )
 
 
@@ -106,6 +107,8 @@ class VerilatorLink(SimulatedLink):
             latency_cycles=memory.latency,
             max_bursts=MAX_BURSTS,
             beat_bytes=config.bus_bytes,
+            saved_beats=SAVED_BEATS,
+            bytes_a_cycle=memory.bytes_a_cycle,
         )
         self._harness = self._library.systolica_open(settings, tracing, RESET_CYCLES)
         self._release = weakref.finalize(self, _release, self._library, self._harness, recording)

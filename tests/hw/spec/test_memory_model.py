@@ -14,6 +14,7 @@ from systolica_hw.spec.memory_model import MAX_LATENCY, MemoryModel
         *[("seed", value) for value in (-1, 2**64, None)],
         *[("size", value) for value in (0, 5000, 2**41)],
         *[("base", value) for value in (-4096, 64)],
+        *[("bandwidth", value) for value in (0, -2, 1e-9, float("nan"), float("inf"), "4", True)],
     ],
 )
 def test_a_bad_value_is_refused_by_name(key, value):
@@ -22,8 +23,8 @@ def test_a_bad_value_is_refused_by_name(key, value):
 
 
 def test_numpy_scalars_become_plain_numbers():
-    model = MemoryModel(np.int8(5), np.float32(0.5), np.uint64(7))
-    assert repr(model) == repr(MemoryModel(5, 0.5, 7))
+    model = MemoryModel(np.int8(5), np.float32(0.5), np.uint64(7), bandwidth=np.int8(4))
+    assert repr(model) == repr(MemoryModel(5, 0.5, 7, bandwidth=4.0))
 
 
 @pytest.mark.parametrize(

@@ -70,8 +70,9 @@ class Tuned:
     ) -> None:
         self._operator = operator
         within_graph = () if neighbours == ALONE else tuple(neighbours)
+        limited = () if memory.bandwidth is None else (f"bandwidth {memory.bandwidth}",)
         self.key = digest(
-            operator, config.id, memory.latency, memory.stall, bool(serial), *within_graph
+            operator, config.id, memory.latency, memory.stall, bool(serial), *within_graph, *limited
         )
         self._path = _folder() / f"{self.key}.json"
 

@@ -54,7 +54,9 @@ class Timeout:
         return k_tiles * (m * vector + tile)
 
     def _moving(self, size: int) -> int:
-        """For consecutive bytes, one burst at a time and one byte a cycle."""
-        bursts = size // self._config.burst_bytes + 2
+        """For consecutive bytes, one burst at a time and one byte a cycle, plus any throttling."""
+        config, memory = self._config, self._memory
+        bursts = size // config.burst_bytes + 2
         handshakes = bursts * _PIPELINE_CYCLES + size
-        return bursts * self._memory.latency + math.ceil(handshakes / (1 - self._memory.stall))
+        throttled = (size + 2 * config.bus_bytes) / memory.bytes_a_cycle
+        return bursts * memory.latency + math.ceil(handshakes / (1 - memory.stall) + throttled)

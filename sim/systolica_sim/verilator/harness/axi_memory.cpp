@@ -56,12 +56,16 @@ AxiMemory::AxiMemory(const MemorySettings& settings)
 
 const AxiMemory::Outputs& AxiMemory::drive(uint64_t cycle) {
     cycle_ = cycle;
+    const double most_saved = settings_.saved_beats * settings_.beat_bytes;
+    credit_bytes_ = std::min(credit_bytes_, most_saved) + settings_.bytes_a_cycle;
     outputs_.arready = proceeds() && reads_ < settings_.max_bursts;
     outputs_.awready = proceeds() && writes_.size() < settings_.max_bursts;
     outputs_.wready = proceeds() && write_data_.size() < settings_.max_bursts;
     // A stall delays an offer, but never withdraws one.
     if (proceeds() && !outputs_.rvalid) offer_read_beat();
     if (proceeds() && !outputs_.bvalid) offer_write_response();
+    // Reads go first, so a write gets only the credit that they have left.
+    outputs_.wready &= affords_beat();
     return outputs_;
 }
 
@@ -86,6 +90,7 @@ void AxiMemory::accept_write(const Burst& burst) {
 }
 
 void AxiMemory::accept_write_beat(const WriteBeat& beat) {
+    credit_bytes_ -= settings_.beat_bytes;
     write_beats_.push_back(beat);
     ++open_beats_;
     if (beat.last) {
@@ -115,6 +120,8 @@ void AxiMemory::set_response(uint64_t first, uint64_t last, Response response) {
 bool AxiMemory::proceeds() {
     return !settings_.stall || next_random(random_state_) >= settings_.stall;
 }
+
+bool AxiMemory::affords_beat() const { return credit_bytes_ >= settings_.beat_bytes; }
 
 bool AxiMemory::contains(uint64_t address) const {
     return address - settings_.base < settings_.size;
@@ -147,8 +154,9 @@ void AxiMemory::offer_read_beat() {
     if (read_beats_.empty() || read_beats_.front().due_cycle > cycle_) return;
     ReadBeat& beat = read_beats_.front();
     const Response response = response_at(beat.address);
-    if (response == Response::silence) return;
+    if (response == Response::silence || !affords_beat()) return;
     if (response != Response::okay) beat.data.fill(0);
+    credit_bytes_ -= settings_.beat_bytes;
     outputs_.rvalid = true;
     outputs_.r = &beat;
     outputs_.rresp = response;

@@ -18,7 +18,8 @@ enum class Response : uint8_t { okay = 0, slverr = 2, decerr = 3, silence = 4 };
 struct MemorySettings {
     uint64_t base, size, seed;
     uint64_t stall;  // A probability, in units of 2**-64.
-    uint64_t latency_cycles, max_bursts, beat_bytes;
+    uint64_t latency_cycles, max_bursts, beat_bytes, saved_beats;
+    double bytes_a_cycle;  // Shared by reads and writes. Infinity limits neither.
 };
 
 using BeatData = std::array<uint8_t, 64>;
@@ -61,6 +62,8 @@ private:
 
 // Answers in order. A read takes its data as its address is accepted, and a write lands only with
 // its response, so a load that does not wait for a store gets the old bytes.
+//
+// Every cycle earns `bytes_a_cycle` of credit, and every beat of data spends its width.
 class AxiMemory {
 public:
     struct Outputs {
@@ -100,6 +103,7 @@ private:
     };
 
     bool proceeds();
+    bool affords_beat() const;
     bool contains(uint64_t address) const;
     Response response_at(uint64_t address) const;
     bool check(const char* kind, const Burst& burst);
@@ -109,6 +113,7 @@ private:
     MemorySettings settings_;
     uint64_t random_state_;
     uint64_t cycle_ = 0;
+    double credit_bytes_ = 0;
     Outputs outputs_{};
     std::vector<Override> overrides_;
 

@@ -1,0 +1,46 @@
+"""Physical quantities: checking those that users give, and turning cycles into time."""
+
+import numbers
+import reprlib
+from typing import Any
+
+from .errors import InputError
+
+__all__ = ["as_clock", "as_quantity", "duration", "seconds"]
+
+MIN_CLOCK_MHZ = 0.001
+MAX_CLOCK_MHZ = 100_000
+"""Beyond any circuit, yet low enough to catch a clock that was given in hertz."""
+
+
+def as_quantity(name: str, value: Any, unit: str, low: float, high: float) -> float:
+    """A positive number of some unit, as a float."""
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not (is_number and low <= value <= high):
+        raise InputError(
+            f"{name} = {reprlib.repr(value)} is not allowed: it must be a positive number of "
+            f"{unit}, from {low:,} to {high:,}"
+        )
+    return float(value)
+
+
+def as_clock(mhz: object) -> float | None:
+    """A clock's frequency in MHz, or `None` if there is none."""
+    return None if mhz is None else as_quantity("clock", mhz, "MHz", MIN_CLOCK_MHZ, MAX_CLOCK_MHZ)
+
+
+def seconds(cycles: int | None, clock_mhz: float | None) -> float | None:
+    """How long some cycles last, or `None` unless both they and the clock are known."""
+    return None if cycles is None or clock_mhz is None else cycles / (clock_mhz * 1e6)
+
+
+def duration(seconds: float | None) -> str:
+    """A time with four digits, in the largest unit that it fills, or a dash if it is unknown."""
+    if seconds is None:
+        return "-"
+    if seconds >= 999.95:
+        return f"{seconds:,.0f} s"
+    for unit, scale in ("s", 1), ("ms", 1e-3), ("µs", 1e-6):
+        if seconds >= 0.99995 * scale:
+            return f"{seconds / scale:#.4g} {unit}"
+    return f"{seconds * 1e9:#.4g} ns"
