@@ -11,6 +11,7 @@ from systolica_hw.support.files import check_writable
 from .configuration import open_config
 from .options import (
     DEFAULT_LATENCY,
+    BandwidthOption,
     CalibrateOption,
     ConfigOption,
     InputOption,
@@ -47,6 +48,7 @@ def compile(
     config: ConfigOption = "default",
     settings: SetOption = None,
     latency: LatencyOption = DEFAULT_LATENCY,
+    bandwidth: BandwidthOption = None,
     stall: StallOption = 0.0,
     no_fuse: NoFuseOption = False,
     inputs: InputOption = None,
@@ -63,7 +65,8 @@ def compile(
     from ..frontends.model_file import ModelFile
     from ..workloads import ModelLayer
 
-    chosen, memory = open_config(config, settings), sy.MemoryModel(latency=latency, stall=stall)
+    chosen = open_config(config, settings)
+    memory = sy.MemoryModel(latency=latency, stall=stall, bandwidth=bandwidth)
     names = [name.strip().lower() for name in shown or ()]
     if unknown := [name for name in names if name not in PASSES]:
         raise sy.InputError(f"there is no pass {unknown[0]!r}: choose {', '.join(PASSES)}")

@@ -10,9 +10,10 @@ from systolica_hw.support import progress
 from systolica_hw.support.files import replacing
 
 from .configuration import open_config
-from .figures import describe_conditions, describe_cost, describe_workload, print_layers
+from .figures import describe_cost, describe_workload, print_layers
 from .options import (
     DEFAULT_LATENCY,
+    BandwidthOption,
     CalibrateOption,
     ConfigOption,
     CsvOption,
@@ -53,6 +54,7 @@ def estimate(
     config: ConfigOption = "default",
     settings: SetOption = None,
     latency: LatencyOption = DEFAULT_LATENCY,
+    bandwidth: BandwidthOption = None,
     stall: StallOption = 0.0,
     serial: SerialOption = False,
     no_fuse: NoFuseOption = False,
@@ -64,9 +66,10 @@ def estimate(
 ) -> None:
     """Predict a workload's cycles and traffic, without simulating."""
     from ..workloads import estimate_workload, graph_workload, save_csv
+    from ..workloads.conditions import describe_conditions
 
     chosen = open_config(config, settings)
-    memory = sy.MemoryModel(latency=latency, stall=stall)
+    memory = sy.MemoryModel(latency=latency, stall=stall, bandwidth=bandwidth)
     model = ModelOptions(inputs, outputs, calibrate, mean, scale)
     workload = open_workload(words, layers, [csv, dot], model, fuse=not no_fuse)
     chosen = chosen if is_stated(context) else workload.config or chosen
@@ -99,7 +102,7 @@ def estimate(
         {
             "Workload": describe_workload(workload, total),
             "Accelerator": describe_config(chosen),
-            "Assuming": ", ".join(describe_conditions(memory, serial)),
+            "Assuming": ", ".join(describe_conditions(memory, serial, None)),
             **{f"Predicted {label.lower()}": text for label, text in describe_cost(total).items()},
             **files,
         }

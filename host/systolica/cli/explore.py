@@ -12,10 +12,11 @@ from systolica_hw.support import progress
 
 from .configuration import open_config
 from .errors import Status, fail
-from .figures import describe_conditions
 from .options import (
     DEFAULT_LATENCY,
+    BandwidthOption,
     CalibrateOption,
+    ClockOption,
     InputOption,
     JobsOption,
     JsonOption,
@@ -54,7 +55,7 @@ def explore(
         _option(
             "--sweep",
             "KEY=V1,V2",
-            "Values of a configuration key, or of latency. Repeat it to combine keys.",
+            "Values of a configuration key, latency or bandwidth. Repeat it to combine keys.",
         ),
     ],
     layers: LayersOption = None,
@@ -138,11 +139,13 @@ def explore(
         ),
     ] = None,
     settings: SetOption = None,
+    clock: ClockOption = None,
     backend: Annotated[
         str,
         _option("--backend", "NAME", "verilator, cocotb-verilator or cocotb-icarus.", "Simulation"),
     ] = "verilator",
     latency: LatencyOption = DEFAULT_LATENCY,
+    bandwidth: BandwidthOption = None,
     stall: StallOption = 0.0,
     seed: SeedOption = 0,
     serial: SerialOption = False,
@@ -177,7 +180,7 @@ def explore(
     }
     preset = Goals(sweep, **goals).board or "default"
     base = open_config(config or preset, settings)
-    memory = sy.MemoryModel(latency=latency, stall=stall, seed=seed)
+    memory = sy.MemoryModel(latency=latency, stall=stall, seed=seed, bandwidth=bandwidth)
     files = {"Table": csv, "Page": html, "Saved": save}
     model = ModelOptions(inputs, outputs, calibrate, mean, scale)
     workload = open_workload(words, layers, [*files.values(), record], model, fuse=not no_fuse)
@@ -192,6 +195,7 @@ def explore(
         memory,
         **goals,
         energy=table,
+        clock_mhz=clock,
         serial=serial,
         backend=backend,
         jobs=jobs,
@@ -208,7 +212,7 @@ def explore(
         print_json(found.as_dict())
     else:
         _print_points(found)
-        _print_notes(found, serial, {"Table": csv, "Page": html})
+        _print_notes(found, {"Table": csv, "Page": html})
     if save:
         point = found.write_config(save, pick)
         console(stderr=json).print(f"Saved {point} as {save}")
@@ -246,14 +250,13 @@ def _print_points(found: "Exploration") -> None:
     console().print(Text("\n").join(lines), end="\n\n")
 
 
-def _print_notes(found: "Exploration", serial: bool, files: dict[str, Path | None]) -> None:
+def _print_notes(found: "Exploration", files: dict[str, Path | None]) -> None:
     from ..exploration.summary import notes
 
     fields = {"Workload": found.workload} | notes(found)
     fields["Front"] += ", marked *"
-    conditions = describe_conditions(found.memory, serial)
-    if conditions := conditions[1:] if "latency" in found.goals.sweep.values else conditions:
-        fields["Conditions"] = ", ".join(conditions)
+    if found.conditions:
+        fields["Conditions"] = ", ".join(found.conditions)
     if found.resumed:
         fields["Resumed"] = f"{found.resumed:,} results from {found.record} (--fresh redoes them)"
     print_fields(fields | {label: str(path) for label, path in files.items() if path})

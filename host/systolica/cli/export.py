@@ -10,6 +10,7 @@ import systolica as sy
 from .configuration import open_config
 from .options import (
     DEFAULT_LATENCY,
+    BandwidthOption,
     CalibrateOption,
     ConfigOption,
     InputOption,
@@ -47,6 +48,7 @@ def export(
     config: ConfigOption = "default",
     settings: SetOption = None,
     latency: LatencyOption = DEFAULT_LATENCY,
+    bandwidth: BandwidthOption = None,
     stall: StallOption = 0.0,
     no_fuse: NoFuseOption = False,
     inputs: InputOption = None,
@@ -61,7 +63,8 @@ def export(
     from ..export.firmware.files import check_export
     from ..workloads import compile_workload
 
-    chosen, memory = open_config(config, settings), sy.MemoryModel(latency=latency, stall=stall)
+    chosen = open_config(config, settings)
+    memory = sy.MemoryModel(latency=latency, stall=stall, bandwidth=bandwidth)
     check_export(output, name)
     model = ModelOptions(inputs, outputs, calibrate, mean, scale)
     workload = open_workload(words, None, [], model, fuse=not no_fuse)

@@ -9,12 +9,9 @@ from rich.text import Text
 from .output import console, format_bytes
 
 if TYPE_CHECKING:
-    from systolica_hw.spec.memory_model import MemoryModel
-
     from ..workloads import Cost, LayerCost, Workload
 
 __all__ = [
-    "describe_conditions",
     "describe_cost",
     "describe_host",
     "describe_workload",
@@ -40,18 +37,6 @@ def describe_host(workload: "Workload") -> dict[str, str]:
     work = [f"decoded and resized {path}" for path in model.pictures]
     work += (f"{verb} {tensor.name}" for verb, tensor in model.conversions)
     return {"On the host": ", ".join(work)} if work else {}
-
-
-def describe_conditions(memory: "MemoryModel | None", serial: bool) -> list[str]:
-    """What decides the cycles besides the accelerator."""
-    parts = []
-    if memory:
-        parts.append(f"memory latency {memory.latency:,}")
-        if memory.stall:
-            parts.append(f"stall probability {memory.stall:g}")
-    if serial:
-        parts.append("one command at a time")
-    return parts
 
 
 def describe_cost(total: "Cost") -> dict[str, str]:

@@ -1,6 +1,6 @@
 """The options that several subcommands take, as annotations for their parameters.
 
-`open_config(config, settings)` and `MemoryModel(latency, stall, seed)` check the values.
+`open_config(config, settings)` and `MemoryModel` check the values.
 """
 
 from pathlib import Path
@@ -11,7 +11,9 @@ import typer
 __all__ = [
     "DEFAULT_LATENCY",
     "BackendOption",
+    "BandwidthOption",
     "CalibrateOption",
+    "ClockOption",
     "ConfigOption",
     "CsvOption",
     "InputOption",
@@ -172,6 +174,25 @@ LatencyOption = Annotated[
         metavar="CYCLES",
         help="How long main memory takes to answer.",
         rich_help_panel=_SIMULATION,
+    ),
+]
+BandwidthOption = Annotated[
+    float | None,
+    typer.Option(
+        "--bandwidth",
+        metavar="BYTES_A_CYCLE",
+        help="What main memory can move, reads and writes together, such as 4 or 1.6. By default, "
+        "only the bus limits it.",
+        rich_help_panel=_SIMULATION,
+    ),
+]
+ClockOption = Annotated[
+    float | None,
+    typer.Option(
+        "--clock",
+        metavar="MHZ",
+        help="Also give times, at this frequency. It changes no cycle count.",
+        rich_help_panel=_ACCELERATOR,
     ),
 ]
 StallOption = Annotated[

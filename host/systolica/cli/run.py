@@ -11,7 +11,6 @@ import systolica as sy
 from .configuration import open_config
 from .errors import fail
 from .figures import (
-    describe_conditions,
     describe_cost,
     describe_host,
     describe_workload,
@@ -20,6 +19,7 @@ from .figures import (
 from .options import (
     DEFAULT_LATENCY,
     BackendOption,
+    BandwidthOption,
     CalibrateOption,
     ConfigOption,
     CsvOption,
@@ -77,6 +77,7 @@ def run(
     settings: SetOption = None,
     backend: BackendOption = "verilator",
     latency: LatencyOption = DEFAULT_LATENCY,
+    bandwidth: BandwidthOption = None,
     stall: StallOption = 0.0,
     seed: SeedOption = 0,
     serial: SerialOption = False,
@@ -120,10 +121,11 @@ def run(
         run_workload,
         save_csv,
     )
+    from ..workloads.conditions import describe_conditions
     from ..workloads.labels import Labels
 
     chosen = open_config(config, settings)
-    memory = sy.MemoryModel(latency=latency, stall=stall, seed=seed)
+    memory = sy.MemoryModel(latency=latency, stall=stall, seed=seed, bandwidth=bandwidth)
     model = ModelOptions(inputs, outputs, calibrate, mean, scale)
     workload = open_workload(words, layers, [output, csv], model, not no_fuse, [labels])
     if output:
@@ -175,7 +177,7 @@ def run(
         print_json(report.as_dict() | guesses)
     else:
         modelled = backend != "model" and not is_board(backend)
-        conditions = describe_conditions(memory if modelled else None, serial)
+        conditions = describe_conditions(memory if modelled else None, serial, None)
         _print_summary(workload, report, ", ".join([backend, *conditions]), files)
     _complain(workload, report)
 

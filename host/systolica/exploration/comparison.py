@@ -8,6 +8,7 @@ from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.memory_model import MemoryModel
 
+from ..workloads.conditions import describe_conditions
 from .goals import Goals
 from .point import Point, Status
 
@@ -22,6 +23,8 @@ class Comparison:
     base: Config
     memory: MemoryModel
     """With `base`, it gives whatever was not swept."""
+    clock_mhz: float | None = None
+    serial: bool = False
     goals: Goals
     points: Sequence[Point]
     baseline: Point | None
@@ -37,6 +40,12 @@ class Comparison:
         return sorted(
             chosen, key=lambda point: point.performance.cycles if point.performance else 0
         )
+
+    @property
+    def conditions(self) -> list[str]:
+        """What all points share besides their configuration, in words."""
+        swept = self.goals.sweep.values
+        return describe_conditions(self.memory, self.serial, self.clock_mhz, without=swept)
 
     def pick(self, number: int | None = None) -> Point:
         """The point with this number, or else the fastest on the front."""

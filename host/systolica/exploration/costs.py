@@ -10,7 +10,7 @@ from systolica_hw.spec.config import KEYS
 from systolica_hw.spec.errors import InputError
 
 from .point import Point
-from .sweep import LATENCY, Sweep, known_name
+from .sweep import Sweep, known_name
 
 __all__ = ["AREA", "SIZES", "Budget", "cost", "cost_name", "front", "label", "size_costs"]
 
@@ -83,7 +83,7 @@ def front(
 ) -> list[Point]:
     """The Pareto front: the points that no other dominates in cycles and `costs`.
 
-    Points compete only if they have the same value of `apart` and the same memory latency, which a
+    Points compete only if they have the same value of `apart` and the same main memory, which a
     designer does not choose. A point with an unknown cost is left out.
     """
     scored = []
@@ -96,7 +96,7 @@ def front(
     found = []
     # In this order, a point can be beaten only by an earlier one.
     for score, point in sorted(scored, key=lambda each: each[0]):
-        rivals = winners.setdefault((point.settings.get(LATENCY), apart(point)), set())
+        rivals = winners.setdefault((point.memory, apart(point)), set())
         if score in rivals or not any(_at_most(rival, score) for rival in rivals):
             rivals.add(score)
             found.append(point)

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence, Sized
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from typing import Any
 
 from systolica_hw.spec.errors import Error, InputError, MissingExtraError
 from systolica_hw.spec.memory_model import MemoryModel
+from systolica_hw.spec.units import as_clock
 from systolica_hw.support import progress
 from systolica_hw.support.files import as_path
 from systolica_sim.backends import BACKENDS
@@ -26,7 +27,7 @@ from .point import Point, Status
 from .record import Record
 from .result import Exploration
 from .steps import Measure, Predict, Step, Synthesise
-from .sweep import LATENCY, Sweep
+from .sweep import MEMORY_KEYS, Sweep
 
 __all__ = ["SMALL_SWEEP", "explore"]
 
@@ -49,6 +50,7 @@ def explore(
     costs: Iterable[str] = (),
     host_share: float | None = None,
     energy: EnergyTable | None = None,
+    clock_mhz: float | None = None,
     serial: bool = False,
     backend: str = "verilator",
     jobs: int | None = None,
@@ -61,7 +63,8 @@ def explore(
     `measure` runs the `"front"` on the RTL, or `"all"` points, or `"none"`. `area` is a target for
     Yosys, and a `board` gives both the target and a budget. `budget` has the most that is allowed
     of some costs, and `costs` names those that the front weighs against cycles. `host_share` is
-    the part of an application's time that the host takes with the first point.
+    the part of an application's time that the host takes with the first point. `clock_mhz` gives
+    every point its `seconds`.
 
     Steps that the `record` holds are not done again, unless `fresh`. A point that is invalid or
     fails raises nothing: it has a reason.
@@ -81,8 +84,8 @@ def explore(
     if backend not in BACKENDS:
         raise InputError(f"cannot measure cycles on {backend!r}: choose {', '.join(BACKENDS)}")
     base = as_config(goals.preset if config is None else config)
-    memory = as_memory(memory)
-    points = list(goals.sweep.points(base, memory))
+    memory, clock_mhz = as_memory(memory), as_clock(clock_mhz)
+    points = [replace(each, clock_mhz=clock_mhz) for each in goals.sweep.points(base, memory)]
     kept = Record(workload, None if record is None else as_path(record), fresh=fresh)
     if measure != "none" and scheduler is None:
         # Once and at the start, and not in every worker after all the predictions.
@@ -96,6 +99,8 @@ def explore(
         workload=workload.name,
         base=base,
         memory=memory,
+        clock_mhz=clock_mhz,
+        serial=bool(serial),
         goals=goals,
         points=points,
         baseline=explorer.baseline(),
@@ -262,7 +267,8 @@ def _count(points: Sized) -> str:
 
 def _kind(point: Point) -> Hashable:
     """The settings whose effect on area only Yosys can tell."""
-    return tuple(value for key, value in point.settings.items() if key not in (*SIZES, LATENCY))
+    others = *SIZES, *MEMORY_KEYS
+    return tuple(value for key, value in point.settings.items() if key not in others)
 
 
 def _no_smaller(point: Point, other: Point) -> bool:

@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Any
 
 from systolica_fpga.resources import Resources
+from systolica_hw.spec import units
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.memory_model import MemoryModel
 
@@ -42,6 +43,7 @@ class Point:
     """Its value of each swept key."""
     config: Config | None = None
     memory: MemoryModel | None = None
+    clock_mhz: float | None = None
     status: Status = Status.OK
     reason: str | None = None
     """Why it is not `OK`, or why it could be predicted but not run."""
@@ -61,6 +63,11 @@ class Point:
     def performance(self) -> Performance | None:
         """The measurement, or else the prediction."""
         return self.measurement or self.prediction
+
+    @property
+    def seconds(self) -> float | None:
+        """How long its `performance` lasts at its clock."""
+        return units.seconds(self.performance.cycles, self.clock_mhz) if self.performance else None
 
     @property
     def ok(self) -> bool:

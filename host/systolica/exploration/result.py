@@ -12,7 +12,7 @@ from .comparison import Comparison
 from .costs import AREA, cost
 from .page import write_page
 from .point import Performance, Point
-from .sweep import LATENCY
+from .sweep import MEMORY_KEYS
 
 __all__ = ["Exploration"]
 
@@ -51,6 +51,7 @@ class Exploration(Comparison):
             "board": goals.board,
             "budget": goals.budget.limits,
             "host_share": goals.host_share,
+            "clock_mhz": self.clock_mhz,
             "baseline": self.baseline and self.baseline.number,
             "record": str(self.record),
             "resumed": self.resumed,
@@ -59,9 +60,9 @@ class Exploration(Comparison):
 
     def _describe(self, point: Point) -> dict[str, Any]:
         keys = (point.config or self.base).model_dump(exclude_none=True) | point.settings
-        latency = keys.pop(LATENCY, self.memory.latency)
+        timing = {key: keys.pop(key, getattr(self.memory, key)) for key in MEMORY_KEYS}
         named = {"number": point.number, "settings": point.settings}
-        return named | {"config": keys, LATENCY: latency} | self._figures(point)
+        return named | {"config": keys} | timing | self._figures(point)
 
     def _figures(self, point: Point) -> dict[str, Any]:
         unknown = dict.fromkeys(field.name for field in fields(Performance))
@@ -71,6 +72,7 @@ class Exploration(Comparison):
             "pareto": point.pareto,
             "predicted": point.performance and not point.measurement,
             **(asdict(point.performance) if point.performance else unknown),
+            "seconds": point.seconds,
             "predicted_cycles": point.prediction and point.prediction.cycles,
             **{name: cost(point, name) for name in costs},
             "speedup": point.speedup,

@@ -3,11 +3,13 @@
 import json
 from collections import Counter
 
+from systolica_hw.spec.units import duration
+
 from ..analysis.summary import joules
 from .comparison import Comparison
 from .costs import AREA, cost, label
 from .point import Point
-from .sweep import LATENCY
+from .sweep import MEMORY_KEYS
 
 __all__ = ["cells", "headings", "notes", "remark"]
 
@@ -15,7 +17,14 @@ __all__ = ["cells", "headings", "notes", "remark"]
 def headings(found: Comparison) -> list[str]:
     """The heading of each column that `cells` fills."""
     speedup = [] if found.baseline is None else ["Speed-up"]
-    timing = ["Cycles", "Source", "Util.", "Traffic", "Energy"]
+    timing = [
+        "Cycles",
+        *(["Time"] if _is_timed(found) else []),
+        "Source",
+        "Util.",
+        "Traffic",
+        "Energy",
+    ]
     return ["#", *found.goals.sweep.values, *map(label, _costs(found)), *timing, *speedup]
 
 
@@ -29,6 +38,7 @@ def cells(found: Comparison, point: Point) -> list[str]:
         *row,
         *("-" if value is None else f"{value:,}" for value in costs),
         f"{figures.cycles:,}",
+        *([duration(point.seconds)] if _is_timed(found) else []),
         "measured" if point.measurement else "predicted",
         f"{figures.utilization:.1%}",
         f"{(figures.bytes_read + figures.bytes_written) / 1024:,.0f} KiB",
@@ -52,12 +62,12 @@ def notes(found: Comparison) -> dict[str, str]:
         else point.status.replace("_", " ")
         for point in points
     )
-    latencies = ", at each latency" if len(goals.sweep.values.get(LATENCY, ())) > 1 else ""
+    varied = " and ".join(key for key in MEMORY_KEYS if goals.sweep.values.get(key, ())[1:])
     *others, last = "cycles", *map(label, goals.costs)
     texts = {
         "Points": f"{len(points):,}: " + ", ".join(f"{n:,} {kind}" for kind, n in kinds.items()),
         "Front": f"{len(found.front):,} that no other beats in "
-        f"{', '.join(others)} and {last}{latencies}",
+        f"{', '.join(others)} and {last}{varied and f', at each {varied}'}",
         "Energy": "an estimate, from MACs, traffic and a table of costs",
     }
     if goals.target:
@@ -72,9 +82,15 @@ def notes(found: Comparison) -> dict[str, str]:
     return texts
 
 
+def _is_timed(found: Comparison) -> bool:
+    return any(point.seconds is not None for point in found.points)
+
+
 def _costs(found: Comparison) -> tuple[str, ...]:
     return ("pes", "memory_kib") if found.goals.target is None else AREA
 
 
 def _setting(value: object) -> str:
+    if value is None:
+        return "none"
     return value if isinstance(value, str) and value.isprintable() else json.dumps(value)

@@ -4,7 +4,7 @@ import difflib
 import itertools
 import math
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -15,16 +15,33 @@ from systolica_hw.spec.memory_model import MAX_LATENCY, MemoryModel
 
 from .point import Point, Status
 
-__all__ = ["LATENCY", "MAX_POINTS", "Sweep", "known_name"]
+__all__ = ["BANDWIDTH", "LATENCY", "MAX_POINTS", "MEMORY_KEYS", "Sweep", "known_name"]
 
-LATENCY = "latency"
+LATENCY, BANDWIDTH = MEMORY_KEYS = "latency", "bandwidth"
+"""The fields of `MemoryModel` that can be swept."""
+
 MAX_POINTS = 10_000
 
-_KEYS = KEYS | {LATENCY: Key(range(MAX_LATENCY + 1), "That of main memory.")}
+
+def _bandwidth(value: object) -> float | None:
+    """A number, which stays whole if it is, or `None` for no limit."""
+    text = str(value).strip().lower()
+    if text in ("none", "unlimited"):
+        return None
+    if not math.isfinite(number := float(text)):
+        raise ValueError(text)
+    return int(number) if number.is_integer() else number
+
+
+_PARSERS: dict[str, Callable[[object], object]] = {
+    **{name: key.parse for name, key in KEYS.items()},
+    LATENCY: Key(range(MAX_LATENCY + 1), "That of main memory.").parse,
+    BANDWIDTH: _bandwidth,
+}
 
 
 class Sweep:
-    """Every combination of some values of configuration keys and of `latency`.
+    """Every combination of some values of configuration keys, `latency` and `bandwidth`.
 
     Values keep their order, without duplicates, and the last key varies fastest. A value that its
     key does not allow is kept, and makes its points invalid.
@@ -33,7 +50,7 @@ class Sweep:
     def __init__(self, values: Mapping[str, Iterable[object]]) -> None:
         merged: dict[str, dict[str, object]] = {}
         for name, given in values.items():
-            key = known_name(name, _KEYS, "sweep")
+            key = known_name(name, _PARSERS, "sweep")
             if isinstance(given, str) or not isinstance(given, Iterable):
                 raise InputError(f"{key} needs a list of values to sweep, not {given!r}")
             parsed = [_parsed(key, value) for value in itertools.islice(given, MAX_POINTS + 1)]
@@ -60,7 +77,7 @@ class Sweep:
                 raise InputError(
                     f"{text!r} is not a sweep: write one key and its values, as in rows=4,8,16"
                 )
-            key = known_name(name, _KEYS, "sweep")
+            key = known_name(name, _PARSERS, "sweep")
             values.setdefault(key, []).extend(re.findall(r"[^,\s]+", listed))
         return cls(values)
 
@@ -72,10 +89,10 @@ class Sweep:
         for number, values in enumerate(itertools.product(*self.values.values()), 1):
             settings: dict[str, Any] = dict(zip(self.values, values, strict=True))
             keys = settings.copy()
-            latency = keys.pop(LATENCY, memory.latency)
+            timing = {key: keys.pop(key) for key in MEMORY_KEYS if key in keys}
             point = Point(number=number, settings=settings)
             try:
-                point.memory = replace(memory, latency=latency)
+                point.memory = replace(memory, **timing)
                 point.config = config.replace(**keys)
             except InputError as error:
                 point.exclude(Status.INVALID, str(error))
@@ -93,7 +110,7 @@ def known_name(given: str, names: Collection[str], purpose: str) -> str:
 
 def _parsed(key: str, value: object) -> object:
     try:
-        return _KEYS[key].parse(value)
+        return _PARSERS[key](value)
     except ValueError:
         text = str(value).strip()
         return int(text) if re.fullmatch(r"-?\d{1,15}", text) else text
