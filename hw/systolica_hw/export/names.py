@@ -37,7 +37,7 @@ def check_name(name: str) -> None:
         raise InputError(
             f"{name!r} cannot name a design: use a letter, then up to 47 letters, digits or _"
         )
-    if re.fullmatch(r"clk|rst|irq|(m_axi|s_axil|probe)_.*", name):
+    if re.fullmatch(r"clk|rst|rst_n|irq|(m_axi|s_axil|probe)_.*", name):
         raise InputError(f"{name!r} cannot name a design: it clashes with the design's own signals")
     if name in _RESERVED.split():
         raise InputError(f"{name!r} cannot name a design: Verilog reserves that word")

@@ -74,7 +74,7 @@ class Accelerator(Block):
             return
         m.submodules.interconnect = interconnect = Interconnect(self._config)
         connect(m, interconnect.bus, flipped(self.m_axi))
-        release = Signal()
+        release = Signal(name="releasing")
         m.d.sync += release.eq(Cat(core.barrier.arrived for core in cores).all() & ~release)
         for core, port in zip(cores, interconnect.cores, strict=True):
             connect(m, core.bus, port)

@@ -70,12 +70,35 @@ def test_it_compiles_in_icarus(config, tmp_path):
 def test_waivers_are_few_and_end_with_the_file(tmp_path):
     text = cached_verilog(ICEBREAKER).read_text()
     waived = {"CMPCONST", "DECLFILENAME", "PROCASSINIT", "UNSIGNED", "UNUSEDSIGNAL", "WIDTHEXPAND"}
-    assert set(re.findall(r"lint_off (\w+)", text)) == waived
+    assert set(re.findall(r"lint_off (\w+)", text)) == waived | {"TIMESCALEMOD"}
 
     (tmp_path / "user.v").write_text(f"{text}module user(input unread);\nendmodule\n")
     assert "%Warning-UNUSEDSIGNAL" in lint(
         "-Wall", "-Wno-fatal", "--top", "user", tmp_path / "user.v"
     )
+
+
+def test_files_with_a_timescale_raise_no_warning(tmp_path):
+    (tmp_path / "user.v").write_text("`timescale 1ns / 1ps\nmodule user;\nendmodule\n")
+    files = [cached_verilog(ICEBREAKER), tmp_path / "user.v"]
+    for order in files, files[::-1]:
+        assert "%Warning" not in lint("-Wall", "--top", "systolica", *order)
+
+
+@pytest.mark.parametrize("config", CONFIGS)
+def test_every_port_and_register_has_a_name(config):
+    text = cached_verilog(config).read_text()
+    names = re.findall(r"(?m)^ +(?:input|output|reg) (?:\[\S+\] )?([^\s;]+)", text)
+    assert len(names) > 1000
+    assert [name for name in names if not re.fullmatch(r"[A-Za-z]\w*", name)] == []
+
+
+def test_every_module_has_its_docstring():
+    text = cached_verilog(ODD).read_text()
+    assert re.findall(r"(?m)^/// .*\nmodule (\S+?)\(", text) == modules(text)
+    assert "/// Part of" not in text
+    comment = re.search(r"(?m)(^///.*\n)+module systolica_pe\(", text)[0]
+    assert comment.startswith("/// Multiplies what passes from west to east")
 
 
 def test_it_is_reproducible_and_holds_no_path(tmp_path):
@@ -131,6 +154,17 @@ def test_the_probes_are_those_of_the_specification(config):
     assert set(re.findall(rf"(?m)^ +wire .*?\b{PREFIX}(\w+);", top)) == set(probe_names(config))
 
 
+def test_vivado_is_told_of_every_port():
+    top = top_module(cached_verilog(ICEBREAKER).read_text())
+    ports = re.findall(
+        r'INFO = "(\S+) (\w+) (\w+)" \*\)\n(?:.*PARAMETER.*\n)? +\w+put .*?(\w+);', top
+    )
+    assert len(ports) == len(re.findall(r"(?m)^ +(?:in|out)put ", top))
+    assert ("xilinx.com:interface:aximm:1.0", "m_axi", "ARLEN", "m_axi_arlen") in ports
+    assert ("xilinx.com:signal:reset:1.0", "rst", "RST", "rst") in ports
+    assert "ASSOCIATED_BUSIF m_axi:s_axil, ASSOCIATED_RESET rst" in top
+
+
 def test_two_named_designs_share_a_project(tmp_path):
     text = generate_verilog(ICEBREAKER.replace(rows=2), "tiny")
     assert all(re.fullmatch(r"tiny(_\w+)?", name) for name in modules(text))
@@ -140,7 +174,7 @@ def test_two_named_designs_share_a_project(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["", "2fast", "a b", "a;b", "../x", "é", "x\n", "wire", "logic", "irq"]
+    "name", ["", "2fast", "a b", "a;b", "../x", "é", "x\n", "wire", "logic", "irq", "rst_n"]
 )
 def test_a_name_that_is_no_identifier_is_refused(name):
     with pytest.raises(InputError, match="cannot name a design"):

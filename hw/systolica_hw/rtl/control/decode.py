@@ -87,7 +87,7 @@ class Decoder(Block):
                 m.d.sync += seen.eq(fault)
             return seen
 
-        fault = Signal(Fault)
+        fault = Signal(Fault, name="found_fault")
         m.d.comb += fault.eq(
             Mux(word[:OPCODE_BITS].matches(*Opcode), Fault.NOT_BUILT, Fault.BAD_OPCODE)
         )

@@ -16,30 +16,31 @@ class Ram(Cell):
     """One read port and one write port with a strobe for each byte, as an FPGA's block RAM has.
 
     `read_data` follows `read_row` by `latency` cycles. Reading a byte in the cycle that writes it
-    gives an unspecified value, as does reading one that was never written.
+    gives an unspecified value, as does reading one that was never written. While `read_enable` is
+    low, the last row that was read stays. In a queue's RAM, one strobe covers the whole row.
     """
 
-    def __init__(self, *, rows: int, row_bytes: int, latency: int) -> None:
+    def __init__(self, *, rows: int, row_bytes: int, latency: int, byte_bits: int = 8) -> None:
         self.rows, self.row_bytes, self.latency = rows, row_bytes, latency
-        row_bits = max(1, (rows - 1).bit_length())
+        row_bits, bits = max(1, (rows - 1).bit_length()), byte_bits * row_bytes
         super().__init__(
-            f"ram_{rows}x{8 * row_bytes}_latency{latency}",
+            f"ram_{rows}x{bits}_latency{latency}{'' if byte_bits == 8 else '_word'}",
             read_enable=In(1),
             read_row=In(row_bits),
-            read_data=Out(8 * row_bytes),
+            read_data=Out(bits),
             write_strobe=In(row_bytes),
             write_row=In(row_bits),
-            write_data=In(8 * row_bytes),
+            write_data=In(bits),
         )
 
     def build(self) -> Module:
         m = Module()
         # `no_rw_check` keeps Yosys from building bypass logic for collisions that do not matter.
-        storage: Any = Memory(
-            shape=8 * self.row_bytes, depth=max(2, self.rows), init=[], attrs={"no_rw_check": "1"}
-        )
-        m.submodules.storage = storage
-        read, write = storage.read_port(), storage.write_port(granularity=8)
+        bits, attrs = len(self.write_data), {"no_rw_check": "1"}
+        storage: Any = Memory(shape=bits, depth=max(2, self.rows), init=[], attrs=attrs)
+        m.submodules.words = storage
+        read = storage.read_port()
+        write = storage.write_port(granularity=bits // self.row_bytes)
         m.d.comb += [
             read.en.eq(self.read_enable),
             read.addr.eq(self.read_row),

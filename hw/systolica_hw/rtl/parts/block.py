@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Member, Out
 
 from .pipeline import wire
 
-__all__ = ["Block", "Cell", "probe", "sink", "source", "with_probe_prefix"]
+__all__ = ["Block", "Cell", "probe", "sink", "source", "starts_unknown", "with_probe_prefix"]
 
 
 class Block(wiring.Component):  # type: ignore[type-arg]  # Generic only in the stubs.
@@ -56,6 +56,15 @@ def with_probe_prefix(block: Any, platform: Any, prefix: str) -> Any:
     fragment = Fragment.get(block, platform)  # type: ignore[no-untyped-call]
     platform.probes = others | {prefix + name: each for name, each in platform.probes.items()}
     return fragment
+
+
+def starts_unknown(platform: Any) -> bool:
+    """Whether registers lack power-on values, as on an ASIC.
+
+    Some that steer the control then take a reset. Any value would do for them, but a simulator
+    cannot tell that, and would spread X.
+    """
+    return bool(getattr(platform, "asic", False))
 
 
 def source(payload: ShapeLike) -> Member:

@@ -10,7 +10,7 @@ from amaranth.lib import wiring
 from amaranth.lib.fifo import SyncFIFOBuffered
 
 from ...spec.config import Config
-from .block import Block, sink, source
+from .block import Block, sink, source, starts_unknown
 
 __all__ = ["Queue", "chain", "copy_fields", "fired", "queued", "skid_depth"]
 
@@ -63,7 +63,7 @@ class Queue(Block):
             m.d.comb += [outgoing.eq(fifo.r_data), o.valid.eq(fifo.r_rdy), fifo.r_en.eq(o.ready)]
             return m
 
-        head = Signal(self._width, reset_less=True)
+        head = Signal(self._width, reset_less=not starts_unknown(platform))
         advance = ~o.valid | o.ready
         m.d.comb += [outgoing.eq(head), i.ready.eq(advance)]
         waiting = i.valid

@@ -51,7 +51,7 @@ class VectorEngine(Block):
         m.submodules.walker = walker = StepWalker(config)
         connect(m, flipped(self.commands), walker.i)
         steps = queued(m, walker.o, depth=1, name="steps")
-        step, issued = steps.p, Signal()
+        step, issued = steps.p, Signal(name="issued")
 
         stage = Stage(m, issued, step)
         start, a, b = gather(

@@ -33,7 +33,7 @@ class Stage:
 
     def passing(self, condition: Any) -> Self:
         """A next stage, for only the steps that meet a condition."""
-        valid = Signal(name=f"valid_{self.depth + 1}")
+        valid = Signal(name=f"valid_stage{self.depth + 1}")
         self._m.d.sync += valid.eq(self.valid & condition)
         return type(self)(self._m, valid, self, self.depth + 1)
 
@@ -45,7 +45,9 @@ class Stage:
         """A value of this stage, as a later one has it."""
         if not cycles:
             return value
-        register = Signal(Value.cast(value).shape(), name=f"{name}_{self.depth}", reset_less=True)
+        register = Signal(
+            Value.cast(value).shape(), name=f"{name}_stage{self.depth}", reset_less=True
+        )
         with self._m.If(self.valid):
             self._m.d.sync += register.eq(value)
         kept = register if isinstance(value, Value) else value.shape()(register)

@@ -91,7 +91,8 @@ class StepWalker(Block):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         command, step = self.i.p, self.o.p
-        has_table, has_b = Signal(), Signal()
+        has_table = Signal()
+        has_b = Signal()
         loads = wire(m, (command.lookup != Lookup.NONE) & ~has_table, "loads")
         reads_a = wire(m, ~loads & has_b, "reads_a")
 

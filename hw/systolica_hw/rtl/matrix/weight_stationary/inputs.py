@@ -56,7 +56,7 @@ class InputFeeder(Block):
         pointer = Signal.like(tile.a_address, reset_less=True)
         reading = Signal()
         asking = Signal()
-        swap = Signal()
+        taken = Signal()
 
         # A vector that must wait is read anyway, to keep the interlock out of arbitration.
         issued = wire(m, fired(request) & ~self.hazard, "issued")
@@ -78,7 +78,7 @@ class InputFeeder(Block):
             m.d.sync += following.eq(self.i.p.c_row + self.i.p.c_stride)
             m.d.sync += [each.eq(self.i.p.a_address) for each in (line, pointer)]
         more = wire(m, reading & ~m1.wraps | fired(self.i), "more")
-        m.d.sync += [reading.eq(more), asking.eq(more & ~self.halt), swap.eq(fired(self.i))]
+        m.d.sync += [reading.eq(more), asking.eq(more & ~self.halt), taken.eq(fired(self.i))]
 
         m.d.comb += [
             self.hazard.eq(reading & tile.accumulate & clash),
@@ -107,7 +107,7 @@ class InputFeeder(Block):
         unsigned = delayed(m, tile.a_unsigned, latency, name="unsigned")
         live = Mux(valid, through(k_span, config.rows), 0)
         m.d.comb += operand_lanes(m, self.vector, self.read.data, live, unsigned)
-        m.d.comb += self.swap.eq(delayed(m, swap, latency, name="swap"))
+        m.d.comb += self.swap.eq(delayed(m, taken, latency, name="swap"))
         return m
 
     def _clashes(self, m: Module, rows: list[Any]) -> list[Any]:

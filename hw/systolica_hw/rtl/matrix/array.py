@@ -1,0 +1,90 @@
+"""The systolic array on its own, with plain ports, for designs that feed it themselves."""
+
+from typing import Any
+
+from amaranth import Module
+from amaranth.lib.data import ArrayLayout
+from amaranth.lib.wiring import In, Out
+
+from ...spec.config import Config
+from ..numbers.arithmetic import arithmetic
+from ..parts.block import Block
+from .output_stationary import array as output_stationary
+from .weight_stationary import array as weight_stationary
+
+__all__ = ["Array", "OutputStationaryArray", "WeightStationaryArray"]
+
+
+class _Array(Block):
+    """`a` has an operand for each row, and `b` and `sums` an element for each column."""
+
+    def __init__(self, config: Config, grid: Block, *, latency: int, **controls: int) -> None:
+        self.config, self._grid = config, grid
+        self.latency = latency
+        operand = arithmetic(config).operand
+        super().__init__(
+            a=In(ArrayLayout(operand, config.rows)),
+            b=In(ArrayLayout(operand, config.cols)),
+            **{name: In(bits) for name, bits in controls.items()},
+            sums=Out(ArrayLayout(grid.sums[0].shape(), config.cols)),
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        m.submodules.grid = grid = self._grid
+        for lane, value in zip([*grid.inputs, *grid.weights], [*self.a, *self.b], strict=True):
+            m.d.comb += [lane.value.eq(value), lane.valid.eq(1)]
+        for row, lane in enumerate(grid.inputs):
+            m.d.comb += [lane[name].eq(value) for name, value in self._controls(row).items()]
+        m.d.comb += [outer.eq(inner) for outer, inner in zip(self.sums, grid.sums, strict=True)]
+        return m
+
+    def _controls(self, row: int) -> dict[str, Any]:
+        raise NotImplementedError
+
+
+class WeightStationaryArray(_Array):
+    """Multiplies a row of A each cycle by a tile of B that its PEs hold. It never stalls.
+
+    1. In a cycle with bit `r` of `load`, row `r` takes `b` as its next weights.
+    2. In a cycle with `swap`, those that were loaded in earlier cycles come into use.
+    3. `latency` cycles after each `a`, `sums` is that `a` times the weights that were in use.
+
+    So the next tile loads while this one is in use, starting in the cycle of its `swap`.
+    """
+
+    def __init__(self, config: Config) -> None:
+        config = config.replace(zero_points=False)
+        grid = weight_stationary.SystolicArray(config)
+        super().__init__(config, grid, latency=config.array_latency, load=config.rows, swap=1)
+
+    def _controls(self, row: int) -> dict[str, Any]:
+        return {"load": self.load[row], "swap": self.swap}
+
+
+class OutputStationaryArray(_Array):
+    """Adds the outer product of `a` and `b` each cycle to sums that its PEs hold. It never stalls.
+
+    1. A tile is `adder_latency` or more steps, each with a column of A and a row of B. `keep` is
+       low in the first `adder_latency` of them, and `closes` is high in the last.
+    2. In the following cycles, set each bit of `emit` in turn, starting with bit 0.
+    3. `latency` cycles after bit `r`, `sums` is row `r` of the tile.
+
+    The next tile may start at once, and may close once the last row has been asked for.
+    """
+
+    def __init__(self, config: Config) -> None:
+        config = config.replace(zero_points=False)
+        grid, latency = (
+            output_stationary.SystolicArray(config),
+            output_stationary.drain_cycles(config),
+        )
+        super().__init__(config, grid, latency=latency, keep=1, closes=1, emit=config.rows)
+
+    def _controls(self, row: int) -> dict[str, Any]:
+        return {"keep": self.keep, "closes": self.closes, "emit": self.emit[row]}
+
+
+def Array(config: Config) -> WeightStationaryArray | OutputStationaryArray:
+    """The array of a configuration's `dataflow`, without zero points."""
+    return (WeightStationaryArray if config.dataflow == "ws" else OutputStationaryArray)(config)
