@@ -1,15 +1,18 @@
 """The generated Verilog, cached so that every simulator shares it and a warm run skips Amaranth."""
 
 import sys
+from contextlib import AbstractContextManager
 from importlib.metadata import version
 from pathlib import Path
 
 import systolica_hw
+from systolica_hw.export.cells import CellMapper
 from systolica_hw.spec.config import Config
 from systolica_hw.support import progress
 from systolica_hw.support.cache import cached, digest, digest_tree
 
 from .errors import ToolError
+from .patches import rtl_is_patched
 from .process import python_environment, run
 from .toolchain import TOOLS, find
 
@@ -18,33 +21,55 @@ __all__ = ["TOP", "cached_verilog"]
 TOP = "systolica"
 """The name of the generated top module."""
 
+_FILE = f"{TOP}.v"
+
 _GENERATE = """
 import json, pathlib, sys
 from systolica_hw.export.verilog import generate_verilog
 from systolica_hw.spec.config import Config
 
-pathlib.Path(sys.argv[2]).write_text(generate_verilog(Config(**json.loads(sys.argv[1]))), "utf-8")
+config, asic = Config(**json.loads(sys.argv[1])), sys.argv[2] == "True"
+pathlib.Path(sys.argv[3]).write_text(generate_verilog(config, asic=asic), "utf-8")
 """
 
 
-def cached_verilog(config: Config, simulator: str | None = None) -> Path:
+def cached_verilog(
+    config: Config,
+    simulator: str | None = None,
+    *,
+    asic: bool = False,
+    cells: CellMapper | None = None,
+) -> Path:
     """The file that holds a configuration's Verilog, as the generator on disk now writes it.
 
-    If it is wanted for a `simulator` that is missing, that is raised before the wait.
+    If it is wanted for a `simulator` that is missing, that is raised before the wait. With a
+    user's `cells`, or patches to the RTL, it is generated each time, by this interpreter.
     """
-    keys, generator = config.model_dump_json(), _generator_digest()
+    if cells or rtl_is_patched():
+        from systolica_hw.export.verilog import generate_verilog
+
+        with _generating(config, simulator):
+            text = generate_verilog(config, cells=cells, asic=asic).encode()
+        entry = cached("verilog", digest(text), lambda folder: (folder / _FILE).write_bytes(text))
+        return entry / _FILE
+
+    arguments, generator = [config.model_dump_json(), str(asic)], _generator_digest()
 
     def generate(directory: Path) -> None:
-        if simulator in TOOLS:
-            find(TOOLS[simulator])
         # A new interpreter runs the source that was hashed. This one may have imported an older.
-        with progress.task(f"Generating Verilog for a {config.rows}×{config.cols} array"):
-            command = [sys.executable, "-P", "-c", _GENERATE, keys, str(directory / f"{TOP}.v")]
+        with _generating(config, simulator):
+            command = [sys.executable, "-P", "-c", _GENERATE, *arguments, str(directory / _FILE)]
             run("generating Verilog", command, env=python_environment())
         if _generator_digest() != generator:
             raise ToolError("the generator's source changed while it was running: try again")
 
-    return cached("verilog", digest(keys, generator), generate) / f"{TOP}.v"
+    return cached("verilog", digest(*arguments, generator), generate) / _FILE
+
+
+def _generating(config: Config, simulator: str | None) -> AbstractContextManager[object]:
+    if simulator in TOOLS:
+        find(TOOLS[simulator])
+    return progress.task(f"Generating Verilog for a {config.rows}×{config.cols} array")
 
 
 def _generator_digest() -> str:

@@ -20,7 +20,7 @@ def write_generator(tmp_path, monkeypatch, empty_cache):
     monkeypatch.syspath_prepend(package.parent)
 
     def write_generator(expression):
-        source = f"import uuid\ndef generate_verilog(config): return {expression}\n"
+        source = f"import uuid\ndef generate_verilog(config, asic): return {expression}\n"
         (package / "export" / "verilog.py").write_text(source)
 
     return write_generator

@@ -5,15 +5,11 @@ from typing import Annotated
 
 import typer
 
-import systolica as sy
-
 from .configuration import open_config
-from .options import ConfigOption, JsonOption, SetOption
-from .output import describe_config, format_bytes, print_fields, print_json
+from .options import CellsOption, ConfigOption, JsonOption, SetOption
+from .output import describe_config, format_bytes, print_fields, print_json, print_warning
 
 __all__ = ["generate"]
-
-_LABELS = {".v": "Verilog", ".h": "C header", ".toml": "Configuration"}
 
 
 def generate(
@@ -29,22 +25,48 @@ def generate(
             help="Names the files and the top module, and prefixes every other module.",
         ),
     ] = "systolica",
+    target: Annotated[
+        str,
+        typer.Option(
+            "--target",
+            metavar="NAME",
+            help="portable; ecp5 or ice40, with their DSP and RAM blocks; or asic, without "
+            "power-on values.",
+        ),
+    ] = "portable",
+    part: Annotated[
+        str,
+        typer.Option("--part", metavar="NAME", help="accelerator, or array for the PEs alone."),
+    ] = "accelerator",
+    active_low: Annotated[
+        bool, typer.Option("--active-low", help="Make the reset rst_n, as AXI's own is.")
+    ] = False,
+    cells: CellsOption = None,
     config: ConfigOption = "default",
     settings: SetOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Write an accelerator's Verilog, C header and configuration."""
+    """Write an accelerator's Verilog, C header, datasheet and FuseSoC core."""
+    from systolica_hw.export.cells import as_cells
+
+    from ..export.design import Design, write_design
+
     chosen = open_config(config, settings)
-    paths = sy.generate(chosen, output, name=name)
+    design = Design(chosen, name, target.lower(), part.lower(), active_low, as_cells(cells))
+    written = write_design(design, output)
+    for warning in written.warnings:
+        print_warning(warning)
     if json:
         print_json(
             {
                 "top": name,
-                "files": list(map(str, paths)),
+                "files": list(map(str, written.files.values())),
+                "support_files": list(map(str, written.support.values())),
                 "config": chosen.model_dump(exclude_none=True),
                 "config_id": chosen.id,
             }
         )
     else:
-        files = {_LABELS[p.suffix]: f"{p} ({format_bytes(p.stat().st_size)})" for p in paths}
+        paths = (written.files | written.support).items()
+        files = {kind: f"{path} ({format_bytes(path.stat().st_size)})" for kind, path in paths}
         print_fields({"Accelerator": describe_config(chosen), "Top module": name, **files})

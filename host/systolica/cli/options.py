@@ -13,6 +13,7 @@ __all__ = [
     "BackendOption",
     "BandwidthOption",
     "CalibrateOption",
+    "CellsOption",
     "ClockOption",
     "ConfigOption",
     "CsvOption",
@@ -86,6 +87,14 @@ CalibrateOption = Annotated[
         help="Quantise a float ONNX model on these inputs: a .npy file whose first axis is the "
         "batch, a .npz file with such an array for each input, or a folder of images.",
         rich_help_panel=_MODEL,
+    ),
+]
+CellsOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--cells",
+        metavar="FILE.py",
+        help="Run this file, whose function map_cell gives your own multiplier, PE or RAM.",
     ),
 ]
 MeanOption = Annotated[

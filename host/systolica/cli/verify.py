@@ -10,7 +10,7 @@ from rich.text import Text
 
 from .configuration import open_config
 from .errors import fail
-from .options import ConfigOption, JobsOption, JsonOption, SchedulerOption, SetOption
+from .options import CellsOption, ConfigOption, JobsOption, JsonOption, SchedulerOption, SetOption
 from .output import console, describe_config, print_fields, print_json
 
 if TYPE_CHECKING:
@@ -65,6 +65,13 @@ def verify(
             "--waveforms", metavar="DIR", help="The folder for the waveforms of failed tests."
         ),
     ] = Path("build/verify"),
+    target: Annotated[
+        str,
+        typer.Option(
+            "--target", metavar="NAME", help="portable, or asic, which Icarus starts as all X."
+        ),
+    ] = "portable",
+    cells: CellsOption = None,
     config: ConfigOption = "default",
     settings: SetOption = None,
     json: JsonOption = False,
@@ -88,6 +95,8 @@ def verify(
         jobs=jobs,
         waveforms=waveforms,
         scheduler=scheduler,
+        target=target.lower(),
+        cells=cells,
     )
     if junit:
         with replacing(junit) as file:
@@ -121,6 +130,7 @@ def _print_report(report: "Report", *, whole: bool) -> None:
         {
             "Accelerator": describe_config(report.config),
             "Simulator": f"{report.simulator}, {report.cycles:,} cycles",
+            "Target": report.target,
             "Coverage": f"{sum(map(bool, counts))} of {len(counts)} bins",
             "Tests": Text(
                 f"{passed:,} of {len(report.outcomes):,} passed",

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
+from systolica_hw.export.cells import CellMapper, CellsLike, as_cells
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.link import Link
@@ -48,7 +49,8 @@ class Device(Runtime):
     `config` may also be a preset's name or a TOML file. `backend` may also be a `Link`, which
     stays the caller's to close; `memory` then only tells how slow its memory may be. With
     `serial`, each command waits for all earlier ones. `trace`, a `Trace` or just its path, is a
-    waveform to record, which is written when the device closes.
+    waveform to record, which is written when the device closes. `cells` gives a simulator your own
+    multiplier or PE, as for `generate`.
 
     The backend `serial:PORT` is a board, which needs no `config` or `memory`: it tells its own.
 
@@ -64,14 +66,20 @@ class Device(Runtime):
         memory: MemoryModel | None = None,
         serial: bool = False,
         trace: Trace | str | PathLike[str] | None = None,
+        *,
+        cells: CellsLike | None = None,
     ) -> None:
         trace = checked_trace(trace, backend)
+        if cells is not None and backend not in backends.BACKENDS:
+            raise InputError(
+                f"the backend {backend!r} cannot take cells: choose {', '.join(backends.BACKENDS)}"
+            )
         with ExitStack() as opened:
             if is_board(backend):
                 backend = opened.enter_context(open_board(backend))
             config, memory = link_settings(backend, config, memory)
             if isinstance(backend, str) or not hasattr(backend, "read_register"):
-                link = _open_link(backend, config, memory, trace)
+                link = _open_link(backend, config, memory, trace, as_cells(cells))
                 opened.callback(link.close)
             else:
                 link = backend
@@ -323,11 +331,17 @@ def checked_trace(trace: Trace | str | PathLike[str] | None, backend: object) ->
     return trace
 
 
-def _open_link(backend: object, config: Config, memory: MemoryModel, trace: Trace | None) -> Link:
+def _open_link(
+    backend: object,
+    config: Config,
+    memory: MemoryModel,
+    trace: Trace | None,
+    cells: CellMapper | None,
+) -> Link:
     if backend == "model":
         return ModelLink(config, memory)
     if isinstance(backend, str) and backend in BACKENDS:
-        return backends.open_link(backend, config, memory, trace)
+        return backends.open_link(backend, config, memory, trace, cells=cells)
     raise InputError(
         f"backend = {backend!r} is not allowed: it must be {', '.join(BACKENDS)}, serial:PORT "
         "or a Link"

@@ -6,6 +6,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from systolica_hw.export.cells import CellFile, CellsLike, as_cells
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import Error, InputError
 from systolica_hw.spec.geometry import ceil_div
@@ -63,20 +64,30 @@ def verify(
     waveforms: Path | None = None,
     verilog: Path | None = None,
     scheduler: str | None = None,
+    target: str = "portable",
+    cells: CellsLike | None = None,
 ) -> Report:
     """Run the regression in `"icarus"` or `"verilator"`. Failures are reported, not raised.
 
     `seeds` and `only` are those of `plan`. `jobs` simulators run at once, by default one a core,
     here or on the Dask cluster at the address `scheduler`. With `waveforms`, the first few failures
     are run again here, and traced into that folder. `verilog` replaces the generated design with
-    one that has the same ports and probes.
+    one that has the same ports and probes. `target` may be "asic", which in Icarus starts as all X.
+    It and `cells` are those of `generate`.
     """
     if simulator not in SIMULATORS:
         raise InputError(f"no simulator is called {simulator!r}: choose {' or '.join(SIMULATORS)}")
+    if target not in ("portable", "asic"):
+        raise InputError(
+            f"target = {target!r} cannot be verified: choose portable or asic, since the "
+            "simulators have no models of vendors' primitives"
+        )
     check_reach(config)
+    mapper = as_cells(cells)
     runs = plan(config, seeds, only)
     with open_executor(jobs, scheduler) as executor:
-        verilog = verilog or cached_verilog(config, simulator if scheduler is None else None)
+        needed = simulator if scheduler is None else None
+        verilog = verilog or cached_verilog(config, needed, asic=target == "asic", cells=mapper)
         whole = Job(config, simulator, tuple(runs), verilog)
         if scheduler is None:
             whole.build()
@@ -88,7 +99,8 @@ def verify(
     if waveforms:
         for run in [run for run in runs if outcomes[run].failure][:_TRACED_FAILURES]:
             outcomes[run] = _traced(whole, outcomes[run], waveforms)
-    return Report(config, simulator, tuple(outcomes[run] for run in runs))
+    file = mapper.path if isinstance(mapper, CellFile) else None
+    return Report(config, simulator, tuple(outcomes[run] for run in runs), target, file)
 
 
 def _spread(

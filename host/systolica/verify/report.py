@@ -1,8 +1,10 @@
 """The result of a regression: as an object, as text and as JUnit XML."""
 
 import json
+import shlex
 import textwrap
 from dataclasses import dataclass
+from pathlib import Path
 from xml.etree import ElementTree
 
 from systolica_hw.spec.config import Config
@@ -21,6 +23,9 @@ class Report:
     config: Config
     simulator: str
     outcomes: tuple[Outcome, ...]
+    target: str = "portable"
+    cells: Path | None = None
+    """The file of the user's own cells."""
 
     @property
     def failures(self) -> list[Outcome]:
@@ -52,6 +57,10 @@ class Report:
     def command(self, run: Run) -> str:
         """The command line that repeats one run."""
         options = min((_options(self.config, preset) for preset in PRESETS), key=len)
+        if self.target != "portable":
+            options.append(f"--target {self.target}")
+        if self.cells:
+            options.append(f"--cells {shlex.quote(str(self.cells))}")
         choice = f"--only {run.case} --seed {run.seed} --seeds 1"
         return " ".join([f"systolica verify --sim {self.simulator}", *options, choice])
 
@@ -71,6 +80,7 @@ class Report:
         return {
             "passed": not self.failures,
             "simulator": self.simulator,
+            "target": self.target,
             "config": self.config.model_dump(exclude_none=True),
             "tests": len(self.outcomes),
             "cycles": self.cycles,

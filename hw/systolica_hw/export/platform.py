@@ -1,20 +1,27 @@
 """The platform on which a design becomes Verilog: what its cells and its memories turn into."""
 
-from collections.abc import Callable
 from typing import Any
 
-from amaranth import Cat, ClockSignal, Fragment, Instance, ResetSignal, Shape, Signal, Value
+from amaranth import (
+    Cat,
+    ClockSignal,
+    Elaboratable,
+    Fragment,
+    Instance,
+    ResetSignal,
+    Shape,
+    Signal,
+    Value,
+)
 from amaranth.lib.wiring import In
 
 from ..rtl.memory.ram import Ram
 from ..rtl.parts.block import Cell
 from ..spec.errors import InputError
+from .cells import CellMapper
 from .netlist import Netlist, convert, describe, ports_of
 
-__all__ = ["CellMapper", "Platform"]
-
-CellMapper = Callable[[Cell], Any]
-"""Gives an elaboratable that drives a cell's outputs, or `None` to keep the portable one."""
+__all__ = ["Platform"]
 
 _ROM = """\
 /// A table of constants, as logic. `read_data` follows `read_row` by a cycle.
@@ -37,11 +44,20 @@ endmodule
 class Platform:
     """Converts each variant of a cell once and places it by name, and collects the probes.
 
+    A cell is what the user's `cells` make of it, or else a vendor's `primitives`, or else portable.
     Every queue's storage becomes a `Ram`. With `asic`, a ROM becomes logic.
     """
 
-    def __init__(self, prefix: str, cells: CellMapper | None = None, *, asic: bool = False) -> None:
-        self._prefix, self._cells, self.asic = prefix, cells, asic
+    def __init__(
+        self,
+        prefix: str,
+        *,
+        cells: CellMapper | None = None,
+        primitives: CellMapper | None = None,
+        asic: bool = False,
+    ) -> None:
+        self._prefix, self._cells, self._primitives, self.asic = prefix, cells, primitives, asic
+        self._in_ram = self._replaced = False
         self.modules: dict[str, Netlist] = {}
         self.files: dict[str, str] = {}
         """Verilog that is written by hand."""
@@ -55,10 +71,9 @@ class Platform:
         """What a `Cell` asks its platform for."""
         name, ports = f"{self._prefix}_{cell.variant}", ports_of(cell)
         if name not in self.modules:
-            body = self._cells(cell) if self._cells else None
-            # A portable RAM's own storage is no cell again.
-            platform = None if body is None and isinstance(cell, Ram) else self
-            fragment: Any = Fragment.get(cell.build() if body is None else body, platform)  # type: ignore[no-untyped-call]
+            self._in_ram = isinstance(cell, Ram)
+            fragment: Any = Fragment.get(self._body(cell), self)  # type: ignore[no-untyped-call]
+            self._in_ram = False
             # Every cell has `clk` and `rst`, whether it needs them or not.
             fragment.add_statements("comb", Signal(name="").eq(Cat(ClockSignal(), ResetSignal())))
             self.modules[name] = netlist = convert(fragment, name, ports)
@@ -66,8 +81,28 @@ class Platform:
         pins: list[Any] = [("i" if x.flow == In else "o", x.name, x.signal) for x in ports]
         return Instance(name, *pins, i_clk=ClockSignal(), i_rst=ResetSignal())
 
+    def check_cells(self) -> None:
+        """Raise if the user's `cells` have replaced none, which would otherwise go unnoticed."""
+        if self._cells and not self._replaced:
+            variants = ", ".join(sorted(x.removeprefix(f"{self._prefix}_") for x in self.modules))
+            raise InputError(f"the function for cells replaced none. This design has {variants}")
+
+    def _body(self, cell: Cell) -> Any:
+        body = self._cells(cell) if self._cells else None
+        if body is None:
+            return self._primitives(cell) if self._primitives else cell.build()
+        if body is cell or not isinstance(body, Elaboratable | Instance):
+            raise InputError(
+                f"the cell {cell.variant} cannot be replaced by a {type(body).__name__}: "
+                "return a Module that drives its outputs, or None"
+            )
+        self._replaced = True
+        return body
+
     def get_memory(self, memory: Any) -> Any:
         """What a `Memory` asks its platform for."""
+        if self._in_ram:
+            return memory.elaborate(None)
         match memory.read_ports, memory.write_ports:
             case [read], [write] if _is_plain(read) and len(write.en) == 1 and not any(memory.init):
                 return self._ram(memory, read, write)

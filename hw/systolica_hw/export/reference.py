@@ -56,7 +56,8 @@ _ISA = f"""
 Version {isa.ISA_VERSION}. A command is {isa.COMMAND_BYTES} bytes, little-endian, with its opcode in
 bits 0 to {isa.OPCODE_BITS - 1}. Tuples list the innermost dimension first. A field that a command
 does not use is zero, as are reserved fields and bits that belong to no field. A configuration keeps
-only the bits that it can use, and faults on a command that sets any other.
+only the bits that it can use, and faults on a command that sets any other. The datasheet that
+[`systolica generate`](generating.md) writes has each field's limits.
 """
 
 _WAITS = """
@@ -65,6 +66,18 @@ that orders commands across engines; "earlier" is program order, so no wait can 
 pauses while an engine has `max_unfinished` commands (3 with `queue_depth = 1`, up to 31), so a
 command that far back needs no wait. Within one engine, only a store or a vector command that reads
 what an earlier one wrote needs one.
+"""
+
+_RESCALE = """
+With `rescale`, a sum `s` (after any bias) becomes this byte, which is TOSA's 32-bit RESCALE. The
+arithmetic is exact, and `>>` rounds down.
+
+```text
+p = s * multiplier
+r = 2**(shift - 1), or 0 if shift is 0
+if double_round and shift > 31:  r = r + (2**30 if p >= 0 else -2**30)
+byte = min(max(((p + r) >> shift) + zero_point, clamp[0]), clamp[1])
+```
 """
 
 _DRIVING = """
@@ -131,6 +144,11 @@ def _numbers(*kinds: Any) -> str:
     return "\n".join(map(line, kinds))
 
 
+def _command(kind: type[isa.Command]) -> list[str]:
+    formulas = [_RESCALE] if kind is isa.Store else []
+    return [f"## {kind.__name__}", _doc(kind), *formulas, _fields(kind, kind.__bases__[0])]
+
+
 def _isa() -> list[str]:
     tables = ", ".join(f"{bits} of `{space.name.lower()}`" for space, bits in isa.TABLES.items())
     return [
@@ -148,7 +166,7 @@ def _isa() -> list[str]:
         *(
             part
             for kind in (isa.Load, isa.Store, isa.Matmul, isa.Vector)
-            for part in (f"## {kind.__name__}", _doc(kind), _fields(kind, kind.__bases__[0]))
+            for part in _command(kind)
         ),
         _numbers(isa.Operation, isa.Reduction, isa.Element, isa.Lookup),
         "## Barrier",

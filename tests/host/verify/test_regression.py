@@ -111,7 +111,7 @@ def test_broken_port_fails(broken, old, new, message):
 
 def test_failure_tells_how_to_see_it_again(broken, systolica, monkeypatch, tmp_path):
     design = broken("m_axi_wdata = ", "m_axi_wdata = ~32'h100 & ")
-    monkeypatch.setattr(regression, "cached_verilog", lambda *_: design)
+    monkeypatch.setattr(regression, "cached_verilog", lambda *_, **__: design)
     status, out, errors = systolica(
         "verify --sim icarus --config icebreaker --only random.program --only registers.interrupts "
         "--seed 7 --seeds 1 --jobs 1 --junit results.xml"

@@ -12,15 +12,26 @@ from ..parts.block import Block
 from .output_stationary import array as output_stationary
 from .weight_stationary import array as weight_stationary
 
-__all__ = ["Array", "OutputStationaryArray", "WeightStationaryArray"]
+__all__ = ["Array", "OutputStationaryArray", "WeightStationaryArray", "array_class"]
 
 
-class _Array(Block):
-    """`a` has an operand for each row, and `b` and `sums` an element for each column."""
+class Array(Block):
+    """The array of a configuration's `dataflow`, as one of the two subclasses, without zero points.
 
-    def __init__(self, config: Config, grid: Block, *, latency: int, **controls: int) -> None:
-        self.config, self._grid = config, grid
-        self.latency = latency
+    `a` has an operand for each row, and `b` and `sums` an element for each column.
+    """
+
+    def __new__(cls, config: Config) -> "Array":
+        return super().__new__(array_class(config) if cls is Array else cls)
+
+    @staticmethod
+    def latency_of(config: Config) -> int:
+        """The `latency` of such an array."""
+        raise NotImplementedError
+
+    def _set_up(self, config: Config, grid: Any, **controls: int) -> None:
+        self._grid = grid = grid(config.replace(zero_points=False))
+        self.latency = self.latency_of(config)
         operand = arithmetic(config).operand
         super().__init__(
             a=In(ArrayLayout(operand, config.rows)),
@@ -43,7 +54,7 @@ class _Array(Block):
         raise NotImplementedError
 
 
-class WeightStationaryArray(_Array):
+class WeightStationaryArray(Array):
     """Multiplies a row of A each cycle by a tile of B that its PEs hold. It never stalls.
 
     1. In a cycle with bit `r` of `load`, row `r` takes `b` as its next weights.
@@ -54,15 +65,17 @@ class WeightStationaryArray(_Array):
     """
 
     def __init__(self, config: Config) -> None:
-        config = config.replace(zero_points=False)
-        grid = weight_stationary.SystolicArray(config)
-        super().__init__(config, grid, latency=config.array_latency, load=config.rows, swap=1)
+        self._set_up(config, weight_stationary.SystolicArray, load=config.rows, swap=1)
+
+    @staticmethod
+    def latency_of(config: Config) -> int:
+        return config.replace(zero_points=False).array_latency
 
     def _controls(self, row: int) -> dict[str, Any]:
         return {"load": self.load[row], "swap": self.swap}
 
 
-class OutputStationaryArray(_Array):
+class OutputStationaryArray(Array):
     """Adds the outer product of `a` and `b` each cycle to sums that its PEs hold. It never stalls.
 
     1. A tile is `adder_latency` or more steps, each with a column of A and a row of B. `keep` is
@@ -74,17 +87,16 @@ class OutputStationaryArray(_Array):
     """
 
     def __init__(self, config: Config) -> None:
-        config = config.replace(zero_points=False)
-        grid, latency = (
-            output_stationary.SystolicArray(config),
-            output_stationary.drain_cycles(config),
-        )
-        super().__init__(config, grid, latency=latency, keep=1, closes=1, emit=config.rows)
+        self._set_up(config, output_stationary.SystolicArray, keep=1, closes=1, emit=config.rows)
+
+    @staticmethod
+    def latency_of(config: Config) -> int:
+        return output_stationary.drain_cycles(config)
 
     def _controls(self, row: int) -> dict[str, Any]:
         return {"keep": self.keep, "closes": self.closes, "emit": self.emit[row]}
 
 
-def Array(config: Config) -> WeightStationaryArray | OutputStationaryArray:
-    """The array of a configuration's `dataflow`, without zero points."""
-    return (WeightStationaryArray if config.dataflow == "ws" else OutputStationaryArray)(config)
+def array_class(config: Config) -> type[Array]:
+    """What `Array(config)` is an instance of."""
+    return WeightStationaryArray if config.dataflow == "ws" else OutputStationaryArray

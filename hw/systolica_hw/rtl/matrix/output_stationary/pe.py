@@ -42,7 +42,7 @@ class ProcessingElement(Cell):
     """
 
     def __init__(self, config: Config) -> None:
-        self._config = config
+        self.config = config
         total, ways = arithmetic(config).total, config.adder_latency
         super().__init__(
             "pe",
@@ -57,7 +57,7 @@ class ProcessingElement(Cell):
 
     def build(self) -> Module:
         m = Module()
-        config, numbers = self._config, arithmetic(self._config)
+        config, numbers = self.config, arithmetic(self.config)
         a, b = delayed(m, self.west, 1, name="a"), delayed(m, self.north, 1, name="b")
         m.d.comb += [self.east.eq(a), self.south.eq(b), self.useful.eq(a.valid & b.valid)]
 
@@ -78,5 +78,5 @@ class ProcessingElement(Cell):
 
     def _by_way(self, m: Module, flag: Any, name: str) -> list[Any]:
         """A step's flag, in each of the cycles in which a partial sum up to it leaves the adder."""
-        ways = self._config.adder_latency
-        return taps(m, flag, self._config.multiplier_latency + ways, name=name)[-ways:]
+        ways = self.config.adder_latency
+        return taps(m, flag, self.config.multiplier_latency + ways, name=name)[-ways:]

@@ -38,7 +38,7 @@ class ProcessingElement(Cell):
     """
 
     def __init__(self, config: Config) -> None:
-        self._config = config
+        self.config = config
         cols = config.cell_cols
         super().__init__(
             "pe",
@@ -53,7 +53,7 @@ class ProcessingElement(Cell):
 
     def build(self) -> Module:
         m = Module()
-        numbers, stages = arithmetic(self._config), self._config.adder_latency
+        numbers, stages = arithmetic(self.config), self.config.adder_latency
         operand = delayed(m, self.west, 1, name="operand")
         m.d.comb += self.east.eq(operand)
 
@@ -69,8 +69,8 @@ class ProcessingElement(Cell):
         return m
 
     def _weight_in_use(self, m: Module, col: int) -> Any:
-        upcoming = Signal(lane_layout(self._config), name=f"upcoming{col}", reset_less=True)
-        weight = Signal(lane_layout(self._config), name=f"weight{col}", reset_less=True)
+        upcoming = Signal(lane_layout(self.config), name=f"upcoming{col}", reset_less=True)
+        weight = Signal(lane_layout(self.config), name=f"weight{col}", reset_less=True)
         m.d.sync += [
             upcoming.eq(Mux(self.west.load, self.north[col], upcoming)),
             weight.eq(Mux(self.west.swap, upcoming, weight)),

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from amaranth import Module, Mux
+from amaranth import Module, Mux, Signal
 from amaranth.lib.wiring import Out, connect, flipped
 
 from ....spec.config import Config
-from ...parts.block import Block, sink, source
+from ...parts.block import Block, sink, source, starts_unknown
 from ...parts.lanes import through
 from ...parts.streams import chain
 from ..operands import b_elements, lane_layout, operand_lanes, vector_port
@@ -54,6 +54,12 @@ class WeightFeeder(Block):
 
         tag = reader.tag
         m.d.comb += [self.load.eq(reader.arriving << tag.index), self.busy.eq(busy)]
+        if starts_unknown(platform):
+            # Every row loads zeros during the reset, so that the PEs need no reset of their own.
+            waking = Signal(init=1)
+            m.d.sync += waking.eq(0)
+            with m.If(~reader.arriving):
+                m.d.comb += self.load.eq(waking.replicate(config.rows))
         live = Mux(reader.arriving, through(tag.n_span, config.cols), 0)
         if config.windows:
             live &= Mux(tag.diagonal, self.load, -1)
