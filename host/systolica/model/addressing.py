@@ -34,7 +34,7 @@ def offsets(sizes: Sequence[int], strides: Sequence[int]) -> NDArray[np.int64]:
     """The offset of every index, the first dimension varying fastest."""
     found = np.zeros(1, np.int64)
     for size, stride in zip(sizes, strides, strict=True):
-        found = np.add.outer(np.arange(size) * stride, found).ravel()
+        found = np.add.outer(np.arange(size, dtype=np.int64) * stride, found).ravel()
     return found
 
 

@@ -52,7 +52,7 @@ def inverse(a: _Numbers, shift: int, *, root: bool) -> _Numbers:
     place = np.ldexp(2 * half - 1, SEGMENT_BITS + FRACTION_BITS).astype(np.int64)
     segment, fraction = np.divmod(place, 1 << FRACTION_BITS)
     exponent, curve = np.divmod(exponent, 2) if root else (exponent, 2)
-    left, right = (np.array(KNOTS)[curve, segment + side] for side in (0, 1))
+    left, right = (np.array(KNOTS, np.int64)[curve, segment + side] for side in (0, 1))
     height = left - ((left - right) * fraction >> FRACTION_BITS)
     exact = np.ldexp(height, shift - KNOT_BITS - exponent)
     return np.asarray(np.floor(np.minimum(exact, 2.0**40) + 0.5), np.int64)

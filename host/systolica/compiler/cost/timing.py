@@ -159,8 +159,8 @@ def _row_starts(command: Transfer, sizes: list[int], modulus: int) -> NDArray[np
     """Where each row's data starts in main memory, within a burst."""
     strides = (1, *command.strides)
     first = command.address + sum(n * s for n, s in zip(command.before, strides, strict=True))
-    starts: NDArray[np.int64] = np.array(first % modulus)
+    starts: NDArray[np.int64] = np.array(first % modulus, np.int64)
     for size, stride in zip(sizes, command.strides, strict=True):
         if size > 1:
-            starts = np.add.outer(np.arange(size) * stride, starts)
+            starts = np.add.outer(np.arange(size, dtype=np.int64) * stride, starts)
     return starts.reshape(-1) % modulus

@@ -49,7 +49,9 @@ class Blockings:
         for position, choices in enumerate(self._choices):
             shape = [-1 if position == other else 1 for other in range(3)]
             for axis in choices[0]:
-                self._extents[axis] = np.reshape([each[axis] for each in choices], shape)
+                # NumPy's default integers have 32 bits on a 32-bit host.
+                extents = np.array([each[axis] for each in choices], np.int64)
+                self._extents[axis] = extents.reshape(shape)
         self._counts = {axis: np.ceil(sizes[axis] / self._extents[axis]) for axis in sizes}
         self._means = {axis: sizes[axis] / self._counts[axis] for axis in sizes}
         self._firsts = {axis: self._extents[axis] / self._means[axis] for axis in sizes}
@@ -197,7 +199,7 @@ class Blockings:
 
     def _products(self) -> tuple[Any, Any, Any]:
         nest, config = self._nest, self._config
-        rows = np.array([self._row_runs(each) for each in self._choices[0]]).T[..., None, None]
+        rows = np.array(list(map(self._row_runs, self._choices[0])), np.int64).T[..., None, None]
         tiles, walks = np.array([self._depth_tiles(each) for each in self._choices[2]]).T
         size, block = nest.sizes[nest.column], self._extents[nest.column]
         widths = size // block * np.ceil(block / config.cols) + np.ceil(size % block / config.cols)

@@ -87,7 +87,9 @@ def parse_file(data: bytes) -> File:
 
 def name_in(enumeration: str, value: int) -> str:
     """The name of a member of one of the schema's enumerations."""
-    names = (name for name, each in vars(getattr(tflite, enumeration)).items() if each == value)
+    # From Python 3.13 a class has a number of its own, `__firstlineno__`.
+    members = vars(getattr(tflite, enumeration)).items()
+    names = (name for name, each in members if each == value and not name.startswith("_"))
     return next(names, f"number {value}")
 
 

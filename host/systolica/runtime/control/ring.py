@@ -24,7 +24,9 @@ def ring_bytes(config: Config) -> int:
 
 def free_bytes(config: Config, memory: MemoryModel) -> int:
     """The main memory that the rings leave to a new device's buffers."""
-    return max(len(memory.addresses(config)) - ring_bytes(config), 0)
+    # On a 32-bit host, `len` refuses a range of 2 GiB.
+    addresses = memory.addresses(config)
+    return max(addresses.stop - addresses.start - ring_bytes(config), 0)
 
 
 @dataclass(slots=True)
