@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from . import ops
     from .analysis import Analysis, Cause, EnergyTable, analyze
     from .boards.build import build, estimate_resources
+    from .boards.linux.pynq import PynqLink
     from .compiler import (
         Conv2d,
         Executable,
@@ -87,6 +88,7 @@ __all__ = [
     "Node",
     "Op",
     "Prediction",
+    "PynqLink",
     "Race",
     "Rescale",
     "Resources",
@@ -157,6 +159,7 @@ _MODULES = {
     ".disassembler": ["disassemble"],
     ".errors": ["CapacityError", "DeviceError", "DeviceTimeoutError", "FaultError"],
     ".boards.build": ["build", "estimate_resources"],
+    ".boards.linux.pynq": ["PynqLink"],
     ".runtime.core": ["Core"],
     ".runtime.control.counters": ["Run"],
     ".runtime.control.event": ["Event"],

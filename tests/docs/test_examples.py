@@ -23,7 +23,8 @@ from .manual import PAGES, ROOT
 
 NEVER = re.compile(
     r"""
-    serial: | --scheduler | ^dask\b         # a board, or a cluster
+    serial: | uio: | from\ pynq             # a board
+    | --scheduler | ^dask\b                 # a cluster
     | systolica\ build | sy\.build\(        # place and route
     | from\ litex | resnet18\.              # another project, or its model
     | ^(make|pip|python3|\.)\               # setting up

@@ -20,7 +20,7 @@ COMMANDS = get_command(app).commands
 EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
 TARGETS = re.search(r"\.PHONY:(.*)", (ROOT / "Makefile").read_text())[1].split()
 TARGETS += [f"bench-{script.stem}" for script in ROOT.glob("benchmarks/*.py")]
-ILLUSTRATIONS = {"", "text", "mermaid", "c", "verilog"}
+ILLUSTRATIONS = {"", "text", "mermaid", "c", "verilog", "dts"}
 
 
 def written_in(language):

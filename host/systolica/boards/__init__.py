@@ -1,1 +1,1 @@
-"""Real and simulated boards: the serial backend, and building bitstreams."""
+"""Real and simulated boards: the backends that reach them, and building bitstreams."""

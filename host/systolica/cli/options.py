@@ -171,8 +171,9 @@ BackendOption = Annotated[
     typer.Option(
         "--backend",
         metavar="NAME",
-        help="verilator, cocotb-verilator, cocotb-icarus, model (NumPy; counts no cycles), or "
-        "serial:PORT (a board, which tells its own configuration).",
+        help="verilator, cocotb-verilator, cocotb-icarus, model (NumPy; counts no cycles), "
+        "serial:PORT (a board, which tells its own configuration), or uio:DEVICE (on a Zynq or a "
+        "Kria).",
         rich_help_panel=_SIMULATION,
     ),
 ]

@@ -111,7 +111,7 @@ def run(
 
     The first run of a configuration compiles its simulator, which takes about a minute.
     """
-    from ..boards.serial import is_board, settings_for
+    from ..boards.backends import is_board, settings_for
     from ..device import checked_trace
     from ..executor import cores
     from ..workloads import (

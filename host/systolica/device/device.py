@@ -16,7 +16,7 @@ from systolica_sim import backends
 from systolica_sim.trace import Trace
 from systolica_sim.trace.recording import check_trace
 
-from ..boards.serial import is_board, link_settings, open_board
+from ..boards.backends import is_board, link_settings, open_board
 from ..compiler.schedule import Schedule
 from ..frontends.models import ModelLike, open_model
 from ..model.link import ModelLink
@@ -40,7 +40,7 @@ __all__ = ["BACKENDS", "Device", "check_matmul", "checked_trace"]
 Values = ArrayLike | Buffer
 
 BACKENDS = (*backends.BACKENDS, "model")
-"""The names that `Device` takes for a backend, besides `serial:PORT`."""
+"""The names that `Device` takes for a backend, besides `serial:PORT` and `uio:DEVICE`."""
 
 
 class Device(Runtime):
@@ -53,6 +53,7 @@ class Device(Runtime):
     multiplier or PE, as for `generate`.
 
     The backend `serial:PORT` is a board, which needs no `config` or `memory`: it tells its own.
+    `uio:DEVICE` is an accelerator beside this computer's CPU, and needs its `config`.
 
     An operator's operands are arrays or `Buffer`s. Its result goes into the buffer `out`, or else
     is a new buffer if the first operand is one, and otherwise an array. Threads may share a device,
@@ -343,6 +344,6 @@ def _open_link(
     if isinstance(backend, str) and backend in BACKENDS:
         return backends.open_link(backend, config, memory, trace, cells=cells)
     raise InputError(
-        f"backend = {backend!r} is not allowed: it must be {', '.join(BACKENDS)}, serial:PORT "
-        "or a Link"
+        f"backend = {backend!r} is not allowed: it must be {', '.join(BACKENDS)}, serial:PORT, "
+        "uio:DEVICE or a Link"
     )

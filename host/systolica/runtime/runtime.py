@@ -33,6 +33,12 @@ class Runtime(Core):
     def __init__(
         self, link: Link, config: Config, memory: MemoryModel, *, serial: bool, timed: bool
     ) -> None:
+        if link.memory.stop > 1 << config.addr_bits:
+            raise InputError(
+                f"main memory, {link.memory.start:#x} to {link.memory.stop:#x}, is out of the "
+                f"device's reach: with addr_bits = {config.addr_bits} it must end by "
+                f"{1 << config.addr_bits:#x}"
+            )
         # A ring starts at a multiple of a command, which is also the widest bus's beat.
         start, size = round_up(link.memory.start, COMMAND_BYTES), ring_bytes(config)
         rest = range(start + size, link.memory.stop)

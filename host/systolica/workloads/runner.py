@@ -15,7 +15,7 @@ from systolica_hw.support import progress
 from systolica_sim.backends import BACKENDS
 from systolica_sim.trace import Trace
 
-from ..boards.serial import is_board, settings_for
+from ..boards.backends import is_board, settings_for
 from ..device import Device
 from ..errors import naming
 from ..executor import Executor, checked_jobs, cores, open_executor

@@ -3,16 +3,29 @@
 from typing import Protocol
 
 from .errors import InputError
+from .geometry import round_up
 from .registers import ADDRESS_BITS
 
-__all__ = ["Link", "check_addresses", "check_offset", "check_value"]
+__all__ = [
+    "LINE_BYTES",
+    "Link",
+    "check_addresses",
+    "check_offset",
+    "check_value",
+    "is_real_time",
+    "whole_lines",
+]
+
+LINE_BYTES = 64
+"""The longest cache line that the runtime allows for."""
 
 
 class Link(Protocol):
     """A device's registers, and the main memory that it shares with the host.
 
     A simulated device advances only inside `read_register`, `write_register` and `wait`, so its
-    cycle counts do not depend on how fast the host is.
+    cycle counts do not depend on how fast the host is. A link whose device runs on meanwhile also
+    has the attribute `real_time = True`.
     """
 
     @property
@@ -23,7 +36,10 @@ class Link(Protocol):
         """Return `size` bytes of main memory."""
 
     def write_memory(self, address: int, data: bytes) -> None:
-        """Write main memory. The device sees the data before any later register write."""
+        """Write main memory. The device sees the data before any later register write.
+
+        With `real_time`, no running command stores to a line of `LINE_BYTES` that the data touches.
+        """
 
     def read_register(self, offset: int) -> int:
         """Return the 32-bit register at a byte offset."""
@@ -36,6 +52,16 @@ class Link(Protocol):
 
     def close(self) -> None:
         """Release the device. Closing twice is harmless."""
+
+
+def is_real_time(link: Link) -> bool:
+    """Whether a link says that its device runs on between calls."""
+    return bool(getattr(link, "real_time", False))
+
+
+def whole_lines(start: int, stop: int) -> range:
+    """The addresses of the cache lines that some bytes touch."""
+    return range(start - start % LINE_BYTES, round_up(stop, LINE_BYTES))
 
 
 def check_addresses(memory: range, address: int, size: int) -> None:

@@ -20,7 +20,7 @@ def test_a_configuration_may_be_a_preset_or_a_file(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"backend": "spice"}, "backend = 'spice' .* verilator, .* model, serial:PORT or a Link"),
+        ({"backend": "spice"}, "backend = 'spice' .* verilator, .* model, .* uio:DEVICE or a Link"),
         ({"backend": None}, "backend = None"),
         ({"config": {"rows": 4}}, "config must be a Config, a preset or a path, not dict"),
         ({"memory": 32}, "memory must be a MemoryModel, not int"),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from systolica_hw.spec.config import Config
-from systolica_hw.spec.link import Link
+from systolica_hw.spec.link import Link, is_real_time
 from systolica_hw.spec.registers import (
     SHARED_COUNTERS,
     Control,
@@ -91,16 +91,21 @@ class Counters:
     def take(self) -> dict[int, int]:
         """Return an idle device's counters by their offsets, and clear them."""
         self._follow()
-        read = self._link.read_register
+        # A device that runs in real time may have lapped the low words while the host slept.
+        if is_real_time(self._link):
+            for counter, total in self._totals.items():
+                missed = self._read_whole(counter) - total
+                self._totals[counter] += missed % (1 << self._config.counter_bits)
         values = {
-            offset: self._totals[offset]
-            if offset in self._totals
-            else read(offset) | read(offset + 4) << 32
+            offset: self._totals[offset] if offset in self._totals else self._read_whole(offset)
             for offset in counter_offsets(self._config)
         }
         self._link.write_register(Register.CONTROL, Control.CLEAR_COUNTERS)
         self._totals, self._unread_cycles = dict.fromkeys(SHARED_COUNTERS, 0), 0
         return values
+
+    def _read_whole(self, offset: int) -> int:
+        return self._link.read_register(offset) | self._link.read_register(offset + 4) << 32
 
     def _follow(self, followed: Iterable[int] = SHARED_COUNTERS) -> None:
         # Only the low word is read, so a counter that is running cannot tear.

@@ -41,7 +41,8 @@ def check_identity(link: Link, config: Config) -> None:
     if (found := link.read_register(Register.CONFIG_ID)) != config.id:
         raise ConfigError(
             f"the device was generated from another configuration: its id is {found:#010x}, "
-            f"and that of {config} is {config.id:#010x}"
+            f"and that of {config} is {config.id:#010x}. Give the config.toml that was "
+            "generated with its Verilog"
         )
 
 

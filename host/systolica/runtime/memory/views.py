@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.isa import Space
-from systolica_hw.spec.link import Link
+from systolica_hw.spec.link import Link, is_real_time, whole_lines
 
 from ..arrays import as_integers, as_shape, as_values
 from ..control.driver import Driver
@@ -201,8 +201,12 @@ class Buffer(View):
             region = self._region(writes=True)
             size = region.stop - region.start
             # Bytes between the elements are read and written back, so no store may change them.
-            between = Region.box(None, region.start, [1], [size], writes=False)
-            driver.wait_for([region, between])
+            # A real host's cache does the same with the rest of each line.
+            touched = range(region.start, region.stop)
+            if is_real_time(link):
+                touched = whole_lines(region.start, region.stop)
+            around = Region.box(None, touched.start, [1], [len(touched)], writes=False)
+            driver.wait_for([region, around])
             gapless = size * per_byte(self.dtype) == array.nbytes
             old = bytes(size) if gapless else link.read_memory(region.start, size)
             link.write_memory(region.start, self._overwritten(old, array))

@@ -1,6 +1,6 @@
-"""The `serial:PORT` backend: a board, which brings its own configuration and memory."""
+"""The backends that are boards, `serial:PORT` and `uio:DEVICE`, and the settings that they fix."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, TypeGuard
 
 from systolica_fpga.bridge.description import Description
@@ -8,14 +8,14 @@ from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import ConfigError, InputError
 from systolica_hw.spec.memory_model import MemoryModel
 
+from ..runtime.control.diagnosis import check_identity
 from ..runtime.settings import ConfigLike, as_config, as_memory, differences
+from .linux.mapped import MappedLink
 
 if TYPE_CHECKING:
     from systolica_fpga.serial_link import SerialLink
 
 __all__ = ["BoardMemory", "is_board", "link_settings", "open_board", "settings_for"]
-
-_PREFIX = "serial:"
 
 
 @dataclass(frozen=True)
@@ -27,15 +27,21 @@ class BoardMemory(MemoryModel):
 
 
 def is_board(backend: object) -> TypeGuard[str]:
-    """Whether a backend is the name of a board's port."""
-    return isinstance(backend, str) and backend.startswith(_PREFIX)
+    """Whether a backend names a board's serial port or a UIO device."""
+    return isinstance(backend, str) and backend.startswith(("serial:", "uio:"))
 
 
-def open_board(backend: str) -> "SerialLink":
+def open_board(backend: str) -> "SerialLink | MappedLink":
     """The link to the board that a backend names."""
+    kind, _, place = backend.partition(":")
+    if kind == "uio":
+        from .linux.uio import UioLink
+
+        return UioLink.parse(place)
+
     from systolica_fpga.serial_link import SerialLink
 
-    return SerialLink.parse(backend.removeprefix(_PREFIX))
+    return SerialLink.parse(place)
 
 
 def settings_for(
@@ -51,10 +57,27 @@ def settings_for(
 def link_settings(
     link: object, config: ConfigLike, memory: MemoryModel | None
 ) -> tuple[Config, MemoryModel]:
-    """Those given, unless the link has a board's description, which they must then agree with."""
-    board, memory = getattr(link, "description", None), as_memory(memory)
-    if not isinstance(board, Description):
-        return as_config(config), memory
+    """Those given, completed by what a board's link knows, with which they must agree."""
+    memory = as_memory(memory)
+    if isinstance(link, MappedLink):
+        check_identity(link, config := as_config(config))
+        return config, _buffer_memory(link.memory, memory)
+    if isinstance(board := getattr(link, "description", None), Description):
+        return _described_settings(board, config, memory)
+    return as_config(config), memory
+
+
+def _buffer_memory(buffer: range, given: MemoryModel) -> MemoryModel:
+    """A DMA buffer's addresses, with the timing that the user expects of it."""
+    own = replace(given, base=buffer.start, size=buffer.stop - buffer.start)
+    if given not in (own, replace(given, base=0, size=None)):
+        raise InputError("main memory is the DMA buffer, whose base and size cannot be set")
+    return own
+
+
+def _described_settings(
+    board: Description, config: ConfigLike, memory: MemoryModel
+) -> tuple[Config, MemoryModel]:
     if config is not None and (given := as_config(config)).id != board.config.id:
         raise ConfigError(
             f"the board was built with another configuration: {differences(board.config, given)}. "
