@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from systolica_hw.spec.errors import Error, InputError
+from systolica_hw.spec.errors import Error, InputError, MissingExtraError
 from systolica_hw.spec.registers import Fault
 
 __all__ = [
@@ -55,6 +55,8 @@ def naming(subject: str) -> Iterator[None]:
     """Start the message of any of the library's errors with what it is about."""
     try:
         yield
+    except MissingExtraError:
+        raise  # It is about the installation.
     except Error as error:
         error.args = (f"{subject}: {error}",)
         raise

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from importlib.util import find_spec
 
-from systolica_hw.spec.errors import MissingExtraError
+from systolica_hw.support.extras import require_extra
 
 from ..runtime.arrays import as_integer
 from .interface import Executor
@@ -30,8 +29,7 @@ def open_executor(jobs: int | None = None, scheduler: str | None = None) -> Iter
     if scheduler is None:
         yield LocalExecutor(jobs or cores())
         return
-    if not find_spec("distributed"):
-        raise MissingExtraError("a Dask scheduler", "cluster")
+    require_extra("a Dask scheduler", "cluster", "distributed")
     from .cluster import ClusterExecutor
 
     with closing(ClusterExecutor(scheduler, jobs)) as cluster:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from systolica_hw.spec.errors import InputError
+from systolica_hw.support.extras import require_extra
 from systolica_hw.support.files import read_file
 
 from ..ir import Shape, Tensor
@@ -69,6 +70,7 @@ class Picture:
     """An image file, turned the way that its camera was held."""
 
     def __init__(self, path: Path) -> None:
+        require_extra("reading an image", "images", "PIL")
         from PIL import Image, ImageOps, UnidentifiedImageError
 
         self.path, data = path, read_file(path)

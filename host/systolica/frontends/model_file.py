@@ -2,7 +2,6 @@
 
 import difflib
 from collections.abc import Callable, Sequence
-from importlib.util import find_spec
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -11,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from systolica_hw.spec.errors import InputError, MissingExtraError
+from systolica_hw.spec.errors import InputError
+from systolica_hw.support.extras import require_extra
 from systolica_hw.support.files import as_path, read_file
 
 from ..errors import naming
@@ -120,16 +120,14 @@ def relative_error(results: Sequence[NDArray[Any]], reals: Sequence[NDArray[Any]
 
 def _read(path: Path) -> Source:
     if path.suffix.lower() == ".onnx":
-        if not (find_spec("onnx") and find_spec("onnxruntime")):
-            raise MissingExtraError("an .onnx model", "onnx")
+        require_extra("an .onnx model", "onnx", "onnx", "onnxruntime")
         from .onnx.file import parse_model
         from .onnx.source import OnnxSource
 
         data = read_file(path)
         with naming(str(path)):
             return OnnxSource(parse_model(data, path.parent))
-    if not find_spec("tflite"):
-        raise MissingExtraError("a .tflite model", "tflite")
+    require_extra("a .tflite model", "tflite", "tflite")
     from .tflite.source import TfliteSource
 
     data = read_file(path)

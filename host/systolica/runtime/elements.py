@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.formats import FORMATS
+from systolica_hw.support.extras import require_extra
 
 __all__ = [
     "integer_range",
@@ -27,6 +28,7 @@ def numpy_type(name: str) -> np.dtype[Any]:
     """The type of that name. ml_dtypes is imported only for those that NumPy lacks."""
     if hasattr(np, name):
         return np.dtype(name)
+    require_extra(f"the type {name}", "dtypes", "ml_dtypes")
     import ml_dtypes
 
     scalar: type[np.generic] = getattr(ml_dtypes, name)

@@ -2,17 +2,18 @@
 
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import pywellen  # type: ignore[import-untyped]
-
 from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.probes import PREFIX
+from systolica_hw.support.extras import require_extra
 
 from ..trace import marks
 
@@ -72,6 +73,9 @@ class Instance:
 @contextmanager
 def open_source(path: Path) -> Iterator[Source]:
     """Look at a file without decoding it. Any copy lasts as long as the context."""
+    # Imported here, since `open_instance` runs in a forked child, which must not import.
+    require_extra("reading a trace", "sim", "pywellen")
+    import_module("pywellen")
     head, tail = _ends(path)
     is_vcd, sealed = head.lstrip().startswith(b"$"), marks.is_sealed(tail)
     last_line = tail.rpartition(b"\n")[2]
@@ -101,7 +105,7 @@ def open_instance(source: Source, scope: str | None) -> Iterator[Instance]:
     On a damaged file it may also print, or abort the process.
     """
     try:
-        waveform = pywellen.Waveform(str(source.readable), multi_threaded=False)
+        waveform = sys.modules["pywellen"].Waveform(str(source.readable), multi_threaded=False)
         chosen = _choose(source.path, waveform, scope)
         yield Instance(
             source.path,

@@ -4,8 +4,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from systolica.frontends import model_file
-
 from ..tflite_models.builder import litert
 from ..tflite_models.zoo import graph_of, inputs_for, packed
 
@@ -20,7 +18,7 @@ def test_a_compiled_model_runs_on_the_rtl_without_its_source_or_the_extra(cli, m
     assert cli("compile", "model.tflite", "-o", "model.sy").status == 0
     source = cli("estimate", "model.tflite", "--json").json
     Path("model.tflite").unlink()
-    monkeypatch.setattr(model_file, "find_spec", lambda name: None)
+    monkeypatch.setitem(sys.modules, "tflite", None)
     monkeypatch.setitem(sys.modules, "tflite", None)
     ended = cli("run", "model.sy", "--input", "x.npy", "-o", "y.npy")
     assert "equals the model backend's" in ended.out

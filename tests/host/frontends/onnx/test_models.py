@@ -1,5 +1,7 @@
 """Whole ONNX models: quantised, float, and damaged."""
 
+import sys
+
 import numpy as np
 import onnx
 import pytest
@@ -256,6 +258,6 @@ def test_a_damaged_file_is_refused_or_reads(tmp_path, trials):
 
 
 def test_the_extra_is_named_if_it_is_missing(monkeypatch):
-    monkeypatch.setattr(model_file, "find_spec", lambda name: None)
+    monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(MissingExtraError, match=r"\[onnx\]"):
         sy.read_model("model.onnx")

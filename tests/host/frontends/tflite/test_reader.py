@@ -1,13 +1,21 @@
+import sys
+
 import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 import systolica as sy
-from systolica.frontends import model_file
+from systolica.frontends.tflite.file import name_in
 from systolica_hw.spec.errors import MissingExtraError
 
 from ...tflite_models.builder import Builder, parse_tflite
 from ...tflite_models.zoo import inputs_for
+
+
+def test_a_classs_own_attributes_are_no_members_of_an_enumeration(monkeypatch):
+    members = {"__firstlineno__": 5, "Pool2DOptions": 5}
+    monkeypatch.setattr("tflite.BuiltinOptions", type("BuiltinOptions", (), members))
+    assert name_in("BuiltinOptions", 5) == "Pool2DOptions"
 
 
 def small():
@@ -135,6 +143,6 @@ def test_what_is_no_model_is_named(tmp_path):
 
 
 def test_the_extra_is_named_if_it_is_missing(monkeypatch):
-    monkeypatch.setattr(model_file, "find_spec", lambda name: None)
+    monkeypatch.setitem(sys.modules, "tflite", None)
     with pytest.raises(MissingExtraError, match=r"\[tflite\]"):
         sy.read_model("model.tflite")
