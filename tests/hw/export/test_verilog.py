@@ -88,7 +88,7 @@ def test_files_with_a_timescale_raise_no_warning(tmp_path):
 @pytest.mark.parametrize("config", CONFIGS)
 def test_every_port_and_register_has_a_name(config):
     text = cached_verilog(config).read_text()
-    names = re.findall(r"(?m)^ +(?:input|output|reg) (?:\[\S+\] )?([^\s;]+)", text)
+    names = re.findall(r"(?m)^ +(?:input|output|reg) (?:signed )?(?:\[\S+\] )?([^\s;]+)", text)
     assert len(names) > 1000
     assert [name for name in names if not re.fullmatch(r"[A-Za-z]\w*", name)] == []
 
