@@ -1,14 +1,10 @@
 """Writing an exported model's header and source."""
 
 import re
-from collections.abc import Iterable
 from contextlib import ExitStack
 from os import PathLike
 from pathlib import Path
 from typing import Any
-
-import jinja2
-import numpy as np
 
 from systolica_hw.spec import isa, registers
 from systolica_hw.spec.encoding import fields
@@ -20,6 +16,7 @@ from systolica_hw.support.files import as_path, check_writable, make_folder, rep
 from ...compiler.executable import Executable
 from ...runtime.control.timeout import Timeout
 from .arena import Arena, Base
+from .templates import c_templates
 
 __all__ = ["check_export", "export_c"]
 
@@ -52,13 +49,7 @@ def export_c(executable: Executable, directory: str | PathLike[str], *, name: st
     if not isinstance(executable, Executable):
         raise InputError(f"only an Executable exports, not {type(executable).__name__}: compile it")
     paths = check_export(directory, name)
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
-        undefined=jinja2.StrictUndefined,
-        keep_trailing_newline=True,
-        trim_blocks=True,
-    )
-    environment.filters |= {"comment": _comment, "initialiser": _initialiser, "numbers": _numbers}
+    environment = c_templates(__package__)
     make_folder(paths[0].parent)
     with progress.task("Writing the C"), ExitStack() as staged:
         context = _context(executable._kept(), name)
@@ -93,20 +84,3 @@ def _context(executable: Executable, name: str) -> dict[str, Any]:
         "registers": registers,
         "Base": Base,
     }
-
-
-def _comment(text: object) -> str:
-    """Text that can neither end a comment nor make a trigraph."""
-    return re.sub(r"[^\w .,:;=()\[\]+-]", "_", str(text).replace("×", "x"), flags=re.ASCII)
-
-
-def _initialiser(data: Iterable[int]) -> str:
-    """Bytes, in lines. C has no empty array, so no bytes give one."""
-    numbers = list(map(str, bytes(data))) or ["0"]
-    return ",\n".join(",".join(numbers[n : n + 32]) for n in range(0, len(numbers), 32))
-
-
-def _numbers(values: Any) -> str:
-    """A scale or a zero point, or an initialiser if there is one for each channel."""
-    texts = [f"{x:.9e}f" if isinstance(x, float) else str(x) for x in np.ravel(values).tolist()]
-    return f"{{{', '.join(texts)}}}" if np.ndim(values) else f"({texts[0]})"
