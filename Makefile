@@ -4,7 +4,7 @@ UV := .uv/bin/uv
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-slow verify formal soak mutate lint bench fpga fpga-icebreaker fpga-ulx3s docs clean
+.PHONY: demo test test-slow verify formal soak mutate lint bench soc fpga fpga-icebreaker fpga-ulx3s docs clean
 
 demo: $(READY)
 	$(BIN)/systolica run 64x64x64
@@ -48,6 +48,11 @@ bench-models: DATA = "$(MODELS)"
 bench-imports: DATA = "$(IMPORTS)"
 bench-%: $(READY)
 	$(BIN)/python benchmarks/$*.py $(DATA)
+
+# MODEL=FILE runs a model of your own. A small array simulates faster, and a .sy file has its own.
+OPTIONS ?= $(if $(filter %.sy,$(MODEL)),,--set rows=8 --set cols=8)
+soc: $(READY)
+	$(BIN)/systolica soc $(if $(MODEL),"$$MODEL") $(OPTIONS)
 
 fpga: fpga-icebreaker fpga-ulx3s
 

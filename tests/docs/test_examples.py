@@ -26,6 +26,7 @@ NEVER = re.compile(
     serial: | uio: | from\ pynq             # a board
     | --scheduler | ^dask\b                 # a cluster
     | systolica\ build | sy\.build\(        # place and route
+    | systolica\ soc                        # an SoC, which has tests of its own
     | from\ litex | resnet18\.              # another project, or its model
     | ^(make|pip|python3|\.)\               # setting up
     | ^python\ (?!examples/)                # benchmarks and tools

@@ -23,6 +23,7 @@ from .help import Command, Group, examples
 from .inspect import inspect
 from .progress import stderr_reporter
 from .run import run
+from .soc import soc
 from .verify import verify
 
 __all__ = ["main"]
@@ -33,6 +34,7 @@ _EXAMPLES: dict[Callable[..., None], list[str]] = {
     inspect: ["model.tflite", "model.onnx --config ulx3s --json"],
     compile: ["model.tflite -o model.sy", "model.tflite --print schedule --set cores=4"],
     export: ["model.tflite -o firmware --name kws", "64x64x64 -o firmware --config icebreaker"],
+    soc: ["--set rows=8 --set cols=8", "model.tflite --input x.npy -o soc"],
     analyze: ["gemm.fst --html gemm.html"],
     explore: ["128x128x128 --sweep rows=4,8 --sweep cols=4,8 --predict --save best.toml"],
     generate: ["-o rtl --set rows=8 --set cols=32"],
