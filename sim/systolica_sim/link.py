@@ -7,6 +7,7 @@ from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.link import Link, check_addresses, check_offset, check_value
 from systolica_hw.spec.memory_model import MemoryModel, Response
+from systolica_hw.spec.trace_notes import TraceNotes
 
 from .errors import SimulationError
 
@@ -29,6 +30,8 @@ class SimulatedLink(Link, ABC):
     def __init__(self, config: Config, memory: MemoryModel) -> None:
         self._addresses = memory.addresses(config)
         self._closed = False
+        self.notes: TraceNotes | None = None
+        """Those of the trace that it records, if any. The runtime adds the layers to them."""
 
     def __enter__(self) -> Self:
         return self

@@ -61,7 +61,7 @@ class Loaded:
             executable.batches(),
             [places[number].address for number in range(len(places))],
             macs=sum(layer.macs for layer in layers),
-            title=f"Running {'the model' if layers[1:] else layers[0].name}",
+            names=[layer.name for layer in layers],
         )
 
     def check_held(self) -> None:

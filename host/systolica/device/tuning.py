@@ -46,14 +46,18 @@ def tuned(dev: Runtime, graph: Graph, target: Target, run: Trial) -> Executable:
     if not kernels:
         return default
 
+    def measured(executable: Executable) -> Counter[int]:
+        with dev.layer("tuning trial"):
+            return _shares(run(executable))
+
     rivals = {key: kernel.rivals()[:_TRIALS] for key, kernel in kernels.items()}
     cycles: dict[str, dict[Schedule, int]] = defaultdict(dict)
     totals, count = [], max(map(len, rivals.values()))
     with progress.task("Tuning", count) as task:
         for number in range(count):
             trials = {key: each[min(number, len(each) - 1)] for key, each in rivals.items()}
-            shares = _shares(
-                run(compile_graph(graph, replace(target, trials=trials)) if number else default)
+            shares = measured(
+                compile_graph(graph, replace(target, trials=trials)) if number else default
             )
             totals.append(shares.total())
             for key, schedule in trials.items():
@@ -62,7 +66,7 @@ def tuned(dev: Runtime, graph: Graph, target: Target, run: Trial) -> Executable:
     winners = {key: min(each, key=each.__getitem__) for key, each in cycles.items()}
     best = compile_graph(graph, replace(target, trials=winners))
     # Layers overlap, so the winners together may yet be slower than the defaults.
-    if graph.nodes[1:] and _shares(run(best)).total() > totals[0]:
+    if graph.nodes[1:] and measured(best).total() > totals[0]:
         return default
     for key, kernel in () if target.taken else kernels.items():
         kernel.entry.write(winners[key])

@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from systolica_hw.spec.errors import InputError
 from systolica_hw.support.extras import require_extra
 from systolica_hw.support.files import as_path, read_file
+from systolica_hw.support.names import printable
 
 from ..errors import naming
 from ..ir import Graph, Shape, evaluate
 from ..runtime.arrays import as_shape
 from .images import Normalisation
-from .names import printable
 from .samples import Samples, SamplesLike
 from .translation.source import Source
 from .translation.translate import Translation, needed, translate

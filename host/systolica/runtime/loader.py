@@ -4,7 +4,7 @@ A compiled program counts addresses from the starts of its *segments* of main me
 each segment a place, and relocation adds that to the commands that reach it.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -12,8 +12,10 @@ from numpy.typing import NDArray
 
 from systolica_hw.spec.encoding import decode, fields
 from systolica_hw.spec.isa import COMMAND_BYTES, Command, Transfer
+from systolica_hw.spec.trace_notes import LayerNote
 from systolica_hw.support import progress
 
+from .control.driver import Lap
 from .runtime import Runtime
 
 __all__ = ["NO_SEGMENT", "Batch", "Commands", "Role", "Segment", "launch"]
@@ -99,30 +101,69 @@ class Batch(NamedTuple):
 
 
 def launch(
-    dev: Runtime, batches: Iterable[Batch], addresses: Sequence[int], *, macs: int, title: str
+    dev: Runtime,
+    batches: Iterable[Batch],
+    addresses: Sequence[int],
+    *,
+    macs: int,
+    names: Sequence[str],
 ) -> dict[int, int]:
     """Run a program once the device is idle, wait for it, and set the device's `last_run`.
 
     Return the cycle in which each layer that has commands was seen to end. Only what the rings hold
     is taken from `batches` ahead of the device, so a program of any length takes constant memory.
+    `names` are those of all the layers.
     """
     places, addr_bits = np.array(addresses, np.uint64), dev.config.addr_bits
-    laps, layer = {}, None
-    with dev.lock, dev.measure(macs), progress.task(title, _PROGRESS_STEPS) as task:
+    title = f"Running {'the model' if names[1:] else names[0]}"
+    ends: dict[int, _End] = {}
+    layer, pushed = None, [0] * dev.config.cores
+    with (
+        dev.lock,
+        dev.measure(macs),
+        dev._layer_log.program() as notes,
+        progress.task(title, _PROGRESS_STEPS) as task,
+    ):
         try:
             for batch in batches:
                 if layer is not None and batch.layer != layer:
-                    laps[layer] = dev.stream.lap()
+                    ends[layer] = _End(dev.stream.lap(), tuple(pushed))
                 layer = batch.layer
-                for core, commands in zip(dev.cores, batch.cores, strict=False):
+                for number, commands in enumerate(batch.cores):
+                    stream = dev.cores[number].stream
                     for data in commands.relocated(places, addr_bits).each():
-                        core.stream._push(data)
+                        stream._push(data)
+                    pushed[number] += commands.length
                 task.update(completed=round(batch.done * _PROGRESS_STEPS))
             dev.submit().wait()
         except BaseException:
             # After Ctrl-C, whatever runs next should not first have to finish this.
             dev.stream.cancel()
             raise
+        finally:
+            notes += _layer_notes(names, ends, layer)
         dev.stream._macs += macs
-    ends = {number: lap.cycles for number, lap in laps.items()}
-    return ends if layer is None else ends | {layer: dev.last_run.cycles or 0}
+    cycles = {number: end.lap.cycles for number, end in ends.items()}
+    return cycles if layer is None else cycles | {layer: dev.last_run.cycles or 0}
+
+
+class _End(NamedTuple):
+    """Where a layer's commands give way to another's."""
+
+    lap: Lap
+    commands: tuple[int, ...]
+    """How many each core has been given by then."""
+
+
+def _layer_notes(
+    names: Sequence[str], ends: Mapping[int, _End], last: int | None
+) -> Iterator[LayerNote]:
+    """A note for each layer. One without commands ends where the layer before it does."""
+    stop: int | None = 0
+    commands: tuple[int, ...] | None = ()
+    for index, name in enumerate(names):
+        if index == last:
+            stop = commands = None
+        elif end := ends.get(index):
+            stop, commands = end.lap.cycles if end.lap.done else None, end.commands
+        yield LayerNote(name, index + 1 if names[1:] else None, stop, commands)

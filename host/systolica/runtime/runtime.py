@@ -10,10 +10,13 @@ from systolica_hw.spec.geometry import round_up
 from systolica_hw.spec.isa import COMMAND_BYTES
 from systolica_hw.spec.link import Link
 from systolica_hw.spec.memory_model import MemoryModel
+from systolica_hw.spec.trace_notes import LayerNote
 
+from .arrays import as_integer
 from .control.counters import Run
 from .control.driver import Driver
 from .control.event import Event
+from .control.layer_log import LayerLog
 from .control.ring import ring_bytes
 from .core import Core
 from .memory.allocator import Allocator
@@ -61,6 +64,7 @@ class Runtime(Core):
             for core in range(1, config.cores)
         ]
         self._link = link
+        self._layer_log = LayerLog(link, driver.lock)
         self._serial = serial
         self._memory = memory
         self._timed = timed
@@ -129,6 +133,19 @@ class Runtime(Core):
                 commands=commands - earlier_commands,
                 timed=self._timed,
             )
+
+    @contextmanager
+    def layer(self, name: str, number: int | None = None) -> Iterator[None]:
+        """Have a trace show each operator or `measure` block within as one layer of this name.
+
+        Without a trace it does nothing. Outside such a block, layers are named as the model or
+        the operator names them.
+        """
+        if not isinstance(name, str):
+            raise InputError(f"a layer's name must be text, not {type(name).__name__}")
+        note = LayerNote(name, None if number is None else as_integer("number", number, 0, 1 << 31))
+        with self._layer_log.named(note):
+            yield
 
     def close(self) -> None:
         """Drop unfinished commands and end every view, without waiting. Twice is harmless."""

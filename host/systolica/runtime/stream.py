@@ -12,13 +12,13 @@ from systolica_hw.spec.config import Config
 from systolica_hw.spec.encoding import decode, encode, kind_of, with_waits
 from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.isa import COMMANDS, Barrier, Command, Matmul, Space
+from systolica_hw.spec.work import useful_macs
 
 from ..disassembler import disassemble
 from ..errors import CapacityError, DeviceError
 from .calls import Calls
 from .control.driver import Driver, Lap, Mark
 from .control.event import Event
-from .lowering.matmul import useful_macs
 from .lowering.transfer import repeated_columns
 from .memory.views import Buffer, Tile
 from .ordering.dependencies import Dependencies, serial_waits

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from systolica_hw.spec.errors import InputError
 from systolica_hw.support.files import read_file
+from systolica_hw.support.names import printable
 
-from ..frontends.names import printable
 from ..ir import Tensor
 
 __all__ = ["Guess", "Labels"]

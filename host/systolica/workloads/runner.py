@@ -1,7 +1,7 @@
 """Running a workload's layers, several at once, and checking each."""
 
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 
@@ -21,6 +21,7 @@ from ..errors import naming
 from ..executor import Executor, checked_jobs, cores, open_executor
 from .layer import Layer, Outcome
 from .mismatch import Mismatch
+from .model import ModelLayer
 from .parse import WorkloadLike, as_workload
 from .report import LayerCost, LayerReport, Report
 
@@ -113,7 +114,10 @@ class _LayerRun:
 
     def on(self, device: Device) -> tuple[list[LayerReport], Outcome]:
         random = np.random.default_rng([self.number, device.memory.seed])
-        outcome = self.layer.run(device, random, self.tune)
+        # A model names its own layers.
+        is_model = isinstance(self.layer, ModelLayer)
+        with nullcontext() if is_model else device.layer(self.layer.name, self.number):
+            outcome = self.layer.run(device, random, self.tune)
         run, mismatch = device.last_run, Mismatch.find(outcome.result, outcome.expected)
         whole = LayerCost(
             number=self.number,

@@ -53,6 +53,7 @@ class CocotbProcessLink(SimulatedLink):
         verilog = verilog or cached_verilog(config, simulator)
         simulation = build_simulation(verilog, TOP, simulator, trace)
         self._simulation, self._simulator = simulation, simulator
+        self.notes = simulation.recording.notes if simulation.recording else None
         self._directory = Path(tempfile.mkdtemp(prefix="systolica-"))
         self._serials = itertools.count()
         self._connection, theirs = multiprocessing.Pipe()

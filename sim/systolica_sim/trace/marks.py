@@ -8,6 +8,9 @@ import re
 import shutil
 from typing import IO
 
+from systolica_hw.spec.trace_notes import TraceNotes
+
+from .notes import fst_block, vcd_comment
 from .request import Trace
 
 __all__ = ["HEAD_BYTES", "copy_marked", "is_fst", "is_opened", "is_sealed", "window_cycles"]
@@ -24,12 +27,13 @@ _FST_SPARE = 242
 """From here the header's date field has 79 bytes that follow its NUL, and that readers skip."""
 
 
-def copy_marked(raw: IO[bytes], file: IO[bytes], trace: Trace) -> None:
-    """Copy what a simulator wrote for `trace`, adding the marks."""
+def copy_marked(raw: IO[bytes], file: IO[bytes], trace: Trace, notes: TraceNotes) -> None:
+    """Copy what a simulator wrote for `trace`, adding the marks and the notes."""
     closes = trace.window is not None and trace.window[1] is not None
     window = _WINDOW % str(len(trace.cycles)).encode() if closes else b""
     if trace.format == "vcd":
         file.write(_VCD_OPENING + b"\n" + (b"$comment %b $end\n" % window if window else b""))
+        file.write(vcd_comment(notes))
         shutil.copyfileobj(raw, file)
         file.write(_VCD_CLOSING + b"\n")
     else:
@@ -38,6 +42,8 @@ def copy_marked(raw: IO[bytes], file: IO[bytes], trace: Trace) -> None:
             head = head[:_FST_SPARE] + window + head[_FST_SPARE + len(window) :]
         file.write(head)
         shutil.copyfileobj(raw, file)
+        if is_fst(head):
+            file.write(fst_block(notes))
 
 
 def is_fst(head: bytes) -> bool:

@@ -3,6 +3,7 @@
 import uuid
 from pathlib import Path
 
+from systolica_hw.spec.trace_notes import TraceNotes
 from systolica_hw.support.files import check_writable, replacing
 
 from .marks import copy_marked
@@ -22,11 +23,13 @@ def check_trace(trace: Trace) -> None:
 class Recording:
     """A trace that is being written. Files at its paths stay as they are until `publish`.
 
-    `raw` is a hidden name beside the destination, for the simulator to write to.
+    `raw` is a hidden name beside the destination, for the simulator to write to. Whatever is added
+    to `notes` until then goes into the file.
     """
 
     def __init__(self, trace: Trace, verilog: Path, top: str) -> None:
         self._trace = trace
+        self.notes = TraceNotes(first_cycle=trace.cycles.start)
         # The working directory may have changed by the time that the simulation ends.
         self._path, self._view_path = trace.path.absolute(), trace.view_path.absolute()
         self._view = gtkwave_view(self._path, self._view_path, top, ports_and_probes(verilog, top))
@@ -37,7 +40,7 @@ class Recording:
         source = source or self.raw
         try:
             with replacing(self._path) as file, source.open("rb") as raw:
-                copy_marked(raw, file, self._trace)
+                copy_marked(raw, file, self._trace, self.notes)
         finally:
             source.unlink(missing_ok=True)
         with replacing(self._view_path) as file:

@@ -96,7 +96,7 @@ class VerilatorLink(SimulatedLink):
         if trace:
             program = traced(_HARNESS, trace, verilog, TOP)
             recording = Recording(trace, verilog, TOP)
-            cycles = trace.cycles
+            self.notes, cycles = recording.notes, trace.cycles
             tracing = _TraceSettings(os.fsencode(recording.raw), cycles.start, cycles.stop)
         self._library = _load(build(program, verilog, TOP))
         settings = _Settings(

@@ -13,9 +13,11 @@ from typing import Any
 
 from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.probes import PREFIX
+from systolica_hw.spec.trace_notes import TraceNotes
 from systolica_hw.support.extras import require_extra
 
 from ..trace import marks
+from ..trace.notes import NotesError, read_notes
 
 __all__ = ["Instance", "Source", "TraceError", "open_instance", "open_source"]
 
@@ -49,6 +51,9 @@ class Source:
     """It has lost its end."""
     window_cycles: int | None
     """After how many cycles out of reset its recording was to stop, if it says so."""
+    notes: TraceNotes
+    notes_flaw: str | None
+    """Why its notes could not be read, and so are empty."""
 
     def undecodable(self, detail: str) -> TraceError:
         """The error for a file on which pywellen failed with this message."""
@@ -80,6 +85,12 @@ def open_source(path: Path) -> Iterator[Source]:
     is_vcd, sealed = head.lstrip().startswith(b"$"), marks.is_sealed(tail)
     last_line = tail.rpartition(b"\n")[2]
     torn = is_vcd and not sealed and bool(last_line.strip())
+    try:
+        notes, notes_flaw = read_notes(path, is_fst=marks.is_fst(head)), None
+    except NotesError as error:
+        notes, notes_flaw = TraceNotes(), str(error)
+    except EOFError as error:
+        raise TraceError.unusable(path, f"is damaged or was cut short ({error})") from None
     with ExitStack() as stack:
         readable = path
         if torn or not str(path).isprintable():
@@ -94,6 +105,8 @@ def open_source(path: Path) -> Iterator[Source]:
             recognized=is_vcd or marks.is_fst(head),
             truncated=torn or (marks.is_opened(head) and not sealed),
             window_cycles=marks.window_cycles(head),
+            notes=notes,
+            notes_flaw=notes_flaw,
         )
 
 

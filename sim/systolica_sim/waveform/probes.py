@@ -1,7 +1,7 @@
 """An accelerator's probes and bus handshakes, as arrays with an element for each clock cycle."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -15,6 +15,7 @@ from systolica_hw.spec.errors import ConfigError
 from systolica_hw.spec.isa import Engine
 from systolica_hw.spec.probes import PREFIX, PROBE_VERSION, config_from_probes, core_prefix
 from systolica_hw.spec.registers import Activity
+from systolica_hw.spec.trace_notes import TraceNotes
 from systolica_hw.support import progress
 from systolica_hw.support.files import as_path
 
@@ -72,6 +73,8 @@ class Probes:
     """Sentences on what the trace lacks. There are none if it is whole."""
     unknown: Flags
     """A signal that matters in the cycle is X or Z, and was read as 0."""
+    notes: TraceNotes = field(default_factory=TraceNotes)
+    """What the host noted in the file. Only Systolica's own recordings have any."""
 
     array_delay: int
     """Cycles from the matrix engine's `activity` being `WORKING` to the first PE's MAC."""
@@ -119,7 +122,7 @@ def _decode(source: Source, scope: str | None, task: progress.Task) -> Probes:
         for cycles in unknown.values():
             probes.unknown[cycles] = True
         warnings = find_warnings(source, sampler, probes.config, probes.reset, probes.busy, unknown)
-        return replace(probes, warnings=tuple(warnings))
+        return replace(probes, warnings=tuple(warnings), notes=source.notes)
 
 
 def _sample(instance: Instance, sampler: Sampler, task: progress.Task) -> Probes:

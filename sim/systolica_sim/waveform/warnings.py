@@ -83,6 +83,8 @@ def find_warnings(
         yield "The dump was turned off, or clk turned X or Z, so only what came before is analysed."
     if source.truncated:
         yield "The file was cut short."
+    if source.notes_flaw:
+        yield f"The notes that name its layers are {source.notes_flaw}, and were not read."
     if busy[-1]:
         yield "The trace ends while commands are still running."
     if unknown:

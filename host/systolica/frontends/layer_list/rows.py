@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from systolica_hw.spec.errors import InputError
-
-from ..names import printable
+from systolica_hw.support.names import printable
 
 __all__ = ["MAX_BYTES", "Row", "read_rows"]
 

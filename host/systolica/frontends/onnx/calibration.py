@@ -17,8 +17,8 @@ from onnx.numpy_helper import to_array
 from onnxruntime import quantization
 
 from systolica_hw.spec.errors import Error, InputError
+from systolica_hw.support.names import printable
 
-from ..names import printable
 from ..translation.source import Source
 from ..translation.translate import needed
 from .elementwise import UNARY

@@ -7,8 +7,7 @@ from google.protobuf.message import DecodeError
 from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from systolica_hw.spec.errors import InputError
-
-from ..names import printable
+from systolica_hw.support.names import printable
 
 __all__ = ["parse_model"]
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
 from systolica_hw.spec.errors import InputError
+from systolica_hw.support.names import printable
 
-from ..names import printable
 from ..translation.source import Call, Declared, Operator, Source
 from ..translation.values import Numbers, Value
 from . import elementwise, layers, movement, quantised  # noqa: F401 (They enter their converters.)

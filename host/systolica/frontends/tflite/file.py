@@ -12,8 +12,8 @@ from flatbuffers.number_types import Int32Flags
 from numpy.typing import NDArray
 
 from systolica_hw.spec.errors import InputError
+from systolica_hw.support.names import printable
 
-from ..names import printable
 from ..translation.source import Operator
 
 __all__ = ["Entry", "File", "Options", "default_options", "name_in", "parse_file"]

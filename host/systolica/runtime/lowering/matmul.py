@@ -1,7 +1,6 @@
 """Products of tiles, as the fewest commands that a configuration can run."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -17,7 +16,7 @@ from ..elements import operand_type, per_byte
 from ..memory.views import Tile
 from .loops import Loop, merge, split, unroll
 
-__all__ = ["lower_matmul", "useful_macs"]
+__all__ = ["lower_matmul"]
 
 _MAX_SIZE = 1 << fields(Matmul)["n"].width
 _M_FACTORS, _K_FACTORS = len(Matmul().m), len(Matmul().k)
@@ -102,15 +101,6 @@ def lower_matmul(
                 )
                 commands.append(command)
     return commands
-
-
-def useful_macs(command: Matmul, config: Config) -> int:
-    """The products that a command sums."""
-    pairs = command.k[0] * command.n
-    if command.diagonal:
-        lanes = Counter(j % config.rows for j in range(command.k[0]))
-        pairs = sum(lanes[column % config.cols] for column in range(command.n))
-    return math.prod((*command.m, *command.k[1:], pairs))
 
 
 def _number_format(config: Config, name: str, operand: Tile, zero: int | Tile) -> dict[str, Any]:
