@@ -38,7 +38,7 @@ lint: $(READY)
 # and IMPORTS=DIR one of the others in docs/networks.md.
 # A missed target fails this, once all have run. `make bench-gemm` runs one.
 BENCHMARKS := simulation gemm analysis variants areas attention boards
-BENCHMARKS += $(if $(LAYERS),networks explore) $(if $(MODELS),models) $(if $(IMPORTS),imports)
+BENCHMARKS += $(if $(LAYERS),networks explore) $(if $(MODELS),models) $(if $(IMPORTS),imports page)
 bench: $(READY)
 	$(MAKE) --keep-going --jobs=1 --no-print-directory $(BENCHMARKS:%=bench-%)
 
@@ -46,6 +46,7 @@ DATA :=
 bench-networks bench-explore: DATA = "$(LAYERS)"
 bench-models: DATA = "$(MODELS)"
 bench-imports: DATA = "$(IMPORTS)"
+bench-page: DATA = "$(IMPORTS)/tf2_mobilenet_v2_1.0_224_ptq.tflite"
 bench-%: $(READY)
 	$(BIN)/python benchmarks/$*.py $(DATA)
 

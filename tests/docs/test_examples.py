@@ -35,7 +35,9 @@ NEVER = re.compile(
 )
 """What no test may do. `test_references` still checks these against the real interfaces."""
 
-SLOW = re.compile(r"systolica (generate|verify|resources)|^python |SimulatedBoard|sy\.generate\(")
+SLOW = re.compile(
+    r"systolica (generate|verify|resources)|^python |SimulatedBoard|sy\.generate\(|Device\(trace="
+)
 """What needs a build of its own."""
 
 TRACED = "--config", "default", "--set", "rows=3", "--set", "cols=5"

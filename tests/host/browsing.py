@@ -34,4 +34,4 @@ def saved_svg(page, chart):
     assert saving.value.suggested_filename == f"{chart}.svg"
     root = ElementTree.parse(saving.value.path()).getroot()
     assert root.tag == "{http://www.w3.org/2000/svg}svg"
-    return list(root.itertext())
+    return [text.strip() for text in root.itertext()]

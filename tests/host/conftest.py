@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 import systolica as sy
 from systolica.workloads.operands import random_array
 
+_BROWSER_TIMEOUT_MS = 120_000
+
 
 @pytest.fixture
 def dev():
@@ -57,10 +59,12 @@ def three_cores():
 @pytest.fixture(scope="module")
 def browser():
     """Chromium, for one module only: while it lasts, no other event loop can run in this thread."""
-    from playwright.sync_api import sync_playwright
+    from playwright.sync_api import expect, sync_playwright
 
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("Chromium is not installed")
+    # No verdict may depend on how busy the machine is.
+    expect.set_options(timeout=_BROWSER_TIMEOUT_MS)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)
 
@@ -72,6 +76,7 @@ def open_page(browser):
 
     def open_page(path, *, width=1400, theme="light"):
         page = browser.new_page(viewport={"width": width, "height": 900}, color_scheme=theme)
+        page.set_default_timeout(_BROWSER_TIMEOUT_MS)
         pages.append(page)
         page.on("console", lambda message: complaints.append(message.text))
         page.on("pageerror", complaints.append)

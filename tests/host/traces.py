@@ -1,6 +1,12 @@
-"""An analysis in the terms of the hardware's counters."""
+"""An analysis in the terms of the hardware's counters, and programs to trace."""
 
-__all__ = ["as_counters"]
+import numpy as np
+
+import systolica as sy
+
+__all__ = ["MARKUP", "as_counters", "network", "product"]
+
+MARKUP = "</script><img src=x onerror=document.title=1><b>{{7*7}}&amp; $end [red]é"
 
 
 def as_counters(analysis):
@@ -13,3 +19,32 @@ def as_counters(analysis):
     for name, use in analysis.engines.items():
         counts |= {f"{name}_busy": use.busy, f"{name}_stall": use.stall}
     return counts
+
+
+def product(core, m, n=8, k=8):
+    """Load two operands, multiply them in one command, and store the result."""
+    a, b = core.scratchpad((m, k), bank=0), core.scratchpad((k, n), bank=1)
+    c = core.accumulator((m, n))
+    for operand in a, b:
+        core.stream.load(operand, core.buffer(np.ones(operand.shape, operand.dtype)))
+    core.stream.matmul(c, a, b)
+    core.stream.store(core.empty((m, n), c.dtype), c)
+
+
+def network(first_name="stem"):
+    """A graph with a short K, a depthwise layer, a layer without commands and one without MACs."""
+    random = np.random.default_rng(0)
+    shapes = [(1, 8, 8, 2), *[(1, 8, 8, 15)] * 3, (64, 15), (64, 15)]
+    x, stem, spatial, mixed, flat, y = (sy.Tensor(f"t{n}", s, 0.05) for n, s in enumerate(shapes))
+
+    def weights(*shape):
+        return random.integers(-9, 9, shape)
+
+    nodes = [
+        sy.ops.Conv(first_name, x, stem, weights(15, 1, 1, 2), 0.01),
+        sy.ops.Conv("spatial", stem, spatial, weights(15, 3, 3, 1), 0.01, padding=1),
+        sy.ops.Conv("mix", spatial, mixed, weights(15, 1, 1, 15), 0.01),
+        sy.ops.Reshape("flatten", mixed, flat),
+        sy.ops.Add("double", flat, y, flat),
+    ]
+    return sy.Graph([x], nodes, [y])

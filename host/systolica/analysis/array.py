@@ -1,5 +1,6 @@
 """What the PEs did: activity, span, fill and drain."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,14 +11,15 @@ from systolica_hw.spec.config import Config
 from systolica_hw.spec.geometry import ceil_div
 from systolica_sim.waveform import CoreProbes
 
-from .timeline import Timeline
+from .dataflows import dataflow
+from .timeline import RunInterval, Timeline
 
-__all__ = ["Phases", "active_pes", "macs_by_pe", "packed_frames"]
+__all__ = ["Phases", "active_pes", "frames", "macs_by_pe", "packed_frames", "phases_of_runs"]
 
 
 @dataclass(frozen=True)
 class Phases:
-    """The span of one run, and its two ends."""
+    """The span of one run or layer, and its two ends."""
 
     lead: int = 0
     """Cycles of the run before its first useful MAC."""
@@ -31,13 +33,28 @@ class Phases:
     """The most PEs that work at once."""
 
     @classmethod
-    def of(cls, active: NDArray[np.uint16]) -> Self:
-        """Measure them from the number of PEs at work in each cycle."""
-        if not (peak := int(active.max())):
+    def of(cls, active: NDArray[np.uint16], longest: int | None = None) -> Self:
+        """Measure them from the number of PEs at work in each cycle.
+
+        With `longest`, the fill and the drain each end at the highest point within so many cycles.
+        """
+        if not (peak := int(active.max(initial=0))):
             return cls()
         first, last = np.flatnonzero(active)[[0, -1]].tolist()
-        first_peak, last_peak = np.flatnonzero(active == peak)[[0, -1]].tolist()
-        return cls(first, last - first + 1, first_peak - first, last - last_peak, peak)
+        span, reach = active[first : last + 1], None if longest is None else longest + 1
+        fill, drain = (int(each[:reach].argmax()) for each in (span, span[::-1]))
+        return cls(first, len(span), fill, drain, peak)
+
+
+def phases_of_runs(
+    active: NDArray[np.uint16], config: Config, timeline: Timeline, layered: Collection[RunInterval]
+) -> dict[RunInterval, Phases]:
+    """Each run's. The peak of one that is `layered` may come many layers after its fill."""
+    crossing = dataflow(config).crossing_cycles
+    return {
+        run: Phases.of(active[run.place], crossing if run in layered else None)
+        for run in timeline.runs
+    }
 
 
 def active_pes(core: CoreProbes, timeline: Timeline) -> NDArray[np.uint16]:
@@ -58,8 +75,14 @@ def macs_by_pe(core: CoreProbes, config: Config, timeline: Timeline) -> NDArray[
 def packed_frames(core: CoreProbes, config: Config, edges: NDArray[np.intp]) -> NDArray[np.uint8]:
     """The PEs at work, by edge, row and byte. Bit 0 of a row's first byte is column 0."""
     row_bytes = ceil_div(config.cols, 8)
-    frames = np.empty((len(edges), config.rows, row_bytes), np.uint8)
+    packed = np.empty((len(edges), config.rows, row_bytes), np.uint8)
     for index, row in enumerate(core.macs):
         masks = row.at(edges).astype("<u8").view(np.uint8)
-        frames[:, index] = masks.reshape(-1, 8)[:, :row_bytes]
-    return frames
+        packed[:, index] = masks.reshape(-1, 8)[:, :row_bytes]
+    return packed
+
+
+def frames(core: CoreProbes, config: Config, edges: NDArray[np.intp]) -> NDArray[np.bool_]:
+    """Whether each PE is at work, by edge, row and column."""
+    packed = packed_frames(core, config, edges)
+    return np.unpackbits(packed, axis=2, count=config.cols, bitorder="little").view(np.bool_)

@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from systolica_hw.spec.config import KEYS
-from systolica_hw.spec.encoding import fields
 from systolica_hw.spec.geometry import ceil_pow2
-from systolica_hw.spec.isa import Engine, Matmul
+from systolica_hw.spec.isa import Engine
 from systolica_hw.spec.registers import Activity
 
 from .causes import Cause
 from .dataflows import dataflow
+from .losses import LOSS_MEANINGS, WITHIN_TILES, label, largest_loss
 from .metrics import Metrics
 
 __all__ = ["Bottleneck", "find_bottleneck"]
@@ -34,13 +34,15 @@ class Bottleneck:
     cause: str
     """The key of a `Cause`, `"bus"`, or `"partial_tiles"` for PEs that idle as vectors enter."""
     share: float
-    """Of the cycles."""
+    """Of the PE-cycles, or for the bus of the critical path."""
     setting: str | None
     """A configuration key, `"latency"` for main memory's, or `None`.
 
     It is `None` if no setting would help, or if the trace is incomplete.
     """
     sentence: str
+    loss: str | None = None
+    """The key of the largest loss in `pe_cycles`, whether or not that is the bottleneck."""
 
 
 class _Advice(NamedTuple):
@@ -50,10 +52,10 @@ class _Advice(NamedTuple):
 
 def find_bottleneck(metrics: Metrics) -> Bottleneck:
     """The array or the bus if the array is well used, and otherwise the largest loss."""
-    cycles, useful = metrics.cycles, metrics.macs / metrics.roofline.peak
-    losses = {cause: metrics.breakdown[cause.key] for cause in Cause if cause != Cause.COMPUTING}
-    worst = max(losses, key=losses.__getitem__)
-    partial_tile_cycles = metrics.engines["matrix"].busy / metrics.config.cores - useful
+    cycles, loss = metrics.cycles, largest_loss(metrics.pe_cycles)
+    lost = metrics.pe_cycles[loss] / (metrics.config.pes * cycles) if loss else 0.0
+    words = f"{label(loss, metrics.config)}, at {lost:.1%} of the PE-cycles" if loss else ""
+    aside = f" The largest loss is {words}." if loss else ""
 
     channel, on_path = max(
         (metrics.read, metrics.critical_path.cycles["load"]),
@@ -65,20 +67,29 @@ def find_bottleneck(metrics: Metrics) -> Bottleneck:
         cause, share = "bus", on_path / cycles
         finding = f"The bus is the bottleneck, with {share:.0%} of the critical path"
         advice = _try(metrics, "bus_bits", "it only just keeps up with the array")
-    elif metrics.utilization >= _WELL_USED:
+    elif metrics.utilization >= _WELL_USED or not loss:
         cause, share, advice = Cause.COMPUTING.key, metrics.utilization, _for_full_array(metrics)
         finding = f"The array is the bottleneck, at {share:.1%} utilization"
-    elif partial_tile_cycles > losses[worst]:
-        cause, share = "partial_tiles", partial_tile_cycles / cycles
-        advice = _for_partial_tiles(metrics, partial_tile_cycles)
-        finding = f"The bottleneck is tiles that leave PEs unused, worth {share:.0%} of the cycles"
     else:
-        cause, share, advice = worst.key, losses[worst] / cycles, _for_stall(metrics, worst)
-        finding = f"The largest loss is {worst.label}, at {share:.0%} of the cycles"
+        cause, advice = _for_loss(metrics, loss)
+        share, finding, aside = lost, f"The largest loss is {words}", ""
     if not metrics.complete:
         advice = _Advice(None, "the trace is incomplete, so this may not hold for the whole")
-    sentence = f"{finding}: {advice.words}."
-    return Bottleneck(cause=cause, share=share, setting=advice.setting, sentence=sentence)
+    sentence = f"{finding}: {advice.words}.{aside}"
+    return Bottleneck(
+        cause=cause, share=share, setting=advice.setting, sentence=sentence, loss=loss
+    )
+
+
+def _for_loss(metrics: Metrics, loss: str) -> tuple[str, _Advice]:
+    """The `cause` that a key of `pe_cycles` counts as, and the advice for it."""
+    if loss in WITHIN_TILES:
+        return "partial_tiles", _for_partial_tiles(metrics, loss)
+    if loss in LOSS_MEANINGS:
+        cause = max(Cause.FILL, Cause.DRAIN, key=lambda each: metrics.breakdown[each.key])
+    else:
+        cause = Cause[loss.upper()]
+    return cause.key, _for_stall(metrics, cause)
 
 
 def _try(metrics: Metrics, key: str, reason: str, *, more: bool = True) -> _Advice:
@@ -105,35 +116,13 @@ def _for_full_array(metrics: Metrics) -> _Advice:
     )
 
 
-def _for_partial_tiles(metrics: Metrics, lost_cycles: float) -> _Advice:
-    config, flow = metrics.config, dataflow(metrics.config)
-    off_diagonal = 1 - flow.diagonal_pes / (config.rows * config.cols)
-    if 2 * _diagonal_vectors(metrics) * off_diagonal > lost_cycles * config.cores:
+def _for_partial_tiles(metrics: Metrics, loss: str) -> _Advice:
+    if loss == "depthwise":
         return _Advice(None, "depthwise products use only the diagonal of each tile")
-    # Every vector uses the first column and the first row. So the first column's mean shows how
-    # full the rows are, and the first row's how full the columns are.
-    down, across = metrics.pe_macs[:, 0].mean(), metrics.pe_macs[0].mean()
-    if down < across:
-        return _try(metrics, "rows", f"{flow.row_axis} does not fill the rows", more=False)
+    if loss == "empty_rows":
+        axis = dataflow(metrics.config).row_axis
+        return _try(metrics, "rows", f"{axis} does not fill the rows", more=False)
     return _try(metrics, "cols", "N does not fill the columns", more=False)
-
-
-def _diagonal_vectors(metrics: Metrics) -> int:
-    """The vectors issued while a product with `diagonal` was the matrix engine's oldest."""
-    commands, bit = metrics.commands, fields(Matmul)["diagonal"].offset
-    working = [core.activity[Engine.MATRIX] == Activity.WORKING for core in metrics.cores]
-    return sum(
-        int(np.count_nonzero(working[core][oldest : finish + 1]))
-        for word, core, engine, oldest, finish in zip(
-            commands.words,
-            commands.core,
-            commands.engine,
-            commands.oldest,
-            commands.finish,
-            strict=True,
-        )
-        if engine == Engine.MATRIX and word >> bit & 1
-    )
 
 
 def _first_fetch_cycles(metrics: Metrics) -> float:

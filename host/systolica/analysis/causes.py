@@ -95,7 +95,7 @@ def causes_of_run(
     if not flow.reports_conflicts:
         at_engine[_lost_to_bank(at_engine, core.weights_read[run.edges])] = Cause.BANK_CONFLICT
     on_the_way = np.full(probes.array_delay, Cause.WAITING_FOR_COMMANDS, np.uint8)
-    if run.first_edge == 0:
+    if run.starts_before_trace:
         # The trace starts in mid-run, after these cycles had passed the matrix engine. The first
         # PE shows which of them carried a vector, but the cause of a bubble is unknown.
         entering = core.macs[0].at(np.arange(probes.array_delay)) & 1
@@ -109,7 +109,7 @@ def causes_of_run(
             entries = np.flatnonzero(causes[:stop] == Cause.COMPUTING)
             causes[entries.max(initial=first) : stop] = Cause.COMPUTING
             causes[stop - min(phases.drain, crossing) : stop] = Cause.DRAIN
-        if run.first_edge > 0:
+        if not run.starts_before_trace:
             causes[first : first + min(phases.fill, crossing)] = Cause.FILL
     if probes.config.cores > 1:
         causes[_has_finished(probes, core, run)] = Cause.WAITING_FOR_OTHER_CORES

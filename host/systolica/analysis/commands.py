@@ -1,22 +1,33 @@
 """Each command's way from dispatch to its finish, followed through the queues."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
-from itertools import pairwise
+from functools import cached_property
+from itertools import pairwise, product
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from systolica_hw.spec.isa import COMMAND_BYTES, COMMANDS, OPCODE_BITS, Barrier, Engine
+from systolica_hw.spec.encoding import slots, with_waits
+from systolica_hw.spec.isa import (
+    COMMAND_BYTES,
+    COMMANDS,
+    OPCODE_BITS,
+    Barrier,
+    Command,
+    Engine,
+    Opcode,
+)
 from systolica_sim.waveform import CoreProbes, Probes
 
 from ..disassembler import disassemble
-from .timeline import Timeline
+from .timeline import RunInterval, Timeline
 
-__all__ = ["NO_ENGINE", "Commands", "Queues", "follow_commands"]
+__all__ = ["NO_COMMAND", "NO_ENGINE", "Commands", "Queues", "follow_commands"]
 
-NO_ENGINE = -1
+NO_COMMAND = NO_ENGINE = -1
 Cycles = NDArray[np.intp]
 
 
@@ -38,6 +49,8 @@ class Commands:
     """When it was first at the head of that queue with its waits met."""
     oldest: Cycles
     """When it had started and its engine's earlier commands had finished."""
+    turn: Cycles
+    """When its engine turned to it: `oldest`, or sooner once the product before has entered."""
     finish: Cycles
     finished: NDArray[np.bool_]
 
@@ -54,13 +67,56 @@ class Commands:
     def __len__(self) -> int:
         return len(self.words)
 
+    def of_engine(self, core: int, engine: int) -> NDArray[np.intp]:
+        """The indices of one engine's commands."""
+        return np.flatnonzero((self.core == core) & (self.engine == engine))
+
+    def within(self, indices: NDArray[np.intp], run: RunInterval) -> NDArray[np.intp]:
+        """Of some commands of one core in order, those that a run dispatched."""
+        bounds = run.start, run.start + run.cycles
+        low, high = (bisect_left(indices, at, key=self.dispatch.__getitem__) for at in bounds)
+        return indices[low:high]
+
+    @cached_property
+    def awaited(self) -> NDArray[np.intp]:
+        """By command and engine, the last command that must finish first, or `NO_COMMAND`."""
+        awaited = np.full((len(self), len(Engine)), NO_COMMAND, np.intp)
+        waits = [slot for slot in slots(Command) if slot.field == "waits"]
+        for core, engine in product(np.unique(self.core).tolist(), Engine):
+            own, members = np.flatnonzero(self.core == core), self.of_engine(core, engine)
+            # No wait at all allows more unfinished commands than there are.
+            allowed = [waits[engine].unpack(self.words[index]) for index in own.tolist()]
+            allowed = [len(self) if count is None else count for count in allowed]
+            finished = np.maximum(np.searchsorted(members, own) - allowed, 0)
+            awaited[own, engine] = np.append(NO_COMMAND, members)[finished]
+        return awaited
+
+    @cached_property
+    def turn_stop(self) -> Cycles:
+        """The first cycle after its turn: it has finished, or its engine's next has its turn."""
+        stop = self.finish + 1
+        for core, engine in product(np.unique(self.core).tolist(), Engine):
+            members = self.of_engine(core, engine)
+            stop[members[:-1]] = np.minimum(stop[members[:-1]], self.turn[members[1:]])
+        return stop
+
+    def kind(self, index: int) -> str:
+        """One command's opcode, in lower case."""
+        return Opcode(self.words[index] % (1 << OPCODE_BITS)).name.lower()
+
+    def label(self, index: int, *, seen_from: int) -> str:
+        """What reports call a command: "4 load", and with its core if that is another."""
+        core = self.core[index]
+        return f"{index} {self.kind(index)}" + ("" if core == seen_from else f" of core {core}")
+
     def is_barrier(self, index: int) -> bool:
         """Whether one command is a barrier."""
         return self.words[index] % (1 << OPCODE_BITS) == Barrier.opcode
 
-    def text(self, index: int) -> str:
-        """One command, disassembled."""
-        return " ".join(disassemble(self.words[index].to_bytes(COMMAND_BYTES, "little")).split())
+    def text(self, index: int, *, waits: bool = True) -> str:
+        """One command, disassembled. Its `waits` are counts, which `awaited` makes commands."""
+        data = self.words[index].to_bytes(COMMAND_BYTES, "little")
+        return " ".join(disassemble(data if waits else with_waits(data, Command().waits)).split())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,6 +179,7 @@ def follow_commands(probes: Probes, number: int, timeline: Timeline) -> tuple[Co
         dispatch=placed(dispatch),
         start=placed(start),
         oldest=placed(np.minimum(oldest, finish)),
+        turn=placed(np.minimum(oldest, finish)),
         finish=placed(finish),
         finished=finished[kept],
     )

@@ -1,6 +1,6 @@
 """One core's part of an analysis."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from systolica_hw.spec.isa import Engine
 from systolica_sim.waveform import Probes
 
-from .array import Phases, active_pes, macs_by_pe
+from .array import active_pes, macs_by_pe, phases_of_runs
 from .causes import Cause, causes_of_run
 from .commands import Queues
 from .engines import EngineUse
-from .timeline import Timeline
+from .timeline import RunInterval, Timeline
 
 __all__ = ["CoreUse"]
 
@@ -36,11 +36,18 @@ class CoreUse:
     pe_macs: NDArray[np.int64]
 
     @classmethod
-    def of(cls, probes: Probes, number: int, timeline: Timeline, queues: Queues) -> Self:
-        """Measure one core."""
+    def of(
+        cls,
+        probes: Probes,
+        number: int,
+        timeline: Timeline,
+        queues: Queues,
+        layered: Collection[RunInterval] = (),
+    ) -> Self:
+        """Measure one core. `layered` has the runs of several layers."""
         config, core = probes.config, probes.cores[number]
         active = active_pes(core, timeline)
-        phases = {run: Phases.of(active[run.place]) for run in timeline.runs}
+        phases = phases_of_runs(active, config, timeline, layered)
         activity = {engine: timeline.of(seen.activity) for engine, seen in core.engines.items()}
         causes = [causes_of_run(probes, core, *each, queues) for each in phases.items()]
         macs = int(active.sum())

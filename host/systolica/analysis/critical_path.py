@@ -77,7 +77,7 @@ class _Walker:
         at_barrier = (each[Barrier.engine] == Activity.BARRIER for each in activity)
         self._arrivals = [np.flatnonzero(each[1:] & ~each[:-1]) + 1 for each in at_barrier]
         self._members = {
-            (core, e): np.flatnonzero((commands.core == core) & (commands.engine == e)).tolist()
+            (core, e): commands.of_engine(core, e).tolist()
             for core, e in product(self._cores, self._engines)
         }
         self._finishes = {

@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
+
 from systolica_hw.spec.config import Config
 
-__all__ = ["Dataflow", "dataflow"]
+__all__ = ["Dataflow", "dataflow", "pe_delays"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,8 +20,8 @@ class Dataflow:
     """The dimension of a product that lies along the rows."""
     crossing_cycles: int
     """From a wavefront's MAC in the first PE to its MAC in the last."""
-    diagonal_pes: int
-    """The PEs that a wavefront of a depthwise product uses."""
+    row_cycles: int
+    """From a wavefront's MAC in one row to its MAC in the next."""
     reports_conflicts: bool
     """The matrix engine's activity tells a bank conflict from any other wait for weights."""
     holds_sums: bool
@@ -35,7 +38,7 @@ def dataflow(config: Config) -> Dataflow:
             qualifier="output-stationary",
             row_axis="M",
             crossing_cycles=config.rows - 1 + across,
-            diagonal_pes=config.rows,
+            row_cycles=1,
             reports_conflicts=True,
             holds_sums=True,
             # An element of B enters each column.
@@ -45,9 +48,15 @@ def dataflow(config: Config) -> Dataflow:
         qualifier="",
         row_axis="K",
         crossing_cycles=(config.rows - 1) * config.adder_latency + across,
-        diagonal_pes=min(config.rows, config.cols),
+        row_cycles=config.adder_latency,
         reports_conflicts=False,
         holds_sums=False,
         # Each column's sum is read from the accumulator and written back.
         column_bytes=2 * config.format.sum_bytes,
     )
+
+
+def pe_delays(config: Config) -> NDArray[np.intp]:
+    """By row and column, the cycles from a wavefront's MAC in the first PE to its MAC there."""
+    down = np.arange(config.rows) * dataflow(config).row_cycles
+    return np.add.outer(down, np.arange(config.cols) // config.cell_cols)

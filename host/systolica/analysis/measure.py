@@ -1,5 +1,6 @@
 """From a waveform to an `Analysis`."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
 from functools import reduce
@@ -8,22 +9,24 @@ from os import PathLike
 from types import UnionType
 
 import numpy as np
-from numpy.typing import NDArray
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
 from systolica_sim.waveform import read_probes
 
-from .array import Phases
+from .array import Phases, phases_of_runs
 from .commands import Commands, follow_commands
 from .cores import CoreUse
 from .critical_path import critical_path
 from .energy import Energy, EnergyTable
 from .engines import EngineUse, Overlap
+from .gaps import find_gaps
+from .layers import find_layers, measure_layers
 from .metrics import RunSummary, Series
 from .result import Analysis
 from .timeline import RunInterval, Timeline
 from .traffic import Channel, Roofline
+from .wavefronts import Wavefronts, with_turns
 
 __all__ = ["analyze"]
 
@@ -55,10 +58,16 @@ def analyze(
         *(follow_commands(probes, core, timeline) for core in range(config.cores)), strict=True
     )
     commands = Commands.joined(programs)
-    cores = tuple(CoreUse.of(probes, core, timeline, each) for core, each in enumerate(queues))
+    vectors = [Wavefronts.of(probes, core, timeline, commands) for core in range(config.cores)]
+    commands = with_turns(commands, vectors, probes.array_delay)
+    extents = list(find_layers(probes, timeline))
+    layered = {run for run, count in Counter(each.run for each in extents).items() if count > 1}
+    cores = tuple(
+        CoreUse.of(probes, core, timeline, each, layered) for core, each in enumerate(queues)
+    )
     activities = [core.activity for core in cores]
     active = reduce(np.add, (core.active for core in cores))
-    phases = {each: Phases.of(active[each.place]) for each in timeline.runs}
+    phases = phases_of_runs(active, config, timeline, layered)
     series = Series(
         active=active,
         cause=cores[0].cause,
@@ -69,7 +78,6 @@ def analyze(
         write_bursts=timeline.of(probes.write_bursts),
     )
 
-    resets = np.flatnonzero(probes.reset)
     macs, cycles = int(active.sum()), timeline.cycles
     read = Channel.of(int(series.read_beat.sum()), cycles, config)
     write = Channel.of(int(series.write_beat.sum()), cycles, config)
@@ -80,7 +88,8 @@ def analyze(
         clock_period_ns=probes.period_seconds and round(probes.period_seconds * 1e9, 9),
         complete=not probes.warnings,
         warnings=(*probes.warnings, *_run_warnings(timeline)),
-        runs=tuple(_summary(config, series, resets, *each) for each in phases.items()),
+        runs=tuple(_summary(config, series, *each) for each in phases.items()),
+        layers=measure_layers(probes, timeline, extents, commands, cores, vectors),
         cycles=cycles,
         macs=macs,
         span=sum(each.span for each in phases.values()),
@@ -112,6 +121,7 @@ def analyze(
         series=series,
         pe_macs=np.sum([core.pe_macs for core in cores], axis=0),
         commands=commands,
+        gaps=find_gaps(probes, timeline, commands, queues),
         critical_path=critical_path(
             timeline, timeline.of(probes.busy), commands, queues, activities
         ),
@@ -125,14 +135,12 @@ def _check_type(name: str, value: object, allowed: type | UnionType, words: str)
         raise InputError(f"{name} must be {words}, not {type(value).__name__}")
 
 
-def _summary(
-    config: Config, series: Series, resets: NDArray[np.intp], run: RunInterval, phases: Phases
-) -> RunSummary:
+def _summary(config: Config, series: Series, run: RunInterval, phases: Phases) -> RunSummary:
     macs = int(series.active[run.place].sum())
     return RunSummary(
         number=run.number,
         start=run.start,
-        trace_cycle=run.first_edge - int(np.searchsorted(resets, run.first_edge)),
+        trace_cycle=run.trace_cycle,
         cycles=run.cycles,
         macs=macs,
         utilization=macs / (config.pes * run.cycles),

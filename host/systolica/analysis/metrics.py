@@ -1,7 +1,7 @@
 """The figures that are measured in a trace, on which the advice and the reports are built."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -13,12 +13,15 @@ from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.isa import Engine
 from systolica_sim.waveform import Probes
 
-from .array import packed_frames
+from .array import frames
 from .commands import Commands
 from .cores import CoreUse
 from .critical_path import CriticalPath
 from .energy import Energy
 from .engines import EngineUse, Overlap
+from .gaps import Gaps
+from .layers import LayerSummary
+from .losses import KEYS
 from .timeline import Ending, Timeline, mean_cycles
 from .traffic import Channel, Roofline
 
@@ -33,7 +36,7 @@ class RunSummary:
     start: int
     """Its first cycle, as an index into the arrays of `Series`."""
     trace_cycle: int
-    """The same, counted from the trace's first clock edge out of reset, as a window is."""
+    """The same, counted from the end of reset, as a window is."""
     cycles: int
     macs: int
     utilization: float
@@ -78,6 +81,8 @@ class Metrics:
     warnings: tuple[str, ...]
 
     runs: tuple[RunSummary, ...]
+    layers: tuple[LayerSummary, ...] = ()
+    """In the order in which they ran. Their cycles sum to `cycles`."""
     cycles: int
     """As the `CYCLES` counter counts them."""
     macs: int
@@ -101,6 +106,7 @@ class Metrics:
     pe_macs: NDArray[np.int64]
     """Each PE's useful MACs, by row and column, summed over the cores."""
     commands: Commands
+    gaps: Gaps = field(default_factory=lambda: Gaps.joined([]))
     critical_path: CriticalPath
 
     probes: Probes
@@ -126,6 +132,16 @@ class Metrics:
         """
         return mean_cycles([core.breakdown for core in self.cores])
 
+    @cached_property
+    def pe_cycles(self) -> dict[str, int]:
+        """`"useful"` MACs and each kind of loss. They sum to the PEs of all cores × `cycles`."""
+        return {key: sum(layer.pe_cycles[key] for layer in self.layers) for key in KEYS}
+
+    @property
+    def worst_layers(self) -> list[LayerSummary]:
+        """The layers, by the PE-cycles that they lose."""
+        return sorted(self.layers, key=lambda layer: -layer.lost)
+
     @property
     def imbalance(self) -> float:
         """By what share the core with the most useful MACs exceeds the mean."""
@@ -136,6 +152,4 @@ class Metrics:
         """Whether each PE of a core does a useful MAC, by cycle, row and column."""
         if core not in range(self.config.cores):
             raise InputError(f"there is no core {core!r}: choose 0 to {self.config.cores - 1}")
-        frames = packed_frames(self.probes.cores[core], self.config, self.timeline.edges[cycles])
-        bits = np.unpackbits(frames, axis=2, count=self.config.cols, bitorder="little")
-        return bits.view(np.bool_)
+        return frames(self.probes.cores[core], self.config, self.timeline.edges[cycles])

@@ -14,8 +14,10 @@ from systolica_hw.spec.registers import Activity
 from systolica_hw.support.files import as_path, replacing
 
 from .causes import Cause
+from .commands import NO_COMMAND
 from .cores import CoreUse
 from .metrics import Metrics
+from .summary import loss_text
 
 __all__ = ["write_perfetto"]
 
@@ -24,7 +26,7 @@ _Tracks = dict[str, Iterator[Event]]
 
 
 def write_perfetto(metrics: Metrics, path: str | PathLike[str]) -> None:
-    """Write tracks for the runs, causes, critical path, commands, engines and active PEs.
+    """Write tracks for the runs, layers, causes, critical path, commands, gaps, engines and PEs.
 
     With several cores, each has its tracks in a process of its own.
     """
@@ -42,6 +44,7 @@ def _events(metrics: Metrics) -> Iterator[Event]:
     title = f"{metrics.scope} (1 µs = 1 cycle{'' if metrics.complete else '; incomplete trace'})"
     tracks: _Tracks = {
         "runs": (_slice(f"run {run.number}", run.start, run.cycles) for run in metrics.runs),
+        "layers": _layers(metrics),
         "critical path": _critical_path(metrics),
     }
     # Processes and threads take their numbers from one range, as in an operating system.
@@ -62,6 +65,7 @@ def _core_tracks(metrics: Metrics, core: CoreUse) -> _Tracks:
     tracks = {"cause": _stretches(core.cause, {cause.value: cause.label for cause in Cause})}
     for engine, activity in core.activity.items():
         tracks[f"{engine.name.lower()} commands"] = _commands(metrics, core.number, engine)
+        tracks[f"{engine.name.lower()} gaps"] = _gaps(metrics, core.number, engine)
         tracks[f"{engine.name.lower()} activity"] = _stretches(activity, states)
     return tracks
 
@@ -97,6 +101,29 @@ def _stretches(values: NDArray[np.uint8], names: Mapping[int, str]) -> Iterator[
             yield _slice(names[value], start, cycles)
 
 
+def _layers(metrics: Metrics) -> Iterator[Event]:
+    ranks = {id(layer): rank for rank, layer in enumerate(metrics.worst_layers, 1)}
+    for layer in metrics.layers:
+        yield _slice(
+            f"{layer.number} {layer.name}",
+            layer.start,
+            layer.cycles,
+            rank_by_loss=ranks[id(layer)],
+            macs=layer.macs,
+            utilization=layer.utilization,
+            fill=layer.fill,
+            drain=layer.drain,
+            largest_loss=loss_text(layer, metrics.config),
+        )
+
+
+def _gaps(metrics: Metrics, core: int, engine: Engine) -> Iterator[Event]:
+    gaps = metrics.gaps
+    for index in np.flatnonzero((gaps.core == core) & (gaps.engine == engine)).tolist():
+        start, stop = int(gaps.start[index]), int(gaps.stop[index])
+        yield _slice(gaps.text(index, metrics.commands), start, stop - start)
+
+
 def _critical_path(metrics: Metrics) -> Iterator[Event]:
     for step in metrics.critical_path.steps:
         if step.command is None:
@@ -109,16 +136,18 @@ def _critical_path(metrics: Metrics) -> Iterator[Event]:
 
 
 def _commands(metrics: Metrics, core: int, engine: Engine) -> Iterator[Event]:
-    # Slices on a track must not overlap, so each starts once its command is the oldest.
+    # Slices on a track must not overlap, so each is its command's turn.
     commands = metrics.commands
-    for index in np.flatnonzero((commands.core == core) & (commands.engine == engine)).tolist():
-        text, oldest = commands.text(index), int(commands.oldest[index])
+    for index in commands.of_engine(core, engine).tolist():
+        turn, awaited = int(commands.turn[index]), commands.awaited[index].tolist()
+        labels = [commands.label(each, seen_from=core) for each in awaited if each != NO_COMMAND]
         yield _slice(
-            text.partition(" ")[0],
-            oldest,
-            int(commands.finish[index]) + 1 - oldest,
+            commands.kind(index),
+            turn,
+            int(commands.turn_stop[index]) - turn,
             number=index,
-            command=text,
+            command=commands.text(index, waits=False),
+            waits_for=", ".join(labels),
             dispatched=int(commands.dispatch[index]),
             started=int(commands.start[index]),
             finished=bool(commands.finished[index]),

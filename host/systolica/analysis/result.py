@@ -41,6 +41,7 @@ class Analysis(Metrics):
             "fill": self.fill,
             "drain": self.drain,
             "breakdown": self.breakdown,
+            "pe_cycles": self.pe_cycles,
             "bottleneck": asdict(self.bottleneck),
             "engines": {name: asdict(use) for name, use in self.engines.items()},
             "cores": [core.as_dict() for core in self.cores],
@@ -54,6 +55,7 @@ class Analysis(Metrics):
             "clock_period_ns": self.clock_period_ns,
             "config": self.config.model_dump(),
             "runs": [asdict(run) for run in self.runs],
+            "layers": [layer.as_dict() for layer in self.layers],
             "critical_path": {
                 "cycles": dict(path.cycles),
                 "steps": [

@@ -1,12 +1,21 @@
 """Parts of an analysis in words, as both the terminal and the page give them."""
 
+import numpy as np
+
+from systolica_hw.spec.config import Config
+from systolica_hw.spec.isa import Engine
+
+from .layers import LayerSummary
+from .losses import label
 from .metrics import Metrics
 
 __all__ = [
     "cores_note",
     "energy_text",
+    "gap_text",
     "imbalance_text",
     "joules",
+    "loss_text",
     "overlap_text",
     "path_text",
     "phases_note",
@@ -23,6 +32,25 @@ def phases_note(metrics: Metrics) -> str:
         f"before and after peak activity. As causes ({fill:,} and {drain:,}) they count only "
         "a run's first and last wavefront."
     )
+
+
+def loss_text(layer: LayerSummary, config: Config) -> str:
+    """A layer's largest loss, with its share of the layer's own PE-cycles."""
+    if (loss := layer.largest_loss) is None:
+        return "none"
+    return f"{label(loss, config)} {layer.pe_cycles[loss] / (layer.macs + layer.lost):.1%}"
+
+
+def gap_text(metrics: Metrics) -> str:
+    """The longest gap of any matrix engine, or nothing if none was identified."""
+    gaps = metrics.gaps
+    lengths = np.where(gaps.engine == Engine.MATRIX, gaps.stop - gaps.start, 0)
+    if not lengths.any():
+        return ""
+    longest = int(lengths.argmax())
+    words = gaps.text(longest, metrics.commands)
+    core = f" on core {gaps.core[longest]}" if len(metrics.cores) > 1 else ""
+    return f"{lengths[longest]:,} cycles from cycle {gaps.start[longest]:,}{core}: {words}"
 
 
 def cores_note(metrics: Metrics) -> str:

@@ -35,6 +35,8 @@ class RunInterval:
     cycles: int
     first_edge: int
     """Where it starts in the arrays of `Probes`."""
+    trace_cycle: int
+    """The cycle of the simulation in which it starts, counted as a window is."""
     ending: Ending
     fault: str | None
     """The first fault, in words."""
@@ -43,6 +45,11 @@ class RunInterval:
     def place(self) -> slice:
         """Its part of an array over the timeline."""
         return slice(self.start, self.start + self.cycles)
+
+    @property
+    def starts_before_trace(self) -> bool:
+        """Whether the trace starts in its middle."""
+        return self.first_edge == 0
 
     @property
     def edges(self) -> slice:
@@ -62,16 +69,19 @@ class Timeline:
             if not 0 <= run < len(extents):
                 raise InputError(f"{probes.path} has no run {run}: choose 0 to {len(extents) - 1}")
             extents = [extents[run]]
+        resets = np.flatnonzero(probes.reset)
         self.cycles = 0
         self.runs: list[RunInterval] = []
         for number, edges in extents:
             fault = _first_fault(probes.fault[edges], probes.config.cores)
+            in_reset = int(np.searchsorted(resets, edges.start))
             self.runs.append(
                 RunInterval(
                     number=number,
                     start=self.cycles,
                     cycles=edges.stop - edges.start,
                     first_edge=edges.start,
+                    trace_cycle=probes.notes.first_cycle + edges.start - in_reset,
                     ending="fault" if fault else _ending(probes, edges),
                     fault=fault,
                 )
@@ -79,6 +89,11 @@ class Timeline:
             self.cycles += edges.stop - edges.start
         self.edges = np.concatenate([np.arange(edges.start, edges.stop) for _, edges in extents])
         """For each cycle, its place in the arrays of `Probes`."""
+
+    @property
+    def starts_in_mid_run(self) -> bool:
+        """Whether its first run began before the trace did."""
+        return self.runs[0].starts_before_trace
 
     def of(self, probe: NDArray[_Element]) -> NDArray[_Element]:
         """The measured cycles of an array of `Probes`."""

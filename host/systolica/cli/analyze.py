@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 __all__ = ["analyze"]
 
 _BAR_WIDTH = 30
+_LAYERS_SHOWN = 20
 
 
 def analyze(
@@ -107,6 +108,7 @@ def _print_report(analysis: "Analysis", written: dict[str, Path | None]) -> None
         {
             "Trace": name,
             "Accelerator": describe_config(a.config),
+            **({} if a.layers[1:] else {"Layer": a.layers[0].name}),
             "Cycles": f"{a.cycles:,}" + (f" in {len(a.runs):,} runs" if len(a.runs) > 1 else ""),
             "Useful MACs": f"{a.macs:,}",
             "Span": f"{a.span:,} (fill {a.fill:,}, drain {a.drain:,})",
@@ -119,6 +121,11 @@ def _print_report(analysis: "Analysis", written: dict[str, Path | None]) -> None
     for note in filter(None, (summary.cores_note(a), summary.phases_note(a))):
         out.print(Text(note, "dim"))
     out.print()
+    out.print(_pe_cycle_table(a))
+    out.print()
+    if a.layers[1:]:
+        _print_layers(a)
+        out.print()
     out.print(_engine_table(a))
     out.print()
     several = len(a.cores) > 1
@@ -130,6 +137,7 @@ def _print_report(analysis: "Analysis", written: dict[str, Path | None]) -> None
             **({"Imbalance": summary.imbalance_text(a)} if several else {}),
             "Overlap": summary.overlap_text(a),
             "Critical path": summary.path_text(a),
+            **({"Longest gap": gap} if (gap := summary.gap_text(a)) else {}),
             "Read": _describe_channel(a.read),
             "Written": _describe_channel(a.write),
             "Roofline": f"{roofline.achieved:,.1f} of {roofline.attainable:,.1f} MACs a cycle at "
@@ -150,14 +158,42 @@ def _table(first: str, *numbers: str) -> Table:
 
 
 def _breakdown_table(analysis: "Analysis") -> Table:
-    table = _table("Cause", "Cycles", "Share")
+    counts = {key.replace("_", " "): cycles for key, cycles in analysis.breakdown.items()}
+    return _share_table("Cause", "Cycles", counts)
+
+
+def _pe_cycle_table(analysis: "Analysis") -> Table:
+    from ..analysis.losses import label, ranked
+
+    counts = {label(key, analysis.config): n for key, n in ranked(analysis.pe_cycles).items()}
+    return _share_table("Work or loss", "PE-cycles", counts)
+
+
+def _share_table(first: str, unit: str, counts: dict[str, int]) -> Table:
+    table, total = _table(first, unit, "Share"), sum(counts.values())
     table.add_column(style="blue")
     block = "#" if console().options.ascii_only else "█"
-    for key, cycles in analysis.breakdown.items():
-        if share := cycles / analysis.cycles:
-            bar = block * round(share * _BAR_WIDTH)
-            table.add_row(key.replace("_", " "), f"{cycles:,}", f"{share:.1%}", bar)
+    for name, count in counts.items():
+        if share := count / total:
+            table.add_row(name, f"{count:,}", f"{share:.1%}", block * round(share * _BAR_WIDTH))
     return table
+
+
+def _print_layers(analysis: "Analysis") -> None:
+    from ..analysis.summary import loss_text
+
+    table, layers = Table(box=None, pad_edge=False), analysis.worst_layers
+    table.add_column("#", justify="right", no_wrap=True)
+    table.add_column("Layer, worst first", overflow="fold")
+    for heading in "Cycles", "Util.", "Fill", "Drain":
+        table.add_column(heading, justify="right", no_wrap=True)
+    table.add_column("Largest loss")
+    for layer in layers[:_LAYERS_SHOWN]:
+        figures = f"{layer.cycles:,}", f"{layer.utilization:.1%}", str(layer.fill), str(layer.drain)
+        table.add_row(str(layer.number), layer.name, *figures, loss_text(layer, analysis.config))
+    console().print(table)
+    if rest := layers[_LAYERS_SHOWN:]:
+        console().print(Text(f"--json and --html have the other {len(rest):,}.", "dim"))
 
 
 def _engine_table(analysis: "Analysis") -> Table:

@@ -3,6 +3,8 @@ import pytest
 
 import systolica as sy
 
+from ..traces import MARKUP, network, product
+
 SMALL = sy.Config(rows=3, cols=5)
 
 
@@ -54,3 +56,41 @@ def fst(record):
 def vcd(record):
     """Two products, in a file that a test can edit as text."""
     return record((4, 7, 5), (2, 3, 4), name="trace.vcd", backend="cocotb-icarus")[0]
+
+
+@pytest.fixture(scope="session")
+def uneven(record, three_cores):
+    """Core 1 has the most work before a barrier, and core 2 after it."""
+
+    def program(dev):
+        for core, m in zip(dev.cores, (4, 20, 2), strict=True):
+            product(core, m, n=4)
+        dev.barrier()
+        for core, m in zip(dev.cores, (4, 2, 12), strict=True):
+            product(core, m, n=4)
+
+    memory = sy.MemoryModel(latency=4)
+    path, (run,) = record(
+        program=program, config=three_cores, backend="cocotb-icarus", memory=memory
+    )
+    return sy.analyze(path), run
+
+
+@pytest.fixture(scope="session")
+def record_model(tmp_path_factory):
+    """Records one call of `network`. Returns its analysis, and what the host saw of each layer."""
+
+    def record_model(window=None):
+        path = tmp_path_factory.mktemp("trace") / "model.fst"
+        with sy.Device(SMALL, trace=sy.Trace(path, window=window)) as dev:
+            model = dev.load_model(network(MARKUP))
+            model(np.ones((1, 8, 8, 2), np.int8))
+            costs = model.last_layers
+        return sy.analyze(path), costs
+
+    return record_model
+
+
+@pytest.fixture(scope="session")
+def model(record_model):
+    return record_model()

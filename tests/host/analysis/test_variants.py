@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from itertools import pairwise
 
-import numpy as np
 import pytest
 
 import systolica as sy
@@ -13,35 +12,10 @@ from systolica.analysis.timeline import mean_cycles
 from systolica.cli.analyze import analyze as print_analysis
 from systolica_hw.spec.isa import Engine
 
-from ..traces import as_counters
+from ..traces import as_counters, product
 
 ICARUS = "cocotb-icarus"
 LEAN = {"transposer": False, "windows": False, "zero_points": False, "vector_lanes": 0}
-
-
-def product(core, m, n=8, k=8):
-    a, b = core.scratchpad((m, k), bank=0), core.scratchpad((k, n), bank=1)
-    c = core.accumulator((m, n))
-    for operand in a, b:
-        core.stream.load(operand, core.buffer(np.ones(operand.shape, operand.dtype)))
-    core.stream.matmul(c, a, b)
-    core.stream.store(core.empty((m, n), c.dtype), c)
-
-
-@pytest.fixture(scope="module")
-def uneven(record, three_cores):
-    """Core 1 has the most work before a barrier, and core 2 after it."""
-
-    def program(dev):
-        for core, m in zip(dev.cores, (4, 20, 2), strict=True):
-            product(core, m, n=4)
-        dev.barrier()
-        for core, m in zip(dev.cores, (4, 2, 12), strict=True):
-            product(core, m, n=4)
-
-    memory = sy.MemoryModel(latency=4)
-    path, (run,) = record(program=program, config=three_cores, backend=ICARUS, memory=memory)
-    return sy.analyze(path), run
 
 
 def test_each_core_equals_its_counters(uneven):

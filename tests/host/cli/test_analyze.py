@@ -1,5 +1,9 @@
 import pytest
 
+import systolica as sy
+
+from ..traces import network
+
 SMALL = "--set", "rows=3", "--set", "cols=5"
 
 
@@ -18,6 +22,33 @@ def test_a_traced_run_is_explained(cli, tmp_path):
     for text in "[red]a.fst", "1,287", "waiting for load", "Energy estimate":
         assert text in out
     assert ended.json["bottleneck"]["sentence"] in out
+
+
+@pytest.mark.parametrize(
+    "workload",
+    [
+        ["list.csv", "--layers", "2-"],
+        ["attention:2x8x4"],
+        ["attention:2x8x4", "--no-fuse"],
+        ["model.sy"],
+    ],
+    ids=" ".join,
+)
+def test_a_trace_has_the_layers_of_its_run(cli, tmp_path, workload):
+    (tmp_path / "list.csv").write_text("Layer,M,N,K\nskipped,2,2,2\n[red]<b>,9,8,7\nlast,3,4,5\n")
+    sy.compile(network(), sy.Config(rows=3, cols=5)).save(tmp_path / "model.sy")
+    run = cli("run", *workload, *SMALL, "--trace", "a.fst", "--json").json
+    report = cli("analyze", "a.fst", "--json").json
+    ran, seen = (
+        [(layer["number"], layer["name"], layer["cycles"]) for layer in each["layers"]]
+        for each in (run, report)
+    )
+    assert seen == ran and sum(cycles for *_, cycles in seen) == report["cycles"]
+    assert sum(report["pe_cycles"].values()) == 15 * report["cycles"]
+    out = cli("analyze", "a.fst").out
+    worst_first = sorted(report["layers"], key=lambda layer: -layer["lost"])
+    places = [out.index(f"  {layer['name']}") for layer in worst_first]
+    assert places == sorted(places)
 
 
 @pytest.mark.slow

@@ -1,36 +1,26 @@
 // A core's PEs as a heat map: in one cycle, or over the whole trace.
 
-const ROW_BYTES = Math.ceil(data.cols / 8);
-
-function frame(index) {
-  return range(data.rows).map((row) => range(data.cols).map((col) => {
-    const byte = ofCore("frames")[(index * data.rows + row) * ROW_BYTES + (col >> 3)];
-    return (byte >> (col & 7)) & 1;
-  }));
-}
-
-function drawArray(index, overall) {
-  const z = overall ? data.cores[shownCore].peMacs.map((row) => row.map((macs) => macs / data.cycles)) : frame(index);
-  const gap = Math.max(data.rows, data.cols) > 32 ? 0.5 : 1.5;
+async function drawArray() {
+  const { core, cycle } = chosen, overall = element("overall").checked;
+  const z = overall ? data.cores[core].peMacs.map((row) => row.map((macs) => macs / data.cycles)) : await frameAt(core, cycle);
+  if (core !== chosen.core || cycle !== chosen.cycle || overall !== element("overall").checked) return;
+  const gap = Math.max(data.rows, data.cols) > 32 ? 0.5 : 1.5, [idle, busy] = [color("idle"), color("blue")];
   const axis = (text, size) => ({
     title: { text, standoff: 4 }, dtick: Math.ceil(size / 8), ticks: "", constrain: "domain",
     fixedrange: true, showgrid: false, zeroline: false,
   });
-  return Plotly.react("array", [{
-    type: "heatmap", z, zmin: 0, zmax: 1, xgap: gap, ygap: gap, showscale: false,
-    colorscale: [[0, "#e8edf2"], [1, BLUE]],
-    hovertemplate: `row %{y}, column %{x}${overall ? ": %{z:.1%}" : ""}<extra></extra>`,
-  }], layout({
-    margin: { l: 40, r: 2, t: 38, b: 2 },
+  const scale = overall
+    ? { tickvals: [0, 0.5, 1], ticktext: ["0%", "50% of cycles", "100%"] }
+    : { tickvals: [0.25, 0.75], ticktext: ["idle", "useful MAC"] };
+  const state = (share) => (overall ? `a useful MAC in ${percent(share)} of the cycles` : scale.ticktext[share]);
+  await plot("array", [{
+    type: "heatmap", z, zmin: 0, zmax: 1, xgap: gap, ygap: gap,
+    colorscale: overall ? [[0, idle], [1, busy]] : [[0, idle], [0.5, idle], [0.5, busy], [1, busy]],
+    colorbar: { ...scale, orientation: "h", y: 0, yanchor: "top", ypad: 6, len: 0.8, thickness: 8, outlinewidth: 0 },
+    hovertext: z.map((shares, row) => shares.map((share, col) => `Row ${row}, column ${col}: ${state(share)}`)),
+  }], {
+    margin: { l: 40, r: 2, t: 38, b: 40, autoexpand: false },
     xaxis: { ...axis("column (N)", data.cols), side: "top" },
     yaxis: { ...axis(`row (${data.rowAxis})`, data.rows), autorange: "reversed", scaleanchor: "x" },
-  }), OPTIONS);
-}
-
-function describeCycle(index) {
-  const cycle = index * data.stride, run = data.runs.findLast((each) => each.start <= cycle);
-  const active = frame(index).flat().filter(Boolean).length;
-  return `Cycle ${count(cycle)}: ${words(CAUSE_NAMES[ofCore("cause")[index]])}\n` +
-    `${active} of ${data.rows * data.cols} PEs do a useful MAC\n` +
-    `Cycle ${count(run.trace_cycle + cycle - run.start)} of the waveform`;
+  });
 }

@@ -1,43 +1,78 @@
-// The data that `payload.py` packs, and the colours of its causes.
+// The data that `payload.py` packs, and finding what happens in a cycle.
 
 async function unpack(text) {
-  const bytes = Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
+  const letters = atob(text), bytes = new Uint8Array(letters.length);
+  for (let index = 0; index < bytes.length; index++) bytes[index] = letters.charCodeAt(index);
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
   return new Response(stream).arrayBuffer();
 }
 
-// Element i of each series is cycle i × data.stride.
-const series = {};
-for (const [name, text] of Object.entries(data.series)) {
-  series[name] = new (name === "active" ? Uint16Array : Uint8Array)(await unpack(text));
-}
-// The core whose engines and PEs are shown, and one of a core's series.
-let shownCore = 0;
-const ofCore = (name, core = shownCore) => series[`${core}/${name}`];
-const SEVERAL = data.cores.length > 1, PES = data.cores.length * data.rows * data.cols;
-
-const commands = JSON.parse(new TextDecoder().decode(await unpack(data.commands)));
-
-const INK = color("ink"), BLUE = "#2b6cb0", ORANGE = color("orange"), PURPLE = color("purple"), EMPTY = color("grid");
-const OPTIONS = { responsive: true, displayModeBar: false, showTips: false, doubleClick: "reset" };
-const layout = (settings) => ({
-  font: { family: "system-ui, sans-serif", size: 12, color: INK },
-  paper_bgcolor: color("card"), plot_bgcolor: color("card"), showlegend: false,
-  ...settings,
-});
-
-// A hue means one thing throughout: what is working, or what is being waited for.
-const COLORS = {
-  computing: BLUE, working: BLUE, fill: "#4caf82", drain: "#d9c23c",
-  waiting_for_load: ORANGE, wait_load: ORANGE, waiting_for_store: PURPLE, wait_store: PURPLE,
-  wait_matrix: "#a9cbea", waiting_for_weights: "#e58fb8", weights: "#e58fb8",
-  waiting_for_commands: "#6b7785", waiting_for_host: "#9c7355", bus: "#5cc2c7",
-  bank_conflict: "#d64545", bank: "#d64545", accumulator_hazard: "#8c2f39", hazard: "#8c2f39",
-  waiting_for_vector: "#8fae3b", wait_vector: "#8fae3b",
-  waiting_for_barrier: "#0b7a75", barrier: "#0b7a75", waiting_for_other_cores: "#e3d5b8",
-  pipeline: "#c3cad3", halted: INK, idle: EMPTY,
-};
-
-const words = (key) => key.replaceAll("_", " ");
-const wrap = (text) => text.replace(/(.{1,60})(?: |$)/g, "$1<br>").replace(/<br>$/, "");
 const range = (length) => Array.from({ length }, (_, index) => index);
+const clamp = (value, low, high) => Math.max(low, Math.min(value, high));
+const words = (key) => key.replaceAll("_", " ");
+
+// Objects from a table that is packed by its columns.
+async function unpackTable(text) {
+  const columns = Object.entries(JSON.parse(new TextDecoder().decode(await unpack(text))));
+  return columns[0][1].map((_, index) => {
+    const row = {};
+    for (const [name, values] of columns) row[name] = values[index];
+    return row;
+  });
+}
+
+// Element i of each series is cycle i × data.stride.
+const series = Object.fromEntries(await Promise.all(Object.entries(data.series).map(
+  async ([name, text]) => [name, new (name === "active" ? Uint16Array : Uint8Array)(await unpack(text))])));
+const sampleOf = (cycle) => Math.floor(cycle / data.stride);
+
+const SEVERAL = data.cores.length > 1, CORE_PES = data.rows * data.cols, PES = data.cores.length * CORE_PES;
+const NO_COMMAND = -1;
+
+// Every command has a kind and a core. On a page that is over its budget, only some have more.
+const [kinds, coreOf] = await Promise.all([data.kinds, data.commandCores].map(
+  async (text) => new Uint8Array(await unpack(text))));
+const [commands, gaps] = await Promise.all([data.commands, data.gaps].map(unpackTable));
+const numbered = new Map(commands.map((command) => [command.number, command]));
+
+// For each core and engine, its stretches in order of time.
+function byLane(stretches) {
+  const lanes = data.cores.map(() => Object.fromEntries(data.engines.map(({ code }) => [code, []])));
+  for (const stretch of stretches) lanes[stretch.core][stretch.engine].push(stretch);
+  return lanes;
+}
+const commandLanes = byLane(commands), gapLanes = byLane(gaps);
+const MATRIX = data.engines.find(({ name }) => name === "matrix");
+
+// The place of the first stretch that has not stopped by a cycle.
+function firstAfter(stretches, cycle) {
+  let low = 0, high = stretches.length;
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (stretches[middle].stop <= cycle) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+function stretchAt(stretches, cycle) {
+  const found = stretches[firstAfter(stretches, cycle)];
+  return found?.start <= cycle ? found : undefined;
+}
+
+const stretchesIn = (stretches, [first, stop]) => (
+  stretches.slice(firstAfter(stretches, first), firstAfter(stretches, stop) + 1).filter(({ start }) => start < stop));
+
+// Which PEs of a core work in a cycle, by row and column. Only the block that has it is unpacked.
+let block = {};
+async function frameAt(core, cycle) {
+  const sample = sampleOf(cycle), text = data.cores[core].frames[Math.floor(sample / data.blockFrames)];
+  if (block.text !== text) block = { text, bytes: unpack(text) };
+  const bytes = new Uint8Array(await block.bytes), rowBytes = Math.ceil(data.cols / 8);
+  const start = (sample % data.blockFrames) * data.rows * rowBytes;
+  return range(data.rows).map((row) => range(data.cols).map(
+    (col) => (bytes[start + row * rowBytes + (col >> 3)] >> (col & 7)) & 1));
+}
+
+// What the reader has chosen: the cycles in view, and one cycle, core, layer and command.
+const chosen = { view: [0, data.cycles], cycle: 0, core: 0, layer: undefined, command: undefined };

@@ -1,55 +1,117 @@
-// What the reader can change: the cycles in view, the core, and the cycle whose PEs are shown.
+// The first drawing, and what the pointer, the keys and the controls do.
 
-const FRAME_MILLISECONDS = 70, FEWEST_CYCLES = 8;
-const slider = element("cycle");
-let view = [0, data.cycles], player = null;
+const FRAME_MILLISECONDS = 70, DRAG_PIXELS = 5;
+const stage = element("stage");
 
-function showCycle(index = slider.valueAsNumber) {
-  slider.value = index;
-  element("readout").textContent = describeCycle(slider.valueAsNumber);
-  moveCursor(view, slider.valueAsNumber * data.stride);
-  return drawArray(slider.valueAsNumber, element("overall").checked);
-}
-
-async function showCycles(first, stop) {
-  first = Math.max(0, Math.min(Math.floor(first), data.cycles - FEWEST_CYCLES));
-  view = [first, Math.min(data.cycles, Math.max(Math.ceil(stop), first + FEWEST_CYCLES))];
-  slider.min = Math.floor(view[0] / data.stride);
-  slider.max = Math.ceil(view[1] / data.stride) - 1;
-  await drawTimeline(view);
-  await showCycle();
-}
-
-function togglePlaying() {
-  const step = () => showCycle(slider.value === slider.max ? slider.min : slider.valueAsNumber + 1);
-  player = player ? clearInterval(player) : setInterval(step, FRAME_MILLISECONDS);
-  element("play").textContent = player ? "Pause" : "Play";
-}
-
-const timeline = element("timeline");
-timeline.style.position = "relative";
-await Promise.all([showCycles(0, data.cycles), drawBreakdown(), drawRoofline(), SEVERAL && drawCores()]);
-drawLegend();
 // Open on the first wavefront, part of the way across the array.
-const opening = data.runs.find((run) => run.span) ?? data.runs[0];
-const crossed = Math.floor(Math.min(opening.fill, 0.6 * (data.rows + data.cols - 2)));
-await showCycle(Math.floor((opening.start + opening.lead + crossed) / data.stride));
+const opening = data.layers.find(({ fill }) => fill.start < fill.stop)?.fill ?? { start: 0, stop: 0 };
+chosen.cycle = opening.start + Math.floor(Math.min(opening.stop - opening.start, 0.6 * (data.rows + data.cols - 2)));
+await keepDrawn(() => Promise.all(
+  [chooseView(...chosen.view), drawBreakdown(), drawLosses(), drawRoofline(), SEVERAL && drawCores()]));
 
-slider.addEventListener("input", () => showCycle());
-element("overall").addEventListener("change", () => showCycle());
+// The row and the cycle under the pointer, and all the cycles of that pixel.
+function pointedAt({ clientX, clientY }) {
+  const { left, top } = timeline.getBoundingClientRect(), [first, stop] = chosen.view;
+  const x = clientX - left - MARGIN.l, y = clientY - top - MARGIN.t;
+  const cycleAt = (pixel) => clamp(Math.floor(first + pixel / pixelsPerCycle()), first, stop - 1);
+  const row = x >= 0 && x <= plotWidth() ? ROWS.find((each) => each.top - 1 <= y && y <= each.bottom + 1) : undefined;
+  return { row, cycle: cycleAt(x), pixel: [cycleAt(x - 0.5), cycleAt(x + 0.5) + 1] };
+}
+
+function click({ row, cycle }) {
+  if (row.kind === "layers") return chooseLayer(stretchAt(data.layers, cycle));
+  if (goToBlocker(gapUnder(row, cycle))) return;
+  const command = row.engine && stretchAt(commandLanes[chosen.core][row.engine.code], cycle);
+  if (command) chooseCommand(command);
+  chooseCore(row.core ?? chosen.core);
+  return chooseView(...chosen.view, cycle);
+}
+
+let pressed;
+const dragged = (event) => {
+  if (!pressed || Math.abs(event.clientX - pressed.clientX) < DRAG_PIXELS) return undefined;
+  const ends = [pointedAt(pressed).cycle, pointedAt(event).cycle];
+  return { start: Math.min(...ends), stop: Math.max(...ends) + 1 };
+};
+const release = () => {
+  pressed = undefined;
+  placeBox("dragged");
+};
+
+stage.addEventListener("pointerdown", (event) => {
+  if (event.button) return;
+  pressed = event;
+  stage.setPointerCapture(event.pointerId);
+});
+stage.addEventListener("pointermove", (event) => {
+  const { row, cycle, pixel } = pointedAt(event), stretch = dragged(event);
+  placeBox("dragged", stretch);
+  if (row && !stretch) showTooltip(tooltipLines(row, cycle, pixel).join("\n"), event);
+  else hideTooltip();
+});
+stage.addEventListener("pointerup", (event) => {
+  const stretch = dragged(event), place = pointedAt(event);
+  if (stretch) chooseView(stretch.start, stretch.stop);
+  else if (pressed && place.row) click(place);
+  release();
+  hideTooltip();
+});
+stage.addEventListener("pointercancel", release);
+stage.addEventListener("pointerleave", hideTooltip);
+stage.addEventListener("dblclick", () => chooseLayer());
+
+const stride = (far) => (far ? Math.ceil((chosen.view[1] - chosen.view[0]) / 20) : 1);
+const KEYS = {
+  ArrowLeft: (far) => chooseCycle(chosen.cycle - stride(far)),
+  ArrowRight: (far) => chooseCycle(chosen.cycle + stride(far)),
+  Home: () => chooseCycle(0),
+  End: () => chooseCycle(data.cycles - 1),
+  "+": () => zoom(1 / 2),
+  "=": () => zoom(1 / 2),
+  "-": () => zoom(2),
+  0: () => chooseLayer(),
+  n: () => stepGap(1),
+  p: () => stepGap(-1),
+  Enter: () => goToBlocker(stretchAt(gapLanes[chosen.core][MATRIX.code], chosen.cycle)),
+};
+stage.addEventListener("keydown", (event) => {
+  if (!Object.hasOwn(KEYS, event.key) || event.ctrlKey || event.metaKey || event.altKey) return;
+  event.preventDefault();
+  KEYS[event.key](event.shiftKey);
+});
+
+for (const button of document.querySelectorAll("[data-key]")) {
+  button.addEventListener("click", () => KEYS[button.dataset.key]());
+}
+for (const button of document.querySelectorAll("[data-step]")) {
+  button.addEventListener("click", () => stepCommand(Number(button.dataset.step)));
+}
+element("cycle").addEventListener("input", ({ target }) => chooseCycle(target.valueAsNumber));
+element("cycle-number").addEventListener("change", ({ target }) => chooseCycle(target.value ? target.valueAsNumber : chosen.cycle));
+element("command-number").addEventListener("change", ({ target }) => {
+  const command = commands.find(({ number }) => number >= target.valueAsNumber) ?? commands.at(-1);
+  if (target.value && command) goToCommand(command);
+});
+element("overall").addEventListener("change", drawArray);
 element("core")?.addEventListener("change", ({ target }) => {
-  shownCore = Number(target.value);
-  showCycles(...view);
+  chooseCore(Number(target.value));
+  chooseView(...chosen.view);
 });
-element("play").addEventListener("click", togglePlaying);
-timeline.on("plotly_relayout", (change) => {
-  if (Object.keys(change).some((key) => key.startsWith("xaxis.range"))) {
-    showCycles(...timeline.layout.xaxis.range);
-  }
+
+let player;
+element("play").addEventListener("click", ({ target }) => {
+  const step = () => chooseCycle(chosen.cycle + data.stride < chosen.view[1] ? chosen.cycle + data.stride : chosen.view[0]);
+  player = player ? clearInterval(player) : setInterval(step, FRAME_MILLISECONDS);
+  target.textContent = player ? "Pause" : "Play";
 });
-timeline.on("plotly_doubleclick", () => showCycles(0, data.cycles));
-timeline.on("plotly_click", ({ event }) => {
-  const { left, width } = timeline.querySelector(".nsewdrag").getBoundingClientRect();
-  const cycle = view[0] + (event.clientX - left) / width * (view[1] - view[0]);
-  showCycle(Math.floor(cycle / data.stride));
+
+for (const row of layerRows) {
+  row.addEventListener("click", () => {
+    chooseLayer(data.layers[row.dataset.layer]);
+    stage.scrollIntoView({ block: "nearest" });
+  });
+}
+element("order")?.addEventListener("change", ({ target }) => {
+  const rows = target.value === "time" ? layerRows.toSorted((a, b) => a.dataset.layer - b.dataset.layer) : layerRows;
+  layerRows[0].parentNode.append(...rows);
 });

@@ -8,10 +8,20 @@ from ..dataflows import dataflow
 from ..metrics import Metrics
 from ..summary import cores_note, energy_text, imbalance_text, overlap_text, path_text, phases_note
 from .payload import payload
+from .terms import TERMS, colours
 
 __all__ = ["write_page"]
 
-_SCRIPTS = ("data.js", "timeline.js", "array.js", "totals.js", "main.js")
+_SCRIPTS = (
+    "data.js",
+    "readout.js",
+    "timeline.js",
+    "array.js",
+    "totals.js",
+    "choices.js",
+    "main.js",
+)
+_LAYER_ROWS = 1000
 
 
 def write_page(metrics: Metrics, bottleneck: Bottleneck, path: str | PathLike[str]) -> None:
@@ -29,5 +39,9 @@ def write_page(metrics: Metrics, bottleneck: Bottleneck, path: str | PathLike[st
         imbalance=imbalance_text(metrics),
         overlap=overlap_text(metrics),
         critical_path=path_text(metrics),
+        layers=sorted(enumerate(metrics.layers), key=lambda each: -each[1].lost)[:_LAYER_ROWS],
+        lost=sum(layer.lost for layer in metrics.layers),
         phases_note=phases_note(metrics),
+        colours=colours(metrics),
+        terms=TERMS,
     )

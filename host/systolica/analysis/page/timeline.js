@@ -1,204 +1,221 @@
-// Active PEs, causes and engines over time. Each zoom gathers its cycles into bins anew, so a
-// browser draws as little for a million cycles as for a thousand.
+// Layers, active PEs, causes and engines over time. Each zoom gathers its cycles into a bin for each
+// pixel, so a browser draws as little for a million cycles as for a thousand. The y axis is in pixels.
 
-const BINS = 900, COMMAND_BARS = 500, MARKED_RUNS = 40;
-const CAUSE_NAMES = data.causes.map(([key]) => key);
-const ACTIVITY_NAMES = range(16).map((code) => data.activities[code]?.[0] ?? "idle");
+const MARGIN = { l: 58, r: 12, t: 2, b: 36 };
+const LETTER_PIXELS = 7.5, OUTLINED_PIXELS = 4, MARKED_LAYERS = 100, SAVED_KEY_PIXELS = 230;
+const timeline = element("timeline");
 
-// Rows of the lower panel, from the top: each core's cause, then the commands and activity of each
-// engine of the shown core.
-const commandRow = (index) => data.cores.length + 0.4 + 2.3 * index;
-const activityRow = (index) => commandRow(index) + 0.9;
-const ROWS = activityRow(Object.keys(data.engines).length - 1) + 1.1;
-const ROW_PIXELS = 23, ACTIVE_PIXELS = 144, GAP_PIXELS = 10;
-const PLOT_PIXELS = ACTIVE_PIXELS + GAP_PIXELS + ROWS * ROW_PIXELS;
-element("timeline").style.height = `${Math.round(PLOT_PIXELS) + 58}px`;
+// From the top: the layers, the PEs, each core's cause, and the engines of the chosen core.
+const ROWS = [];
+function addRow(space, height, row) {
+  const top = (ROWS.at(-1)?.bottom ?? 0) + space;
+  ROWS.push({ ...row, top, bottom: top + height });
+}
+if (data.layers.length > 1) addRow(0, 22, { kind: "layers" });
+addRow(18, 120, { kind: "active" });
+data.cores.forEach((_, core) => addRow(core ? 3 : 10, 20, { kind: "cause", core }));
+for (const engine of data.engines) {
+  addRow(10, 17, { kind: "commands", engine });
+  addRow(2, 17, { kind: "activity", engine });
+}
+const PLOT_PIXELS = ROWS.at(-1).bottom + 4;
+timeline.style.height = `${MARGIN.t + PLOT_PIXELS + MARGIN.b}px`;
 
-// The edges of the bins that cover some cycles, as indices into the series.
-function binEdges([first, stop]) {
-  const low = Math.floor(first / data.stride), high = Math.ceil(stop / data.stride);
-  const width = Math.ceil((high - low) / BINS);
+const plotWidth = () => timeline.clientWidth - MARGIN.l - MARGIN.r;
+const pixelsPerCycle = () => plotWidth() / (chosen.view[1] - chosen.view[0]);
+const pixelOf = (cycle) => MARGIN.l + clamp((cycle - chosen.view[0]) * pixelsPerCycle(), 0, plotWidth());
+const cycleOf = (sample) => Math.min(sample * data.stride, data.cycles);
+
+// The edges of the bins that cover the view, as indices into the series.
+function binEdges() {
+  const low = sampleOf(chosen.view[0]), high = Math.ceil(chosen.view[1] / data.stride);
+  const width = Math.ceil((high - low) / plotWidth());
   return [...range(Math.ceil((high - low) / width)).map((bin) => low + bin * width), high];
 }
-
 const perBin = (edges, measure) => edges.slice(1).map((high, bin) => measure(edges[bin], high));
-const cycleAt = (index) => Math.min(index * data.stride, data.cycles);
 
-function binName(low, high) {
-  const last = cycleAt(high) - 1;
-  return last > cycleAt(low) ? `cycles ${count(cycleAt(low))}–${count(last)}` : `cycle ${count(last)}`;
+// The share of each state in some samples.
+function tallied(values, states, low, high) {
+  const tally = new Float64Array(states.length);
+  for (let index = low; index < high; index++) tally[values[index]]++;
+  return tally.map((samples) => samples / (high - low));
 }
 
-// A line with a level for each bin. It has points only where the level changes.
-function staircase(edges, levels, line) {
+// A line with a level for each bin, filled down to the line before it. `name` is for a saved chart's key.
+function staircase(edges, levels, fillcolor, name) {
   const corners = range(levels.length).filter((bin) => levels[bin] !== levels[bin - 1]);
   return {
-    x: [...corners, levels.length].map((bin) => cycleAt(edges[bin])),
+    x: [...corners, levels.length].map((bin) => cycleOf(edges[bin])),
     y: [...corners.map((bin) => levels[bin]), levels.at(-1)],
-    mode: "lines", line: { shape: "hv", simplify: false, ...line }, hoverinfo: "skip",
+    mode: "lines", line: { shape: "hv", simplify: false, width: 0 }, fill: fillcolor && "tonexty", fillcolor, name,
   };
 }
+const baseline = (edges, y) => staircase([edges[0], edges.at(-1)], [y]);
 
-// An invisible band that shows each bin's lines of text, wherever in it the pointer is.
-function hoverBand(edges, yaxis, y, lines) {
-  const text = lines.map((each, bin) => [binName(edges[bin], edges[bin + 1]), ...each].join("<br>"));
-  return {
-    type: "heatmap", x: edges.map(cycleAt), y, yaxis, z: [text.map(() => 0)], text: [text],
-    hoverinfo: "text", opacity: 0, showscale: false,
-  };
-}
-
-function activeTraces(edges) {
-  const bins = perBin(edges, (low, high) => {
-    let sum = 0, most = 0;
-    for (let index = low; index < high; index++) {
-      sum += series.active[index];
-      most = Math.max(most, series.active[index]);
-    }
-    return { mean: sum / (high - low), most };
+// Rectangles across a row, as one shape. A pixel between them parts neighbours that are wide enough.
+function rectangles(stretches, { top, bottom }, fillcolor, name) {
+  const pixel = 1 / pixelsPerCycle();
+  const x = stretches.flatMap(({ start, stop }) => {
+    const end = stop - start > OUTLINED_PIXELS * pixel ? stop - pixel : Math.max(stop, start + pixel / 2);
+    return [start, end, end, start, start, null];
   });
-  const area = (key, fillcolor, width) => (
-    { ...staircase(edges, bins.map((bin) => bin[key]), { width, color: BLUE }), fill: "tozeroy", fillcolor });
-  const lines = bins.map(({ mean, most }) => (
-    [`active PEs: ${mean < most ? `mean ${mean.toFixed(1)}, at most ` : ""}${most}`]));
+  const y = stretches.flatMap(() => [top, top, bottom, bottom, top, null]);
+  return { x, y, mode: "lines", line: { width: 0, simplify: false }, fill: "toself", fillcolor, name };
+}
+
+// As much of each stretch's text as fits in the part of it that is in view.
+function captions(stretches, row, textOf, inkOf) {
+  const found = stretches.flatMap((stretch) => {
+    const start = Math.max(stretch.start, chosen.view[0]), stop = Math.min(stretch.stop, chosen.view[1]);
+    const room = Math.floor(((stop - start) * pixelsPerCycle() - 2) / LETTER_PIXELS);
+    if (room < String(stretch.number).length) return [];
+    const letters = [...textOf(stretch)];
+    const cut = room > 8 ? `${letters.slice(0, room - 1).join("")}…` : String(stretch.number);
+    return [{ x: (start + stop) / 2, text: plain(letters.length > room ? cut : letters.join("")), ink: inkOf(stretch) }];
+  });
+  return {
+    mode: "text", x: found.map(({ x }) => x), y: found.map(() => (row.top + row.bottom) / 2),
+    text: found.map(({ text }) => text), textfont: { size: 11, color: found.map(({ ink }) => color(ink)) },
+  };
+}
+
+function layerTraces(row) {
+  const layers = stretchesIn(data.layers, chosen.view).filter(({ start, stop }) => start < stop);
+  const shade = (layer, index) => (layer === chosen.layer ? "chosen-layer" : index % 2 ? "odd-layer" : "even-layer");
   return [
-    area("most", `${BLUE}18`, 0),
-    area("mean", `${BLUE}55`, 1.2),
-    hoverBand(edges, "y", [0, PES], lines),
+    ...Object.entries(Object.groupBy(layers, shade)).map(([name, members]) => rectangles(members, row, color(name))),
+    captions(layers, row, (layer) => `${layer.number} ${layer.name}`, () => "ink"),
   ];
 }
 
+function activeTraces(row, edges) {
+  const bins = perBin(edges, (low, high) => {
+    const { active } = series;
+    let sum = 0, most = 0;
+    for (let index = low; index < high; index++) {
+      sum += active[index];
+      if (active[index] > most) most = active[index];
+    }
+    return { mean: sum / (high - low), most };
+  });
+  const levels = (key) => bins.map((bin) => row.bottom - (row.bottom - row.top) * bin[key] / PES);
+  const whole = [{ start: 0, stop: data.cycles }];
+  return [
+    rectangles(whole, row, color("idle", 0.45)), ...phaseTraces(row),
+    baseline(edges, row.bottom), staircase(edges, levels("mean"), color("blue", 0.6), "active PEs: mean"),
+    staircase(edges, levels("most"), color("blue", 0.18), "active PEs: most"),
+  ];
+}
+
+// Each layer's fill and drain as bands behind the PEs, with their lengths where few are in view.
+function phaseTraces(row) {
+  const inView = ({ start, stop }) => start < stop && start < chosen.view[1] && stop > chosen.view[0];
+  return ["fill", "drain"].flatMap((name) => {
+    const bands = data.layers.map((layer) => layer[name]).filter(inView);
+    if (bands.length > MARKED_LAYERS) return [];
+    const band = rectangles(bands, row, color(name, 0.55), name);
+    if (bands.length !== 1) return [band];
+    // A fill's label runs rightwards from it and a drain's leftwards, on lines of their own.
+    const [{ start, stop }] = bands, x = name === "fill" ? Math.max(start, chosen.view[0]) : Math.min(stop, chosen.view[1]);
+    const along = pixelOf(x) - MARGIN.l, rightward = name === "fill" ? along < plotWidth() - 60 : along < 60;
+    return [band, {
+      mode: "text", x: [x], y: [name === "fill" ? row.top - 8 : row.top + 9], text: [`${name} ${stop - start}`],
+      textposition: rightward ? "middle right" : "middle left", textfont: { size: 11 },
+    }];
+  });
+}
+
 // A strip of states. Each bin is a stack of their shares, so that brief ones still show.
-function stripTraces(edges, values, names, row) {
-  const shares = perBin(edges, (low, high) => {
-    const tally = new Array(names.length).fill(0);
-    for (let index = low; index < high; index++) tally[values[index]]++;
-    return tally.map((cycles) => cycles / (high - low));
-  });
+function stripTraces({ top, bottom }, edges, values, states) {
+  const shares = perBin(edges, (low, high) => tallied(values, states, low, high));
   // Idle goes on top, so that work rises from the baseline.
-  const codes = range(names.length)
+  const codes = range(states.length)
     .filter((code) => shares.some((share) => share[code]))
-    .sort((a, b) => (names[a] === "idle") - (names[b] === "idle"));
-  const top = row - 0.42, bottom = row + 0.42;
+    .sort((a, b) => (states[a].key === "idle") - (states[b].key === "idle"));
   let levels = shares.map(() => bottom);
-  const traces = [{ ...staircase(edges, levels, { width: 0 }), yaxis: "y2" }];
-  for (const code of codes) {
+  return [baseline(edges, bottom), ...codes.map((code) => {
     levels = levels.map((y, bin) => y - (bottom - top) * shares[bin][code]);
-    const fillcolor = COLORS[names[code]];
-    traces.push({ ...staircase(edges, levels, { width: 0 }), yaxis: "y2", fill: "tonexty", fillcolor });
-  }
-  const lines = shares.map((share) => codes.filter((code) => share[code]).map(
-    (code) => words(names[code]) + (share[code] < 1 ? ` ${percent(share[code])}` : "")));
-  return [...traces, hoverBand(edges, "y2", [top, bottom], lines)];
+    return staircase(edges, levels, color(states[code].key), words(states[code].key));
+  })];
 }
 
-function commandTrace([first, stop], engine, row) {
-  const visible = commands.filter(
-    (c) => c.core === shownCore && c.engine === engine && c.finish >= first && c.oldest < stop);
+function commandTraces(row) {
+  const visible = stretchesIn(commandLanes[chosen.core][row.engine.code], chosen.view), pixel = 1 / pixelsPerCycle();
   // Where there are more commands than pixels, one bar stands for several.
-  const group = Math.ceil(visible.length / COMMAND_BARS) || 1;
-  const bars = range(Math.ceil(visible.length / group)).map((index) => {
-    const members = visible.slice(index * group, (index + 1) * group), [c] = members;
-    const lines = [
-      `<b>#${c.number}</b> ${wrap(c.text)}`,
-      `dispatched ${count(c.dispatch)}, started ${count(c.start)}, ` +
-        (c.finished ? `finished ${count(c.finish)}` : "never finished"),
-    ];
-    if (c.critical) lines.push("on the critical path");
-    if (members.length > 1) lines.push(`and ${members.length - 1} more: zoom in`);
-    const critical = members.some((member) => member.critical);
-    return { start: c.oldest, stop: members.at(-1).finish + 1, critical, text: lines.join("<br>") };
+  const bars = [];
+  for (const { start, stop, critical } of visible) {
+    const last = bars.at(-1);
+    if (last && stop - last.start < pixel) Object.assign(last, { stop, critical: critical || last.critical });
+    else bars.push({ start, stop, critical });
+  }
+  return [
+    rectangles(bars.filter(({ critical }) => !critical), row, color("command"), "other command"),
+    rectangles(bars.filter(({ critical }) => critical), row, color("critical"), "command on the critical path"),
+    captions(visible, row, ({ number, core }) => mention(number, core).text, ({ critical }) => (critical ? "card" : "ink")),
+  ];
+}
+
+function rowTraces(row, edges) {
+  switch (row.kind) {
+    case "layers": return layerTraces(row);
+    case "active": return activeTraces(row, edges);
+    case "cause": return stripTraces(row, edges, series[`${row.core}/cause`], data.causes);
+    case "commands": return commandTraces(row);
+    default: return stripTraces(row, edges, series[`${chosen.core}/${row.engine.name}`], data.activities);
+  }
+}
+
+// Pairs of a height and the label there.
+function rowLabels({ kind, core, engine, top, bottom }) {
+  const middle = (top + bottom) / 2, coreName = core === chosen.core ? `<b>core ${core}</b>` : `core ${core}`;
+  if (kind === "active") return [[top + 5, count(PES)], [middle, "active<br>PEs"], [bottom - 5, "0"]];
+  const text = { layers: "layer", cause: SEVERAL ? coreName : "cause", commands: `<b>${engine?.name}</b>` }[kind];
+  return [[middle, text ?? kind]];
+}
+
+function drawTimeline() {
+  const edges = binEdges(), labels = ROWS.flatMap(rowLabels), named = new Set([undefined]);
+  const traces = ROWS.flatMap((row) => rowTraces(row, edges)).filter(({ x }) => x.length).map((trace) => {
+    const showlegend = !named.has(trace.name);
+    named.add(trace.name);
+    return { ...trace, showlegend };
   });
-  return {
-    type: "bar", orientation: "h", yaxis: "y2", width: 0.66, hoverinfo: "text",
-    y: bars.map(() => row), base: bars.map((bar) => bar.start),
-    x: bars.map((bar) => bar.stop - bar.start), hovertext: bars.map((bar) => bar.text),
-    marker: {
-      color: bars.map((bar) => (bar.critical ? "#323f4b" : "#a7b2be")),
-      // An outline parts neighbours, but would hide a thin bar altogether.
-      line: { color: "white", width: bars.map((bar) => (bar.stop - bar.start > (stop - first) / 200 ? 0.8 : 0)) },
+  // Ticks so near an end that their labels would be cut are left out.
+  const [first, stop] = chosen.view, rough = (stop - first) * 90 / plotWidth(), unit = 10 ** Math.floor(Math.log10(rough));
+  const step = Math.max(1, [1, 2, 5, 10].map((each) => each * unit).find((each) => each >= rough));
+  const tickvals = range(Math.ceil((stop - first) / step) + 1).map((index) => (Math.ceil(first / step) + index) * step)
+    .filter((cycle) => cycle <= stop && pixelOf(cycle) + count(cycle).length * LETTER_PIXELS / 2 < timeline.clientWidth);
+  return plot("timeline", traces, {
+    margin: MARGIN,
+    xaxis: {
+      range: [first, stop], title: { text: "cycle", standoff: 2 }, tickvals, ticktext: tickvals.map(count),
+      ticks: "outside", ticklen: 3, showgrid: false, zeroline: false,
     },
-  };
-}
-
-// Fill and drain as bands over the active PEs, and a rule where each run starts.
-function runMarks([first, stop]) {
-  const runs = data.runs.filter((run) => run.start < stop && run.start + run.cycles > first);
-  const shapes = [], annotations = [];
-  for (const run of runs.length <= MARKED_RUNS ? runs : []) {
-    const start = run.start + run.lead, end = start + run.span;
-    const bands = [["fill", start, start + run.fill], ["drain", end - run.drain, end]];
-    for (const [name, x0, x1] of bands.filter(([, x0, x1]) => x0 < x1 && x0 < stop && x1 > first)) {
-      shapes.push({
-        type: "rect", x0, x1, yref: "y domain", y0: 0, y1: 1, layer: "below",
-        fillcolor: `${COLORS[name]}40`, line: { width: 1, color: COLORS[name] },
-      });
-      if (runs.length > 3) continue;
-      // Each label runs away from the other, unless that would take it off the plot: then below.
-      const x = name === "fill" ? Math.min(x1, stop) : Math.max(x0, first);
-      const along = (x - first) / (stop - first);
-      const leftward = name === "fill" ? along > 0.08 : along > 0.92;
-      annotations.push({
-        text: `${name} ${count(x1 - x0)}`, x, xanchor: leftward ? "right" : "left",
-        yref: "y domain", y: 1, yanchor: leftward === (name === "fill") ? "bottom" : "top", showarrow: false,
-      });
-    }
-    if (run.start > 0) {
-      const line = { width: 1, dash: "dot", color: "#6b7785" };
-      shapes.push({ type: "line", x0: run.start, x1: run.start, yref: "paper", y0: 0, y1: 1, line });
-    }
-  }
-  return { shapes, annotations };
-}
-
-function drawTimeline(view) {
-  const edges = binEdges(view), engines = Object.entries(data.engines).sort((a, b) => a[1] - b[1]);
-  const traces = activeTraces(edges), ticks = [];
-  for (const core of range(data.cores.length)) {
-    traces.push(...stripTraces(edges, ofCore("cause", core), CAUSE_NAMES, core));
-    ticks.push([core, !SEVERAL ? "cause" : core === shownCore ? `<b>core ${core}</b>` : `core ${core}`]);
-  }
-  engines.forEach(([name, engine], index) => {
-    traces.push(commandTrace(view, engine, commandRow(index)));
-    traces.push(...stripTraces(edges, ofCore(name), ACTIVITY_NAMES, activityRow(index)));
-    ticks.push([commandRow(index), `<b>${name}</b>`], [activityRow(index), "activity"]);
-  });
-  return Plotly.react("timeline", traces, layout({
-    margin: { l: 62, r: 10, t: 20, b: 38 }, barmode: "overlay", hovermode: "closest",
-    xaxis: { range: [...view], anchor: "y2", title: { text: "cycle" }, tickformat: ",~f", zeroline: false },
     yaxis: {
-      domain: [1 - ACTIVE_PIXELS / PLOT_PIXELS, 1], range: [0, 1.04 * PES], fixedrange: true,
-      title: { text: "active PEs" },
-    },
-    yaxis2: {
-      domain: [0, ROWS * ROW_PIXELS / PLOT_PIXELS], range: [ROWS - 0.5, -0.5], fixedrange: true,
-      tickvals: ticks.map(([row]) => row), ticktext: ticks.map(([, text]) => text),
+      range: [PLOT_PIXELS, 0], tickvals: labels.map(([y]) => y), ticktext: labels.map(([, text]) => `${text} `),
       showgrid: false, zeroline: false,
     },
-    ...runMarks(view),
-  }), { ...OPTIONS, doubleClick: false });
+    legend: { traceorder: "normal", font: { size: 10 }, maxheight: 2000 },
+    meta: {
+      saved: {
+        showlegend: true, width: timeline.clientWidth + SAVED_KEY_PIXELS,
+        height: Math.max(timeline.clientHeight, 20 * named.size + 60), margin: { ...MARGIN, r: SAVED_KEY_PIXELS },
+      },
+    },
+  }, { staticPlot: true });
 }
 
-// A line over the plot. As an element of its own, it moves without redrawing anything.
-const cursor = document.createElement("div");
-cursor.style.cssText = `position:absolute;top:20px;bottom:38px;border-left:1px solid ${INK};pointer-events:none`;
-
-function moveCursor([first, stop], cycle) {
-  const along = (cycle + 0.5 - first) / (stop - first);
-  cursor.style.left = `calc(62px + (100% - 72px) * ${along})`;
-  element("timeline").append(cursor);
+// Lays one of the boxes that float over the timeline across some cycles. Moving it redraws nothing.
+function placeBox(id, stretch, { top, bottom } = { top: 0, bottom: PLOT_PIXELS }) {
+  const box = element(id);
+  box.hidden = !stretch || stretch.stop <= chosen.view[0] || stretch.start >= chosen.view[1];
+  if (box.hidden) return;
+  const left = pixelOf(stretch.start), width = pixelOf(stretch.stop) - left;
+  box.style.cssText = `left: ${left}px; width: ${width}px; top: ${MARGIN.t + top}px; height: ${bottom - top}px`;
 }
 
-function drawLegend() {
-  const entries = [["#323f4b", "command on the critical path", ""], ["#a7b2be", "other command", ""]];
-  const seen = new Set(range(data.cores.length).flatMap(
-    (core) => Object.keys(data.engines).flatMap((name) => [...new Set(ofCore(name, core))])));
-  for (const [code, [name, meaning]] of Object.entries(data.activities)) {
-    if (seen.has(Number(code))) entries.push([COLORS[name], words(name), meaning]);
-  }
-  for (const [color, text, title] of entries) {
-    const entry = Object.assign(document.createElement("span"), { title });
-    entry.append(Object.assign(document.createElement("i"), { style: `background:${color}` }), text);
-    element("legend").append(entry, " ");
-  }
+function placeMarks() {
+  const { cycle, command, core } = chosen;
+  placeBox("cursor", { start: cycle, stop: cycle + 1 });
+  placeBox("outline", command?.core === core && command, ROWS.find(({ engine }) => command && engine?.code === command.engine));
 }
