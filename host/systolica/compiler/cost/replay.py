@@ -3,10 +3,12 @@
 A long loop is sampled, which bounds the work however large the operator is.
 """
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.isa import Engine
@@ -17,16 +19,17 @@ from ..schedule.actions import Action, Sample, Slot, sampled_actions
 from ..schedule.neighbours import ALONE, Neighbours
 from ..schedule.plan import Plan
 from .costs import Costs, Lowered
-from .pipeline import Pipeline
+from .pipeline import NONE, Pipeline
 from .timing import Timing
 
-__all__ = ["Prediction", "Replay"]
+__all__ = ["Prediction", "Replay", "extrapolated"]
 
 _LOWERING_EFFORT = 20
 _SAMPLE_STEPS = 12
 """Enough to fill the queues, and a multiple of every usual buffering depth."""
 _DRIFT_STEPS = 144
-"""Stores that are about as slow as the products fall behind them only over this many."""
+"""Stores fall behind only over this many, if they are about as slow as the products or if loads
+take their bandwidth."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,11 @@ class Replay:
         self._costs = Costs(plan, self._timing, {} if lowered is None else lowered, neighbours)
         runs = {kind: self._run(kinds.index(kind), serial) for kind in dict.fromkeys(kinds)}
         ends, *sums = zip(*(runs[kind] for kind in kinds), strict=True)
-        cycles, read, written, commands = round(max(ends)), *(round(sum(each)) for each in sums)
+        read, written, commands = (round(sum(each)) for each in sums)
+        # A sample may end before a backlog of stores has taken its part of the bandwidth.
+        moved = read if neighbours.c_on_chip else read + written
+        self._earning = moved * self._timing.shared_beat / self._timing.cores
+        cycles = round(max(*ends, self._earning))
         traffic = read * config.bus_bytes, written * config.bus_bytes
         self.prediction = Prediction.of(config, cycles, schedule.operator.macs, *traffic, commands)
 
@@ -95,10 +102,14 @@ class Replay:
         row_blocks, bands = (
             plan.count(nest.rows, 0, n) for n in (len(loops), next(across, len(loops)))
         )
-        head, tail = pipeline.starts[Engine.MATRIX][0][0], pipeline.finish() - pipeline.array_free
+        head, tail = (
+            pipeline.starts[Engine.MATRIX][0][0],
+            pipeline.finish() - pipeline.array_free[-1],
+        )
         # The bus serves the neighbours meanwhile, so none of its own time is hidden.
         reading = self.prediction.bytes_read / plan.config.bus_bytes * self._timing.beat
-        return float(max(cycles - self._neighbours.hidden(head, tail, row_blocks, bands), reading))
+        hidden = self._neighbours.hidden(head, tail, row_blocks, bands)
+        return float(max(cycles - hidden, reading, self._earning))
 
     @property
     def effort(self) -> int:
@@ -113,63 +124,74 @@ class Replay:
     def _run(self, core: int, serial: bool) -> list[float]:
         """A core's cycles, its beats read and written, and its commands."""
         self._pipeline = pipeline = Pipeline(self._timing, serial=serial)
-        self._written: dict[Slot, float] = {}
+        self._loaded: dict[Slot, float] = {}
         self._preloaded: dict[Slot, float] = {}
-        self._multiplied: dict[Slot, float] = {}
+        self._products: dict[Slot, int] = {}
         self._stores: dict[Slot, int] = {}
-        plan, skipped, marks = self._plan, np.array([0.0, 0.0, 0.0, -self._timed]), []
+        """The last of each that uses a slot."""
+        plan, earlier, marks = self._plan, self._timed, []
 
-        def totals(now: float) -> Any:
-            return np.add(skipped, (now, pipeline.read_beats, pipeline.write_beats, self._timed))
+        def counts() -> tuple[float, ...]:
+            return pipeline.read_beats, pipeline.write_beats, self._timed - earlier
 
-        sample = _DRIFT_STEPS if self._timing.balanced(plan.nest.terms) else _SAMPLE_STEPS
+        drifts = self._timing.shared_beat or self._timing.balanced(plan.nest.terms)
+        sample = _DRIFT_STEPS if drifts else _SAMPLE_STEPS
         if plan.steps <= _DRIFT_STEPS * len(plan.shares):
             # A short run never settles, and costs little to replay whole.
             sample = plan.steps
         for item in sampled_actions(plan, self._costs.table_slots, core, sample):
             if isinstance(item, Sample):
-                if item.repeats is None:
-                    marks.append(totals(pipeline.array_free))
-                else:
-                    skipped = skipped + (totals(pipeline.array_free) - marks.pop()) * item.repeats
+                marks.append((item, pipeline.products, counts()))
             elif item.writes is None:
                 self._store(item)
             elif item.stored:
                 self._multiply(item, item.writes)
             else:
                 self._load(item, item.writes)
-        return list(totals(pipeline.finish()))
+        end = pipeline.finish(), *counts()
+        timed = ((mark, (pipeline.array_free[n], *others)) for mark, n, others in marks)
+        return list(extrapolated(timed, end))
 
     def _load(self, action: Action, target: Slot) -> None:
-        ready = max(self._drained(target), self._multiplied.get(target, 0.0))
+        pipeline = self._pipeline
+        ready = max(
+            pipeline.stored(self._stores.pop(target, NONE)),
+            pipeline.multiplied(self._products.get(target, NONE)),
+        )
         for cost in self._costs.transfer(action):
             self._timed += 1
-            self._written[target] = self._pipeline.load(cost, ready)
+            self._loaded[target] = pipeline.load(cost, ready)
         if target[0] == "c":
-            self._preloaded[target] = self._written[target]
+            self._preloaded[target] = self._loaded[target]
 
     def _multiply(self, action: Action, target: Slot) -> None:
-        written, reads, bank = self._written, action.reads, self._costs.bank
-        ready = max(
-            self._drained(target),
-            self._preloaded.pop(target, 0.0),
-            *(written.get(slot, 0.0) for slot in reads),
-        )
-        clash = bank(reads[0]) == bank(reads[1])
+        loaded, reads, bank = self._loaded, action.reads, self._costs.bank
+        ready = max(self._preloaded.pop(target, 0.0), *(loaded.get(slot, 0.0) for slot in reads))
+        clash, store = bank(reads[0]) == bank(reads[1]), self._stores.pop(target, NONE)
         for cost in self._costs.product(action):
             self._timed += 1
-            written[target] = self._pipeline.product(cost, ready, bank(target), clash=clash)
-        for slot in reads:
-            self._multiplied[slot] = written[target]
+            number = self._pipeline.product(cost, ready, bank(target), clash=clash, store=store)
+        for slot in target, *reads:
+            self._products[slot] = number
 
     def _store(self, action: Action) -> None:
-        ready = max(map(self._written.__getitem__, action.reads))
+        sums = action.reads[0]
+        ready = max(self._loaded.get(slot, 0.0) for slot in action.reads)
         for cost in self._costs.transfer(action):
             self._timed += 1
-            number = self._pipeline.store(cost, ready, self._costs.bank(action.reads[0]))
+            number = self._pipeline.store(cost, ready, self._costs.bank(sums), self._products[sums])
             for slot in action.reads:
                 self._stores[slot] = number
 
-    def _drained(self, slot: Slot) -> float:
-        """When the last store that reads a slot has finished."""
-        return self._pipeline.stored(self._stores.pop(slot)) if slot in self._stores else 0.0
+
+def extrapolated(
+    marks: Iterable[tuple[Sample, Sequence[float]]], end: Sequence[float]
+) -> NDArray[np.float64]:
+    """The totals of a whole run, from a sampled run's at each mark and at its end."""
+    skipped, starts = np.zeros(len(end)), []
+    for mark, totals in marks:
+        if mark.repeats is None:
+            starts.append(skipped + totals)
+        else:
+            skipped = skipped + (skipped + totals - starts.pop()) * mark.repeats
+    return skipped + end

@@ -10,7 +10,7 @@ from systolica_hw.spec.limits import geometry
 
 from ...runtime.ordering.dependencies import Waits, serial_waits
 from ...runtime.ordering.regions import Region, regions
-from .pipeline import Pipeline
+from .pipeline import NONE, Pipeline
 from .timing import Timing, TransferCost
 
 __all__ = ["Times", "timeline"]
@@ -37,10 +37,9 @@ class Times(NamedTuple):
 
 
 class _Claim(NamedTuple):
-    """A time in which the matrix engine takes a `share` of the cycles of some banks."""
+    """A product, during which the matrix engine takes a `share` of the cycles of some banks."""
 
-    start: float
-    stop: float
+    product: int
     banks: set[_Bank]
     share: float
 
@@ -81,22 +80,32 @@ class _Timeline(Pipeline):
         self._claims: deque[_Claim] = deque()
         self._pending: deque[_Pending] = deque()
         self._computed: list[float] = []
+        self._local: set[int] = set()
+        """The numbers of the stores to the scratchpad."""
 
     def add(self, command: Command, waits: Waits) -> _Finish:
         """Take the program's next command."""
-        ready = 0.0
-        for engine, earlier in self._finishes.items():
-            if (unfinished := waits[engine]) is not None and unfinished < len(earlier):
-                ready = max(ready, earlier[-1 - unfinished]())
+        awaited = {
+            engine: len(earlier) - 1 - unfinished
+            for engine, earlier in self._finishes.items()
+            if (unfinished := waits[engine]) is not None and unfinished < len(earlier)
+        }
+        # The pipeline itself follows the waits between products and stores to main memory.
+        other = NONE
+        if isinstance(command, Store):
+            other = awaited.pop(Engine.MATRIX, NONE)
+        elif isinstance(command, Matmul) and awaited.get(Engine.STORE) not in self._local:
+            other = awaited.pop(Engine.STORE, NONE)
+        ready = max((self._finishes[engine][n]() for engine, n in awaited.items()), default=0.0)
         # The matrix engine only reads the scratchpad, whose banks each have a port for writing.
         accesses = regions(command, self._config)
         banks = [self._bank(x) for x in accesses if not (x.writes and x.space is Space.SCRATCHPAD)]
         if isinstance(command, Matmul):
-            finish = self._product(command, ready, *banks[:3])
+            finish = self._product(command, ready, other, *banks[:3])
         elif isinstance(command, Vector):
             finish = self._vector(command, ready, set(banks))
         elif isinstance(command, Store):
-            finish = self._store(command, ready, banks)
+            finish = self._store(command, ready, other, banks)
         elif isinstance(command, Load):
             finish = partial(float, self.load(self._timing.transfer(command), ready))
         else:
@@ -115,18 +124,21 @@ class _Timeline(Pipeline):
         middle = (region.start + region.stop) // 2
         return region.space, middle // memory.row_bytes // memory.bank_rows
 
-    def _product(self, command: Matmul, ready: float, a: _Bank, b: _Bank, c: _Bank) -> _Finish:
+    def _product(
+        self, command: Matmul, ready: float, store: int, a: _Bank, b: _Bank, c: _Bank
+    ) -> _Finish:
         cost = self._timing.product(command)
-        finish = self.product(cost, ready, c[1], clash=a == b)
-        cycles = cost.cycles + (cost.clash if a == b else 0)
+        number = self.product(cost, ready, c[1], clash=a == b, store=store)
         share = max((share for *_, share in cost.reads), default=1.0)
-        self._claims.append(_Claim(self.array_free - cycles, self.array_free, {a, c}, share))
-        return partial(float, finish)
+        self._claims.append(_Claim(number, {a, c}, share))
+        return partial(self.multiplied, number)
 
-    def _store(self, command: Store, ready: float, banks: list[_Bank]) -> _Finish:
+    def _store(self, command: Store, ready: float, product: int, banks: list[_Bank]) -> _Finish:
         timing = self._timing.on_chip if command.to_scratchpad else self._timing
         bank = next((number for space, number in banks if space is Space.ACCUMULATOR), -1)
-        number = self.store(timing.transfer(command), ready, bank)
+        number = self.store(timing.transfer(command), ready, bank, product)
+        if command.to_scratchpad:
+            self._local.add(number)
         return lambda: self.stored(number) - self._timing.store + timing.store
 
     def _vector(self, command: Vector, ready: float, banks: set[_Bank]) -> _Finish:
@@ -150,9 +162,10 @@ class _Timeline(Pipeline):
         return self._computed[number]
 
     def _after(self, now: float, work: float, banks: set[_Bank]) -> float:
-        while self._claims and self._claims[0].stop <= now:
+        while self._claims and self._span(self._claims[0].product)[1] <= now:
             self._claims.popleft()
-        for start, stop, claimed, share in self._claims:
+        for product, claimed, share in self._claims:
+            start, stop = self._span(product)
             if start >= now + work:
                 break
             if claimed & banks:
@@ -161,3 +174,9 @@ class _Timeline(Pipeline):
                     return now + work / (1 - share)
                 now, work = stop, work - (stop - now) * (1 - share)
         return now + work
+
+    def _span(self, product: int) -> tuple[float, float]:
+        """When a product holds the array."""
+        self.multiplied(product)
+        (_, cycles), stop = self.starts[Engine.MATRIX][product], self.array_free[product + 1]
+        return stop - cycles, stop

@@ -46,6 +46,8 @@ class TransferCost(NamedTuple):
     duty: float
     """The share of its cycles in which data moves."""
     beats: int
+    memory_cycles: float = 0.0
+    """In which main memory earns its bytes, if reads and writes compete for those."""
 
 
 class Timing:
@@ -53,11 +55,15 @@ class Timing:
 
     def __init__(self, config: Config, memory: MemoryModel, cores: int = 1) -> None:
         self.config, self.cores, self.dataflow = config, cores, dataflow(config)
-        self.beat = cores / (1 - memory.stall)
-        """The mean cycles between two beats."""
+        handshake, earning = 1 / (1 - memory.stall), config.bus_bytes / memory.bytes_a_cycle
+        self._bus_beat = cores / (1 - memory.stall)
+        self.beat = max(self._bus_beat, cores * earning)
+        """The mean cycles between two beats in one direction."""
+        self.shared_beat = cores * earning if 2 * earning > handshake else 0.0
+        """Those between any two beats, or 0 if the bandwidth suffices for both directions."""
         self.bursts = min(config.max_bursts, MAX_BURSTS // cores)
         interconnect = 2 if config.cores > 1 else 0
-        latency = max(memory.latency, 1) + interconnect + 2 * (self.beat / cores - 1)
+        latency = max(memory.latency, 1) + interconnect + 2 * (handshake - 1)
         skids = (2 if config.unaligned else 0) + 2 * config.settle_cycles
         reading = accumulator_read_cycles(config)
         epilogue = 6 + config.multiplier_latency + 2 if config.rescale_group else 0
@@ -123,9 +129,10 @@ class Timing:
         ends = starts + (run - 1)
         beats = int((ends // bus - starts // bus).sum()) + rows
         bursts = int((ends // config.burst_bytes).sum()) + rows
-        moving = max(beats * self.beat, bursts * step)
+        unthrottled = max(beats * self._bus_beat, bursts * step)
         if command.space is not Space.SCRATCHPAD:
-            moving = max(moving, self._chunks(command, run, ends % bus + 1))
+            unthrottled = max(unthrottled, self._chunks(command, run, ends % bus + 1))
+        moving = max(unthrottled, beats * self.beat)
         trip = float(self.trip(beats / bursts, moving / bursts, writes=isinstance(command, Store)))
         limited = bursts * trip / self.bursts
         rounds, rest = divmod(bursts - 1, self.bursts)
@@ -133,7 +140,8 @@ class Timing:
         cycles = max(moving, limited)
         window = moving * min(self.bursts / bursts, 1)
         slack = max(cycles - max(moving, alone), 0)
-        return TransferCost(cycles + fills, slack, window, moving / cycles / self.cores, beats)
+        duty = unthrottled / cycles / self.cores
+        return TransferCost(cycles + fills, slack, window, duty, beats, beats * self.shared_beat)
 
     def beats(self, commands: Sequence[Command]) -> tuple[int, int]:
         """The bus beats that a program reads, its own commands included, and those it writes."""

@@ -69,21 +69,22 @@ class Blockings:
         tabled = table_names(operator, config)
         self.channels = self._elements("tables", config.cols) if tabled else 0
         """The entries of each table that a block needs."""
-        self.moving = {
-            "a": self._transfer("a", bits),
-            "b": self._transfer("b", bits),
-            "c": self._transfer("c", 8 if operator.rescale else 8 * sum_bytes),
-        }
+        widths = {"a": bits, "b": bits, "c": 8 if operator.rescale else 8 * sum_bytes}
+        transfers = {name: self._transfer(name, width) for name, width in widths.items()}
+        self.moving = {name: cycles for name, (cycles, _) in transfers.items()}
         """The cycles to move a mean block of each tensor."""
+        self.earning = {name: cycles for name, (_, cycles) in transfers.items()}
+        """Those in which main memory earns its bytes, if reads and writes compete for them."""
         if neighbours.a_on_chip:
-            self.slot_bytes["a"], self.moving["a"] = 1, 0.0
+            self.slot_bytes["a"], self.moving["a"], self.earning["a"] = 1, 0.0, 0.0
         self.compute, self.clash, self.products = self._products()
         """The array's cycles, those more with A and B in one bank, and the commands."""
 
     def floor(self) -> float:
         """The cycles that the busiest engine needs, whatever the blocking."""
         total = {name: self.count(self._nest.axes[name]) * self.moving[name] for name in "abc"}
-        engines = self.compute, np.min(total["a"]) + np.min(total["b"]), total["c"]
+        memory = sum(np.min(self.count(self._nest.axes[x]) * self.earning[x]) for x in "abc")
+        engines = self.compute, np.min(total["a"]) + np.min(total["b"]), total["c"], memory
         return max(float(np.min(cycles)) for cycles in engines)
 
     def count(self, axes: Iterable[str]) -> Any:
@@ -164,7 +165,7 @@ class Blockings:
             last = last * self._extents[self._nest.column]
         return math.prod(outer) * round_up(last, pitch)
 
-    def _transfer(self, tensor: str, bits: int) -> Any:
+    def _transfer(self, tensor: str, bits: int) -> tuple[Any, Any]:
         config, nest, timing, bus = self._config, self._nest, self._timing, self._config.bus_bits
         dims, alignment = nest.tensors[tensor], 8 * config.alignment
         scattered = tensor == "b" and dims[-1].axis != nest.column and not config.transposer
@@ -195,7 +196,8 @@ class Blockings:
             timing = timing.on_chip
         bursts = np.ceil(beats / config.max_burst_beats)
         trip = timing.trip(beats / bursts, beats / bursts, writes=tensor == "c")
-        return total / run * np.maximum(beats * timing.beat, bursts * trip / timing.bursts)
+        cycles = np.maximum(beats * timing.beat, bursts * trip / timing.bursts)
+        return total / run * cycles, total / run * beats * timing.shared_beat
 
     def _products(self) -> tuple[Any, Any, Any]:
         nest, config = self._nest, self._config

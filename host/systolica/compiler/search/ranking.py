@@ -10,6 +10,7 @@ to multiply and to store. The run can be no shorter than any of these bounds:
 - **A ring of buffers':** each slot is filled, used and emptied before it is filled again, so `n`
   blocks through `d` slots take `n / d` such cycles.
 - **Fetch's:** only `prefetch_depth + 1` commands can be on their way at once.
+- **Main memory's:** where its bandwidth is limited, loads, stores and commands all share it.
 
 The estimate is the largest of them, plus the latency of one pass through the device.
 """
@@ -176,14 +177,21 @@ class _Ranking:
         moved = sum(loads[name] * grid.moving[name] for name in "ab")
         compute = grid.compute + np.where(apart, 0, grid.clash)
         reading = moved + commands * timing.command_beats
+        earning = (
+            sum(loads[name] * grid.earning[name] for name in "ab")
+            + self._results * grid.earning["c"]
+            + commands * timing.command_beats * timing.shared_beat
+        )
         bounds = [
+            earning,
             *self._engine_bounds(flow, compute, reading),
             *self._buffer_bounds(flow, compute),
             commands * (timing.fetch + timing.command_beats) / (self._config.prefetch_depth + 1),
         ]
         cycles = functools.reduce(np.maximum, bounds) + timing.latency
         if self._neighbours.overlapped:
-            cycles = np.maximum(cycles - self._hidden(flow), np.maximum(compute, reading))
+            busiest = functools.reduce(np.maximum, (compute, reading, earning))
+            cycles = np.maximum(cycles - self._hidden(flow), busiest)
         price = surcharge(commands, moved, self._neighbours)
         fits = (self._sums > 0) & (depths["a"] > 0) & (depths["b"] > 0)
         fits = fits & (grid.channels <= self._free.channels)

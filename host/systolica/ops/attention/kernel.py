@@ -64,7 +64,8 @@ class AttentionKernel(LazyKernel):
             ends.append(weight * max(each.finish for each in times))
             sums += weight * np.array([*timing.beats(commands), len(commands)])
         read, written, count = (round(each) for each in sums.tolist())
-        cycles = round(max(*ends, read * timing.beat, written * timing.beat))
+        bus = max(read, written) * timing.beat
+        cycles = round(max(*ends, bus, (read + written) * timing.shared_beat))
         traffic = read * config.bus_bytes, written * config.bus_bytes
         return Prediction.of(config, cycles, self._job.problem.macs, *traffic, count)
 
