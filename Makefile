@@ -37,7 +37,7 @@ lint: $(READY)
 # LAYERS=DIR adds a folder of SCALE-Sim's layer lists, MODELS=DIR one of MLPerf Tiny's models,
 # and IMPORTS=DIR one of the others in docs/networks.md.
 # A missed target fails this, once all have run. `make bench-gemm` runs one.
-BENCHMARKS := simulation gemm analysis variants areas attention boards
+BENCHMARKS := simulation gemm bandwidth analysis variants areas attention boards
 BENCHMARKS += $(if $(LAYERS),networks explore) $(if $(MODELS),models) $(if $(IMPORTS),imports page)
 bench: $(READY)
 	$(MAKE) --keep-going --jobs=1 --no-print-directory $(BENCHMARKS:%=bench-%)

@@ -19,7 +19,7 @@ import numpy as np
 from targets import Row, show
 
 import systolica as sy
-from systolica.compiler.cost.limit import gemm_limit
+from systolica.compiler.cost.limit import nominal_limit
 from systolica.compiler.pipeline import compile_graph
 from systolica.compiler.target import Target
 from systolica.ops.product import Product
@@ -66,7 +66,7 @@ def measure(dev: sy.Device, gemm: sy.Gemm) -> Result:
     np.testing.assert_array_equal(dev.matmul(a, b, schedule=schedule), reference_matmul(a, b)[0])
     run, predicted = dev.last_run, sy.predict(schedule, dev.config, dev.memory)
     assert run.cycles and run.utilization
-    allowed = int(1.10 * gemm_limit(gemm, dev.config)) + 800
+    allowed = int(1.10 * nominal_limit(gemm, dev.config)) + 800
     name = f"{gemm.m}x{gemm.n}x{gemm.k}"
     error = predicted.cycles / run.cycles - 1
     return Result(name, run.cycles, run.utilization, allowed, error, seconds)

@@ -10,6 +10,10 @@ from typing import Any
 
 from targets import Row, show, systolica
 
+from systolica import Config
+from systolica.compiler.cost.limit import nominal_limit
+from systolica.workloads import parse_workload
+
 UTILIZATION = {"Resnet50.csv": 0.94, "Resnet18.csv": 0.92}
 NEAR_THE_LIMIT = ("vit_s.csv", "NCF.csv")
 MEASURED = (*NEAR_THE_LIMIT, *UTILIZATION)
@@ -29,12 +33,16 @@ def overall(name: str, run: dict[str, Any]) -> Row:
     )
 
 
-def worst_layer(name: str, run: dict[str, Any]) -> Row:
-    """The layer that comes nearest to 1.10 × its limit + 800 cycles, or exceeds it most."""
-    allowed = {layer["number"]: int(1.10 * layer["limit"]) + 800 for layer in run["layers"]}
+def worst_layer(path: Path, run: dict[str, Any]) -> Row:
+    """The layer that comes nearest to 1.10 × its nominal limit + 800 cycles, or exceeds it most."""
+    allowed = {
+        number: int(1.10 * nominal_limit(layer.operator, Config())) + 800
+        for number, layer in parse_workload(str(path)).layers.items()
+        if layer.operator
+    }
     layer = max(run["layers"], key=lambda layer: layer["cycles"] / allowed[layer["number"]])
     cycles, most = layer["cycles"], allowed[layer["number"]]
-    label = f"{name}, cycles of the worst layer ({layer['name']})"
+    label = f"{path.name}, cycles of the worst layer ({layer['name']})"
     return label, f"{cycles:,}", f"at most {most:,}", cycles <= most
 
 
@@ -70,8 +78,8 @@ def main() -> int:
         timed.append((label, f"{seconds:.1f} s", "under 10 s", seconds < 10))
         if path.name in arguments.run:
             run, _ = systolica("run", str(path))
-            judge = overall if path.name in UTILIZATION else worst_layer
-            measured += judge(path.name, run), worst_prediction(path.name, run, estimate)
+            judged = overall(path.name, run) if path.name in UTILIZATION else worst_layer(path, run)
+            measured += judged, worst_prediction(path.name, run, estimate)
     return show(measured + timed)
 
 

@@ -26,8 +26,6 @@ class Dataflow:
     """The matrix engine's activity tells a bank conflict from any other wait for weights."""
     holds_sums: bool
     """Sums stay in the PEs, so a tile lasts as long as K and must drain before the next."""
-    column_bytes: float
-    """The on-chip memory traffic that one wavefront causes for each column of the array."""
 
 
 def dataflow(config: Config) -> Dataflow:
@@ -41,8 +39,6 @@ def dataflow(config: Config) -> Dataflow:
             row_cycles=1,
             reports_conflicts=True,
             holds_sums=True,
-            # An element of B enters each column.
-            column_bytes=config.format.bits / 8,
         )
     return Dataflow(
         qualifier="",
@@ -51,8 +47,6 @@ def dataflow(config: Config) -> Dataflow:
         row_cycles=config.adder_latency,
         reports_conflicts=False,
         holds_sums=False,
-        # Each column's sum is read from the accumulator and written back.
-        column_bytes=2 * config.format.sum_bytes,
     )
 
 

@@ -18,7 +18,7 @@ from .array import Phases, phases_of_runs
 from .commands import Commands, follow_commands
 from .cores import CoreUse
 from .critical_path import critical_path
-from .energy import Energy, EnergyTable
+from .energy import Energy, EnergyTable, as_energy_table
 from .engines import EngineUse, Overlap
 from .gaps import find_gaps
 from .layers import find_layers, measure_layers
@@ -48,9 +48,7 @@ def analyze(
     _check_type("trace", trace, str | PathLike, "a path")
     _check_type("scope", scope, str | None, "a dotted path")
     _check_type("run", run, Integral | None, "an integer")
-    _check_type("energy", energy, EnergyTable | str | PathLike | None, "an EnergyTable or a path")
-    if not isinstance(energy, EnergyTable):
-        energy = EnergyTable() if energy is None else EnergyTable.load(energy)
+    energy = as_energy_table(energy)
     probes = read_probes(trace, scope)
     config, timeline = probes.config, Timeline(probes, run)
 
@@ -111,6 +109,7 @@ def analyze(
         energy=Energy.of(
             energy,
             config,
+            cycles=cycles,
             macs=macs,
             sram_bytes=sum(int(timeline.of(core.sram_bytes).sum()) for core in probes.cores),
             dram_bytes=read.bytes + write.bytes,

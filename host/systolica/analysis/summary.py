@@ -5,6 +5,7 @@ import numpy as np
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.isa import Engine
 
+from .energy import joules
 from .layers import LayerSummary
 from .losses import label
 from .metrics import Metrics
@@ -85,17 +86,4 @@ def path_text(metrics: Metrics) -> str:
 
 def energy_text(metrics: Metrics) -> str:
     """The estimate and its parts."""
-    energy = metrics.energy
-    vector = f"vector {joules(energy.vector_pj)}, " if energy.vector_operations else ""
-    return (
-        f"{joules(energy.total_pj)}: arithmetic {joules(energy.arithmetic_pj)}, {vector}"
-        f"SRAM {joules(energy.sram_pj)}, DRAM {joules(energy.dram_pj)}"
-    )
-
-
-def joules(picojoules: float) -> str:
-    """An energy in the largest unit that it fills."""
-    for unit, scale in ("J", 1e12), ("mJ", 1e9), ("µJ", 1e6), ("nJ", 1e3):
-        if picojoules >= scale:
-            return f"{picojoules / scale:,.1f} {unit}"
-    return f"{picojoules:.1f} pJ"
+    return str(metrics.energy)

@@ -15,8 +15,10 @@ from .options import (
     DEFAULT_LATENCY,
     BandwidthOption,
     CalibrateOption,
+    ClockOption,
     ConfigOption,
     CsvOption,
+    EnergyOption,
     InputOption,
     JsonOption,
     LatencyOption,
@@ -53,6 +55,8 @@ def estimate(
     ] = None,
     config: ConfigOption = "default",
     settings: SetOption = None,
+    clock: ClockOption = None,
+    energy: EnergyOption = None,
     latency: LatencyOption = DEFAULT_LATENCY,
     bandwidth: BandwidthOption = None,
     stall: StallOption = 0.0,
@@ -64,19 +68,20 @@ def estimate(
     scale: ScaleOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Predict a workload's cycles and traffic, without simulating."""
+    """Predict a workload's cycles, traffic and energy, without simulating."""
     from ..workloads import estimate_workload, graph_workload, save_csv
     from ..workloads.conditions import describe_conditions
 
     chosen = open_config(config, settings)
     memory = sy.MemoryModel(latency=latency, stall=stall, bandwidth=bandwidth)
     model = ModelOptions(inputs, outputs, calibrate, mean, scale)
-    workload = open_workload(words, layers, [csv, dot], model, fuse=not no_fuse)
+    workload = open_workload(words, layers, [csv, dot], model, not no_fuse, [energy])
     chosen = chosen if is_stated(context) else workload.config or chosen
     if dot and len(workload.layers) > 1:
         raise sy.InputError("--dot draws one layer: pick it with --layers")
 
-    predicted, files = estimate_workload(workload, chosen, memory, serial), {}
+    predicted = estimate_workload(workload, chosen, memory, serial, clock_mhz=clock, energy=energy)
+    files = {}
     for warning in predicted.warnings:
         print_warning(warning)
     if dot:
@@ -96,14 +101,15 @@ def estimate(
         print_json(predicted.as_dict())
         return
     total = predicted.total
+    cost = describe_cost(workload, total)
     if workload.listed or predicted.layers[1:]:
         print_layers(predicted.layers, total, title="Predicted, not measured:")
     print_fields(
         {
             "Workload": describe_workload(workload, total),
             "Accelerator": describe_config(chosen),
-            "Assuming": ", ".join(describe_conditions(memory, serial, None)),
-            **{f"Predicted {label.lower()}": text for label, text in describe_cost(total).items()},
+            "Assuming": ", ".join(describe_conditions(memory, serial, clock)),
+            **{f"Predicted {label.lower()}": text for label, text in cost.items()},
             **files,
         }
     )

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 from rich.cells import cell_len
 from rich.text import Text
 
+from systolica_hw.spec.units import duration
+
 from .output import console, format_bytes
 
 if TYPE_CHECKING:
@@ -18,7 +20,7 @@ __all__ = [
     "print_layers",
 ]
 
-_HEADINGS = ("#", "Layer", "Shape", "Cycles", "Util.", "× limit", "Read", "Written")
+_HEADINGS = ("#", "Layer", "Shape", "Cycles", "Time", "Util.", "× limit", "Read", "Written")
 _LEFT_ALIGNED = ("Layer", "Shape")
 _NAME_CELLS = 40
 
@@ -39,18 +41,27 @@ def describe_host(workload: "Workload") -> dict[str, str]:
     return {"On the host": ", ".join(work)} if work else {}
 
 
-def describe_cost(total: "Cost") -> dict[str, str]:
-    """The fields for cycles, utilization and traffic."""
+def describe_cost(workload: "Workload", total: "Cost") -> dict[str, str]:
+    """The fields for cycles, time, utilization, traffic and energy."""
     fields = {"Cycles": "not counted by this backend"}
     if total.cycles is not None:
-        fields = {"Cycles": f"{total.cycles:,}", "Utilization": f"{total.utilization:.1%}"}
+        fields = {"Cycles": f"{total.cycles:,}"}
         if total.limit:
             fields["Cycles"] += (
                 f" ({total.cycles / total.limit:.2f} × the {total.limit:,} "
                 "that array and bus allow)"
             )
+        if total.seconds is not None:
+            fields["Time"] = duration(total.seconds)
+        if rate := total.inferences_per_second:
+            kind = "inferences" if workload.model or workload.listed else "runs"
+            fields["Time"] += f" ({rate:{',.0f' if rate >= 1000 else '.4g'}} {kind} a second)"
+        fields["Utilization"] = f"{total.utilization:.1%}"
+    if total.bottleneck:
+        fields["Bottleneck"] = total.bottleneck
     read, written = format_bytes(total.bytes_read), format_bytes(total.bytes_written)
-    return fields | {"Traffic": f"{read} read, {written} written"}
+    fields["Traffic"] = f"{read} read, {written} written"
+    return fields | ({"Energy": f"about {total.energy}"} if total.energy else {})
 
 
 def print_layers(
@@ -70,6 +81,8 @@ def print_layers(
         name: max(cell_len(row[column]) for row in rows) for column, name in enumerate(rows[0])
     }
     widths["Layer"] = min(widths["Layer"], _NAME_CELLS)
+    if total.seconds is None:
+        del widths["Time"]
     if out.is_terminal and sum(widths.values()) + 2 * (len(widths) - 1) > out.width:
         del widths["Shape"]
 
@@ -87,9 +100,15 @@ def print_layers(
 def _figures(cost: "Cost") -> list[str]:
     traffic = [format_bytes(cost.bytes_read), format_bytes(cost.bytes_written)]
     if cost.cycles is None:
-        return ["-", "-", "-", *traffic]
+        return ["-", "-", "-", "-", *traffic]
     distance = f"{cost.cycles / cost.limit:.2f}" if cost.limit else "-"
-    return [f"{cost.cycles:,}", f"{cost.utilization:.1%}", distance, *traffic]
+    return [
+        f"{cost.cycles:,}",
+        duration(cost.seconds or None),
+        f"{cost.utilization:.1%}",
+        distance,
+        *traffic,
+    ]
 
 
 def _line(cells: dict[str, str], widths: dict[str, int]) -> Text:

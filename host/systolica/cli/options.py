@@ -17,6 +17,7 @@ __all__ = [
     "ClockOption",
     "ConfigOption",
     "CsvOption",
+    "EnergyOption",
     "InputOption",
     "JobsOption",
     "JsonOption",
@@ -194,6 +195,15 @@ BandwidthOption = Annotated[
         help="What main memory can move, reads and writes together, such as 4 or 1.6. By default, "
         "only the bus limits it.",
         rich_help_panel=_SIMULATION,
+    ),
+]
+EnergyOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--energy",
+        metavar="FILE",
+        help="A TOML table of picojoules, for the energy estimate.",
+        rich_help_panel=_ACCELERATOR,
     ),
 ]
 ClockOption = Annotated[

@@ -21,8 +21,10 @@ from .options import (
     BackendOption,
     BandwidthOption,
     CalibrateOption,
+    ClockOption,
     ConfigOption,
     CsvOption,
+    EnergyOption,
     InputOption,
     JobsOption,
     JsonOption,
@@ -75,6 +77,8 @@ def run(
     scheduler: SchedulerOption = None,
     config: ConfigOption = "default",
     settings: SetOption = None,
+    clock: ClockOption = None,
+    energy: EnergyOption = None,
     backend: BackendOption = "verilator",
     latency: LatencyOption = DEFAULT_LATENCY,
     bandwidth: BandwidthOption = None,
@@ -127,7 +131,7 @@ def run(
     chosen = open_config(config, settings)
     memory = sy.MemoryModel(latency=latency, stall=stall, seed=seed, bandwidth=bandwidth)
     model = ModelOptions(inputs, outputs, calibrate, mean, scale)
-    workload = open_workload(words, layers, [output, csv], model, not no_fuse, [labels])
+    workload = open_workload(words, layers, [output, csv], model, not no_fuse, [labels, energy])
     if output:
         _check_saving(workload, output)
     if labels and not workload.model:
@@ -140,7 +144,8 @@ def run(
     chosen, memory = settings_for(
         backend, chosen if is_stated(context) else workload.config, memory
     )
-    predicted = estimate_workload(workload, chosen, memory, serial)
+    table = sy.EnergyTable.load(energy) if energy else None
+    predicted = estimate_workload(workload, chosen, memory, serial, clock_mhz=clock)
     # A cluster may be large enough for all layers at once.
     at_once = jobs or (cores() if scheduler is None else len(workload.layers))
     seconds = expected_seconds(predicted, backend, tune=tune, jobs=at_once)
@@ -157,6 +162,8 @@ def run(
         tune=tune,
         jobs=jobs,
         scheduler=scheduler,
+        clock_mhz=clock,
+        energy=table,
     )
     top = classes.top(list(report.outputs.values())[classes.position]) if classes else []
     files = _describe_top(top)
@@ -177,7 +184,7 @@ def run(
         print_json(report.as_dict() | guesses)
     else:
         modelled = backend != "model" and not is_board(backend)
-        conditions = describe_conditions(memory if modelled else None, serial, None)
+        conditions = describe_conditions(memory if modelled else None, serial, clock)
         _print_summary(workload, report, ", ".join([backend, *conditions]), files)
     _complain(workload, report)
 
@@ -230,7 +237,7 @@ def _print_summary(
             "Result": _verdict(workload, report),
             **({} if error is None else {"Error": f"{error:.2%} RMS, relative to {real}"}),
             **describe_host(workload),
-            **describe_cost(total),
+            **describe_cost(workload, total),
             **files,
         }
     )

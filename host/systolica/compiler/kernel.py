@@ -7,6 +7,7 @@ from systolica_hw.spec.memory_model import MemoryModel
 
 from .builder import Instruction
 from .cost.replay import Prediction
+from .cost.usage import Usage
 from .site import Site
 
 __all__ = ["Kernel", "LazyKernel", "Step"]
@@ -48,6 +49,10 @@ class LazyKernel(ABC):
     @abstractmethod
     def predict(self, memory: MemoryModel, serial: bool) -> Prediction:
         """Its cost on an idle device, from a sample of its commands."""
+
+    @abstractmethod
+    def usage(self, memory: MemoryModel) -> Usage:
+        """That of its commands, from a sample of them."""
 
     def emitted(self) -> Kernel:
         """All its commands."""

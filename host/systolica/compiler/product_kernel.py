@@ -15,8 +15,9 @@ from ..errors import CapacityError
 from ..runtime.memory.views import Buffer, Tile
 from .builder import Instruction, Recorder
 from .cost.limit import array_cycles
-from .cost.replay import Prediction
+from .cost.replay import Prediction, schedule_usage
 from .cost.timing import Timing
+from .cost.usage import Usage
 from .kernel import LazyKernel, Step
 from .schedule import Operator, Schedule
 from .schedule.actions import actions
@@ -60,6 +61,9 @@ class ProductKernel(LazyKernel):
             return self._found.prediction
         search = self._search
         return replayed(self.schedule, search.config, memory, serial, search.neighbours)
+
+    def usage(self, memory: MemoryModel) -> Usage:
+        return schedule_usage(self.schedule, self._search.config, memory, self._search.neighbours)
 
     @property
     def searched(self) -> bool:

@@ -1,6 +1,7 @@
 """What a program's layers cost, from its commands."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
@@ -13,9 +14,10 @@ from systolica_hw.spec.memory_model import MemoryModel
 from .cost.replay import Prediction
 from .cost.timeline import timeline
 from .cost.timing import Timing
+from .cost.usage import Usage, side_by_side, summed, usage_of
 from .program import Program, Section
 
-__all__ = ["predict_layers", "total", "traffic"]
+__all__ = ["layer_usage", "predict_layers", "total", "traffic"]
 
 _Decoded = tuple[int, list[list[Command]]]
 """A section's layer, and each core's commands."""
@@ -29,6 +31,21 @@ def traffic(program: Program) -> list[tuple[int, int, int]]:
         for step in section.steps():
             found[section.layer] += _traffic([each.decoded() for each in step], timing)
     return [(read, written, commands) for read, written, commands in found]
+
+
+def layer_usage(program: Program, memory: MemoryModel) -> list[Usage]:
+    """Each layer's. Its engines' cycles leave out the bandwidth, which is a resource of its own."""
+    memory = replace(memory, bandwidth=None)
+    timing = Timing(program.config, memory)
+    found: list[list[Usage]] = [[] for _ in program.layers]
+    for section in program.sections:
+        if section.kernel:
+            usage = section.kernel.usage(memory)
+        else:
+            cores = (commands.decoded() for commands in section.commands())
+            usage = side_by_side(summed(usage_of(x, timing) for x in core) for core in cores)
+        found[section.layer].append(usage)
+    return list(map(summed, found))
 
 
 def predict_layers(program: Program, memory: MemoryModel, serial: bool) -> list[Prediction]:

@@ -15,13 +15,12 @@ from systolica_sim.backends import BACKENDS
 from systolica_sim.errors import MissingToolError
 from systolica_sim.toolchain import TOOLS, find
 
-from ..analysis.energy import EnergyTable
+from ..analysis.energy import Energy, EnergyTable, EnergyTableLike, as_energy_table
 from ..executor import Executor, open_executor
 from ..runtime.settings import ConfigLike, as_config, as_memory
 from ..workloads import Workload
 from ..workloads.parse import WorkloadLike, as_workload
 from .costs import AREA, SIZES, cost, front
-from .energy import estimate_energy
 from .goals import Extent, Goals
 from .point import Point, Status
 from .record import Record
@@ -49,7 +48,7 @@ def explore(
     budget: Mapping[str, object] | None = None,
     costs: Iterable[str] = (),
     host_share: float | None = None,
-    energy: EnergyTable | None = None,
+    energy: EnergyTableLike = None,
     clock_mhz: float | None = None,
     serial: bool = False,
     backend: str = "verilator",
@@ -85,15 +84,14 @@ def explore(
         raise InputError(f"cannot measure cycles on {backend!r}: choose {', '.join(BACKENDS)}")
     base = as_config(goals.preset if config is None else config)
     memory, clock_mhz = as_memory(memory), as_clock(clock_mhz)
+    energy = as_energy_table(energy, clock_mhz)
     points = [replace(each, clock_mhz=clock_mhz) for each in goals.sweep.points(base, memory)]
     kept = Record(workload, None if record is None else as_path(record), fresh=fresh)
     if measure != "none" and scheduler is None:
         # Once and at the start, and not in every worker after all the predictions.
         find(TOOLS[backend.removeprefix("cocotb-")])
     with open_executor(jobs, scheduler) as executor:
-        explorer = _Explorer(
-            workload, points, goals, energy or EnergyTable(), bool(serial), backend, executor, kept
-        )
+        explorer = _Explorer(workload, points, goals, energy, bool(serial), backend, executor, kept)
         explorer.run()
     return Exploration(
         workload=workload.name,
@@ -228,8 +226,16 @@ class _Explorer:
 
     def _note(self, step: Step, result: dict[str, Any], point: Point) -> None:
         step.apply(result, point)
-        if point.performance:
-            point.energy_pj = estimate_energy(self.energy, step.config, point.performance).total_pj
+        if figures := point.performance:
+            point.energy_pj = Energy.of(
+                self.energy,
+                step.config,
+                cycles=figures.cycles,
+                macs=figures.macs,
+                sram_bytes=figures.sram_bytes,
+                dram_bytes=figures.bytes_read + figures.bytes_written,
+                vector_elements=figures.vector_elements,
+            ).total_pj
         if excess := self.goals.budget.excess(point):
             point.exclude(Status.OVER_BUDGET, "; ".join(excess.values()))
 

@@ -32,6 +32,9 @@ class Performance:
     utilization: float
     bytes_read: int
     bytes_written: int
+    sram_bytes: int = 0
+    """Read and written. Like `vector_elements`, it is counted from the commands."""
+    vector_elements: int = 0
 
 
 @dataclass(kw_only=True, eq=False)

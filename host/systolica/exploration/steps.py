@@ -12,6 +12,7 @@ from systolica_fpga.resources import Resources
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.memory_model import MemoryModel
 
+from ..compiler.cost.usage import Usage
 from ..compiler.search.tuned import Tuned, export_tuned
 from ..errors import DeviceError
 from ..workloads import Cost, Workload, estimate_workload, expected_seconds, run_workload
@@ -109,4 +110,7 @@ class Synthesise(Step):
 
 
 def _performance(total: Cost) -> dict[str, Any]:
-    return {field.name: getattr(total, field.name) for field in fields(Performance)}
+    usage = total.usage or Usage()
+    known = vars(total) | usage._asdict()
+    known["sram_bytes"] = usage.sram_bytes_read + usage.sram_bytes_written
+    return {field.name: known[field.name] for field in fields(Performance)}

@@ -5,7 +5,7 @@ from collections import Counter
 
 from systolica_hw.spec.units import duration
 
-from ..analysis.summary import joules
+from ..analysis.energy import joules
 from .comparison import Comparison
 from .costs import AREA, cost, label
 from .point import Point
@@ -68,7 +68,7 @@ def notes(found: Comparison) -> dict[str, str]:
         "Points": f"{len(points):,}: " + ", ".join(f"{n:,} {kind}" for kind, n in kinds.items()),
         "Front": f"{len(found.front):,} that no other beats in "
         f"{', '.join(others)} and {last}{varied and f', at each {varied}'}",
-        "Energy": "an estimate, from MACs, traffic and a table of costs",
+        "Energy": "an estimate, from MACs, traffic, cycles and a table of costs",
     }
     if goals.target:
         texts["Area"] = f"Yosys's estimate for {goals.target}, of the accelerator alone"

@@ -13,6 +13,7 @@ from systolica_hw.spec.memory_model import MemoryModel
 
 from ..compiler import Executable
 from ..compiler.pipeline import compile_graph
+from ..compiler.program_cost import layer_usage
 from ..compiler.target import Target
 from ..device import Device
 from ..device.loaded import target_of
@@ -57,7 +58,9 @@ class AttentionLayer:
         return self._node().limit(config)
 
     def predict(self, config: Config, memory: MemoryModel, serial: bool) -> list[LayerCost]:
-        cost = asdict(self._compiled(config, memory).predict(memory, serial))
+        executable = self._compiled(config, memory)
+        cost = asdict(executable.predict(memory, serial))
+        (cost["usage"],) = layer_usage(executable, memory)
         limit = self.limit(config)
         return [LayerCost(number=1, name=self.name, shape=self.shape, limit=limit, **cost)]
 

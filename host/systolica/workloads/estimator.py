@@ -12,9 +12,12 @@ from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.memory_model import MemoryModel
 from systolica_hw.support import progress
 
+from ..analysis.energy import EnergyTableLike
 from ..compiler import Executable, Operator, Prediction
 from ..compiler.cost.command_graph import CommandGraph
+from ..compiler.cost.usage import Usage
 from ..compiler.pipeline import compile_graph
+from ..compiler.program_cost import layer_usage
 from ..compiler.search.predictor import MAX_PREDICTED_BYTES, check_capacity
 from ..compiler.target import Target
 from ..device import Device
@@ -22,11 +25,18 @@ from ..errors import CapacityError, naming
 from ..ir import Graph
 from ..ops.product import Product
 from ..runtime.settings import as_config, as_memory
+from .assessment import Assessment
 from .layer import Fused, Layer
 from .parse import WorkloadLike, as_workload
 from .report import Estimate, LayerCost
 
-__all__ = ["MAX_GRAPH_COMMANDS", "compile_workload", "estimate_workload", "graph_workload"]
+__all__ = [
+    "MAX_GRAPH_COMMANDS",
+    "compile_workload",
+    "estimate_workload",
+    "graph_workload",
+    "usage_of_layer",
+]
 
 MAX_GRAPH_COMMANDS = 20_000
 
@@ -39,6 +49,9 @@ def estimate_workload(
     config: Config | None = None,
     memory: MemoryModel | None = None,
     serial: bool = False,
+    *,
+    clock_mhz: float | None = None,
+    energy: EnergyTableLike = None,
 ) -> Estimate:
     """Predict what `run_workload` would measure.
 
@@ -46,19 +59,24 @@ def estimate_workload(
     """
     workload = as_workload(workload)
     config, memory = as_config(config or workload.config), as_memory(memory)
+    assessed = Assessment.of(config, memory, clock_mhz, energy)
 
     @functools.cache
-    def predicted(operator: Operator | None) -> Prediction:
+    def predicted(operator: Operator | None) -> dict[str, Any]:
         if operator is None:
-            return _NOTHING
+            return asdict(_NOTHING) | {"usage": Usage()}
         check_capacity(operator, config, MAX_PREDICTED_BYTES)
-        return _product(operator, Target(config, memory, serial)).predict(memory, serial)
+        executable = _product(operator, Target(config, memory, serial))
+        (usage,) = layer_usage(executable, memory)
+        return asdict(executable.predict(memory, serial)) | {"usage": usage}
 
     def costs_of(number: int, layer: Layer) -> Sequence[LayerCost]:
         if isinstance(layer, Fused):
-            return layer.predict(config, memory, serial)
+            return assessed(layer.predict(config, memory, serial))
         names: dict[str, Any] = {"number": number, "name": layer.name, "shape": layer.shape}
-        return [LayerCost(**names, limit=layer.limit(config), **asdict(predicted(layer.operator)))]
+        return assessed(
+            [LayerCost(**names, limit=layer.limit(config), **predicted(layer.operator))]
+        )
 
     costs: list[LayerCost] = []
     too_large = []
@@ -78,7 +96,17 @@ def estimate_workload(
                     costs += costs_of(number, layer)
             task.advance()
     others = f". Nor could {len(too_large) - 1:,} more." if too_large[1:] else ""
-    return Estimate(config=config, layers=costs, warnings=[w + others for w in too_large[:1]])
+    warnings = [first + others for first in too_large[:1]]
+    return Estimate(config=config, layers=costs, warnings=warnings, clock_mhz=assessed.clock_mhz)
+
+
+def usage_of_layer(layer: Layer, target: Target) -> Usage | None:
+    """That of the commands which a layer without parts runs."""
+    if isinstance(layer, Fused):
+        return layer.predict(target.config, target.memory, target.serial)[0].usage
+    if layer.operator is None:
+        return Usage()
+    return layer_usage(_product(layer.operator, target), target.memory)[0]
 
 
 def compile_workload(

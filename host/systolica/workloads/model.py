@@ -16,6 +16,7 @@ from systolica_hw.support import progress
 
 from ..compiler import Executable, Prediction
 from ..compiler.pipeline import compile_graph
+from ..compiler.program_cost import layer_usage
 from ..compiler.target import Target
 from ..device import Device, Model, NodeCost
 from ..frontends.images import Normalisation
@@ -110,7 +111,7 @@ class ModelLayer:
     def predict(self, config: Config, memory: MemoryModel, serial: bool) -> list[LayerCost]:
         executable = self._executable(config, memory, serial)
         executable._check_config(config)
-        return _parts(executable, executable.predict_layers(memory, serial))
+        return _parts(executable, executable.predict_layers(memory, serial), memory)
 
     def run(self, device: Device, random: np.random.Generator, tune: bool = False) -> Outcome:
         tensors = self.input_tensors
@@ -121,7 +122,8 @@ class ModelLayer:
         else:
             model = device.load_model(self._executable(device.config, device.memory, device.serial))
         with model:
-            results, parts = _outputs(model, inputs), _parts(model.executable, model.last_layers)
+            results = _outputs(model, inputs)
+            parts = _parts(model.executable, model.last_layers, device.memory)
         if isinstance(self.graph, Graph):
             values = evaluate(self.graph, *inputs)
             expected = [values[tensor] for tensor in self.graph.outputs]
@@ -165,8 +167,11 @@ def _outputs(model: Model, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]
     return list(results) if isinstance(results, tuple) else [results]
 
 
-def _parts(executable: Executable, costs: Sequence[NodeCost | Prediction]) -> list[LayerCost]:
+def _parts(
+    executable: Executable, costs: Sequence[NodeCost | Prediction], memory: MemoryModel
+) -> list[LayerCost]:
     pes = executable.config.pes
+    layers = zip(executable.layers, costs, layer_usage(executable, memory), strict=True)
     return [
         LayerCost(
             number=number,
@@ -182,6 +187,7 @@ def _parts(executable: Executable, costs: Sequence[NodeCost | Prediction]) -> li
             bytes_read=cost.bytes_read,
             bytes_written=cost.bytes_written,
             commands=cost.commands,
+            usage=usage,
         )
-        for number, (layer, cost) in enumerate(zip(executable.layers, costs, strict=True), 1)
+        for number, (layer, cost, usage) in enumerate(layers, 1)
     ]

@@ -1,13 +1,19 @@
 """What a workload costs, measured or predicted, for each layer and in all."""
 
+import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import reduce
+from operator import add
 from typing import Any
 
 from numpy.typing import NDArray
 
 from systolica_hw.spec.config import Config
 
+from ..analysis.energy import PARTS, Energy
+from ..compiler.cost.usage import Usage, summed
 from .mismatch import Mismatch
 
 __all__ = ["Cost", "Estimate", "Figures", "LayerCost", "LayerReport", "Report"]
@@ -21,10 +27,23 @@ class Cost:
     macs: int
     utilization: float | None
     limit: int
-    """The cycles that the array or the bus needs, whichever needs more."""
+    """The most cycles that the array, the bus or main memory's bandwidth needs."""
     bytes_read: int
     bytes_written: int
     commands: int
+    seconds: float | None = None
+    """At the clock, if one was given."""
+    usage: Usage | None = None
+    """Counted from the commands, and not measured."""
+    energy: Energy | None = None
+    """An estimate, if there are `cycles`."""
+    bottleneck: str | None = None
+    """The busiest resource. Of several layers, the one that holds up the most cycles."""
+
+    @property
+    def inferences_per_second(self) -> float | None:
+        """How often it could run, one run after another."""
+        return 1 / self.seconds if self.seconds else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,19 +83,20 @@ class Report:
     """What the device computed, if there was only one layer."""
     outputs: Mapping[str, NDArray[Any]] = field(default_factory=dict, repr=False, compare=False)
     """Each of a model's, by name."""
+    clock_mhz: float | None = None
 
     @property
     def total(self) -> Figures:
         """The figures of all layers together."""
         return Figures(
-            **asdict(_total(self.layers, self.config)),
+            **vars(_total(self.layers, self.config)),
             correct=all(layer.correct for layer in self.layers),
             wrapped=sum(layer.wrapped for layer in self.layers),
         )
 
     def as_dict(self) -> dict[str, Any]:
         """The object that `systolica run --json` prints."""
-        return {"predicted": False, **_as_dict(self.total, self.layers, self.config)}
+        return {"predicted": False, **_as_dict(self)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,6 +107,7 @@ class Estimate:
     layers: Sequence[LayerCost]
     warnings: Sequence[str] = ()
     """Why the workload could not be run as it was predicted."""
+    clock_mhz: float | None = None
 
     @property
     def total(self) -> Cost:
@@ -95,32 +116,63 @@ class Estimate:
 
     def as_dict(self) -> dict[str, Any]:
         """The object that `systolica estimate --json` prints."""
-        return {"predicted": True, **_as_dict(self.total, self.layers, self.config)}
+        return {"predicted": True, **_as_dict(self)}
 
 
 def _total(layers: Sequence[Cost], config: Config) -> Cost:
-    timed = [layer.cycles for layer in layers if layer.cycles is not None]
+    def known(name: str) -> list[Any]:
+        return [value for layer in layers if (value := getattr(layer, name)) is not None]
+
+    timed, times, usages, energies = map(known, ("cycles", "seconds", "usage", "energy"))
     cycles, macs = sum(timed) if timed else None, sum(layer.macs for layer in layers)
-    pes = config.pes
+    held: Counter[str] = Counter()
+    for layer in layers:
+        if layer.bottleneck and layer.cycles:
+            held[layer.bottleneck] += layer.cycles
     return Cost(
         cycles=cycles,
         macs=macs,
-        utilization=None if cycles is None else macs / (pes * max(cycles, 1)),
+        utilization=None if cycles is None else macs / (config.pes * max(cycles, 1)),
         limit=sum(layer.limit for layer in layers),
         bytes_read=sum(layer.bytes_read for layer in layers),
         bytes_written=sum(layer.bytes_written for layer in layers),
         commands=sum(layer.commands for layer in layers),
+        seconds=math.fsum(times) if times else None,
+        usage=summed(usages) if usages else None,
+        energy=reduce(add, energies) if energies else None,
+        bottleneck=max(held, key=held.__getitem__, default=None),
     )
 
 
-def _as_dict(total: Cost, layers: Sequence[LayerCost], config: Config) -> dict[str, Any]:
+def _as_dict(figures: Report | Estimate) -> dict[str, Any]:
+    total, config = figures.total, figures.config
     return {
-        **asdict(total),
-        "layers": [_layer_dict(layer) for layer in layers],
+        **_cost_dict(total, config),
+        "clock_mhz": figures.clock_mhz,
+        "inferences_per_second": total.inferences_per_second,
+        "layers": [
+            {"number": each.number, "name": each.name, "shape": each.shape}
+            | _cost_dict(each, config)
+            for each in figures.layers
+        ],
         "config": config.model_dump(exclude_none=True),
     }
 
 
-def _layer_dict(layer: LayerCost) -> dict[str, Any]:
-    found = {"number": layer.number, "name": layer.name, "shape": layer.shape, **asdict(layer)}
-    return {key: value for key, value in found.items() if (key, value) != ("rms_error", None)}
+def _cost_dict(cost: Cost, config: Config) -> dict[str, Any]:
+    """The released keys come first, so that a CSV file's columns keep their places."""
+    found, usage, energy = asdict(cost), cost.usage, cost.energy
+    if found.get("rms_error") is None:
+        found.pop("rms_error", None)
+    for name in "seconds", "usage", "energy", "bottleneck":
+        del found[name]
+    return found | {
+        "seconds": cost.seconds,
+        "bottleneck": cost.bottleneck,
+        "sram_bytes_read": usage.sram_bytes_read if usage else None,
+        "sram_bytes_written": usage.sram_bytes_written if usage else None,
+        "dram_reads": cost.bytes_read // config.bus_bytes,
+        "dram_writes": cost.bytes_written // config.bus_bytes,
+        "energy_pj": round(energy.total_pj, 3) if energy else None,
+        **{name: round(getattr(energy, name), 3) if energy else None for name in PARTS},
+    }

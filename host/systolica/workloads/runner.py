@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import closing, nullcontext
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -15,10 +15,14 @@ from systolica_hw.support import progress
 from systolica_sim.backends import BACKENDS
 from systolica_sim.trace import Trace
 
+from ..analysis.energy import EnergyTableLike
 from ..boards.backends import is_board, settings_for
 from ..device import Device
+from ..device.loaded import target_of
 from ..errors import naming
 from ..executor import Executor, checked_jobs, cores, open_executor
+from .assessment import Assessment
+from .estimator import usage_of_layer
 from .layer import Layer, Outcome
 from .mismatch import Mismatch
 from .model import ModelLayer
@@ -49,47 +53,46 @@ def run_workload(
     tune: bool = False,
     jobs: int | None = 1,
     scheduler: str | None = None,
+    clock_mhz: float | None = None,
+    energy: EnergyTableLike = None,
 ) -> Report:
     """Run each layer on a new `Device` with these arguments, and compare it with NumPy.
 
     `jobs` layers run at once, here or on the Dask cluster at the address `scheduler`, which
     changes no figure; `None` is as many as there are cores. With a `trace`, a board or a `Link`,
     all run in order on one device instead. The memory's `seed` and a layer's number decide its
-    random data. `tune` is that of `Device.matmul`.
+    random data. `tune` is that of `Device.matmul`. `clock_mhz` turns cycles into seconds, and
+    `energy` is a table of costs or its TOML file.
 
     Bad input is refused before a simulator is built. A wrong result raises nothing: it is in the
     report.
     """
     workload = as_workload(workload)
     config, memory = settings_for(backend, config or workload.config, memory)
-    jobs = checked_jobs(jobs)
+    jobs, assessed = checked_jobs(jobs), Assessment.of(config, memory, clock_mhz, energy)
     if tune and workload.fused and (not workload.model or workload.model.compiled):
         raise InputError(f"{workload.name} has schedules of its own, which cannot be tuned")
     check_workload(workload, config, memory)
     open_device = partial(Device, config, backend, memory, serial, trace)
     runs = [
-        _LayerRun(number, layer, workload.describe(number), open_device, tune)
+        _LayerRun(number, layer, workload.describe(number), open_device, assessed, tune)
         for number, layer in workload.layers.items()
     ]
     if scheduler is not None:
         if trace or backend not in (*BACKENDS, "model"):
             raise InputError("a trace or a board is on this computer, so it cannot use a scheduler")
         with open_executor(jobs, scheduler) as cluster:
-            return _spread([replace(run, alone=len(runs) == 1) for run in runs], config, cluster)
+            return _spread([replace(run, alone=len(runs) == 1) for run in runs], assessed, cluster)
     # Builds announce themselves, but a wait for another process's build does not.
     with progress.task("Preparing the simulator"):
         device = open_device()
     with device:
         if len(runs) == 1:
-            reports, outcome = runs[0].on(device)
-            return Report(
-                config=config, layers=reports, result=outcome.result, outputs=outcome.outputs
-            )
+            return _report(assessed, *runs[0].on(device))
         if trace or is_board(backend) or not isinstance(backend, str):
-            reports = [report for run in runs for report in run.on(device)[0]]
-            return Report(config=config, layers=reports, result=None)
+            return _report(assessed, [report for run in runs for report in run.on(device)[0]])
     with open_executor(min(jobs or cores(), len(runs))) as executor:
-        return _spread(runs, config, executor)
+        return _spread(runs, assessed, executor)
 
 
 @dataclass(frozen=True)
@@ -100,6 +103,7 @@ class _LayerRun:
     layer: Layer
     description: str
     open_device: Callable[[], Device]
+    assessed: Assessment
     tune: bool
     alone: bool = False
     """It is the only layer, so its result is wanted too."""
@@ -130,11 +134,12 @@ class _LayerRun:
             bytes_read=run.bytes_read,
             bytes_written=run.bytes_written,
             commands=run.commands,
+            usage=None if outcome.parts else usage_of_layer(self.layer, target_of(device)),
         )
         # Only the last part's result can be seen, so its verdict stands for all.
         *earlier, last = (
-            LayerReport(**asdict(part), correct=not mismatch, wrapped=0, mismatch=None)
-            for part in outcome.parts or [whole]
+            LayerReport(**vars(part), correct=not mismatch, wrapped=0, mismatch=None)
+            for part in self.assessed(outcome.parts or [whole])
         )
         last = replace(
             last, wrapped=outcome.wrapped, mismatch=mismatch, rms_error=outcome.rms_error
@@ -142,9 +147,9 @@ class _LayerRun:
         return [*earlier, last], outcome
 
 
-def _spread(runs: list[_LayerRun], config: Config, executor: Executor) -> Report:
+def _spread(runs: list[_LayerRun], assessed: Assessment, executor: Executor) -> Report:
     """Start the longest first, so that no core is left with a long one at the end."""
-    lengths = {run.number: run.layer.limit(config) for run in runs}
+    lengths = {run.number: run.layer.limit(assessed.config) for run in runs}
     longest_first = sorted(runs, key=lambda run: -lengths[run.number])
     reports: dict[int, list[LayerReport]] = {}
     name = f"{len(runs):,} layers" if runs[1:] else runs[0]
@@ -155,7 +160,15 @@ def _spread(runs: list[_LayerRun], config: Config, executor: Executor) -> Report
         for run, ended in results:
             reports[run.number], outcome = ended
             task.advance(lengths[run.number])
-    layers = [report for run in runs for report in reports[run.number]]
-    if outcome is None:
-        return Report(config=config, layers=layers, result=None)
-    return Report(config=config, layers=layers, result=outcome.result, outputs=outcome.outputs)
+    return _report(assessed, [report for run in runs for report in reports[run.number]], outcome)
+
+
+def _report(assessed: Assessment, layers: list[LayerReport], only: Outcome | None = None) -> Report:
+    """`only` is the outcome of a workload that has one layer."""
+    return Report(
+        config=assessed.config,
+        layers=layers,
+        result=only.result if only else None,
+        outputs=only.outputs if only else {},
+        clock_mhz=assessed.clock_mhz,
+    )

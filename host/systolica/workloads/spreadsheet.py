@@ -18,7 +18,9 @@ def save_csv(path: Path, figures: Report | Estimate) -> None:
     """Write a row for each layer, with the keys of its JSON, as `save_rows` does."""
     whole = figures.as_dict()
     layers = [{**layer, "predicted": whole["predicted"]} for layer in whole["layers"]]
-    save_rows(path, [key for key in layers[0] if key != "mismatch"], layers)
+    keys = [key for key in layers[0] if key not in ("mismatch", "predicted")]
+    keys.insert(keys.index("seconds"), "predicted")
+    save_rows(path, keys, layers)
 
 
 def save_rows(path: Path, keys: Sequence[str], records: Sequence[Mapping[str, object]]) -> None:

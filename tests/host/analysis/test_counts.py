@@ -118,7 +118,19 @@ def test_energy_prices_the_counts_of_one_tile(record, tile, tmp_path):
     assert energy.dram_pj == (run.bytes_read + run.bytes_written) / 8 * 1200
 
     (tmp_path / "costs.toml").write_text("integer_operation_pj = 0.25\ndram_64_bits_pj = 0")
-    assert sy.analyze(path, energy=tmp_path / "costs.toml").energy.total_pj == 150 + energy.sram_pj
+    cheaper = sy.analyze(path, energy=tmp_path / "costs.toml").energy
+    assert energy.total_pj - cheaper.total_pj == pytest.approx(450 + energy.dram_pj)
+
+
+def test_every_cycle_costs_clock_and_leakage_and_every_idle_pe_costs_too(record, tile):
+    path, (run,) = record(program=tile(20, 5, 3))
+    costs = {"idle_pe_pj": 2, "pe_clock_pj": 3, "edge_clock_pj": 5, "clock_mhz": 250}
+    leaks = {"pe_leakage_uw": 7, "edge_leakage_uw": 11, "sram_kib_leakage_uw": 13}
+    energy = sy.analyze(path, energy=sy.EnergyTable(**costs, **leaks)).energy
+    assert energy.idle_pj == 2 * (15 * run.cycles - 300)
+    assert energy.clock_pj == run.cycles * (15 * 3 + 8 * 5)
+    watts, seconds = (15 * 7 + 8 * 11 + 320 * 13) * 1e-6, run.cycles / 250e6
+    assert energy.leakage_pj == pytest.approx(watts * seconds * 1e12)
 
 
 def test_bubbles_bus_and_roofline_of_weight_bound_tiles(record, tile):

@@ -281,6 +281,7 @@ def test_a_users_own_testbench(tmp_path):
         ("dram_64_bits_pj = nan", "must be a number"),
         ("dram_64_bits_pj = 'a lot'", "must be a number"),
         ("dram_64_bits_pj =", "is not TOML"),
+        ("clock_mhz = 0", "positive number of MHz"),
     ],
 )
 def test_a_bad_energy_table_is_refused(tmp_path, text, cause):

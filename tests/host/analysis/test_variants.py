@@ -113,7 +113,9 @@ def test_the_array_waits_for_the_vector_engine(record):
     assert analysis.critical_path.cycles["vector"] > 0.7 * run.cycles
     energy = analysis.energy
     assert energy.vector_pj == 2 * (3000 + 24 + 15) and energy.sram_bytes > 3039
-    assert energy.total_pj == 2 * 60 + energy.vector_pj + energy.sram_pj + energy.dram_pj
+    moved = 2 * 60 + energy.vector_pj + energy.sram_pj + energy.dram_pj
+    standing = energy.idle_pj + energy.clock_pj + energy.leakage_pj
+    assert energy.total_pj == pytest.approx(moved + standing)
 
 
 def test_a_matrix_vector_product_crosses_an_output_stationary_row(record):

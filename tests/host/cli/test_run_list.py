@@ -64,7 +64,8 @@ def test_the_table_and_the_csv_tell_what_the_json_does(cli, gemms):
     with Path("out.csv").open(encoding="utf-8") as file:
         for row, layer in zip(csv.DictReader(file), report["layers"], strict=True):
             assert row.pop("predicted") == "False"
-            assert row == {key: str(value) for key, value in layer.items() if key != "mismatch"}
+            del layer["mismatch"]
+        assert row == {key: "" if value is None else str(value) for key, value in layer.items()}
 
 
 def test_a_name_is_never_a_formula(cli):

@@ -123,13 +123,21 @@ def test_speedups_follow_amdahl_from_the_first_point_that_runs(explore, done):
     assert fast.speedup == pytest.approx(4 * host / (host + fast.measurement.cycles))
 
 
-@pytest.mark.slow
-def test_energy_is_near_what_a_trace_gives(explore, done, tmp_path):
-    config, trace = sy.Config(), sy.Trace(tmp_path / "run.fst")
-    run_workload(parse_workload("64x64x64"), config, trace=trace)
-    table = sy.EnergyTable(dram_64_bits_pj=0, integer_operation_pj=0)
-    (point,) = explore({"rows": [16]}, "64x64x64", energy=table).points
-    assert point.energy_pj == pytest.approx(sy.analyze(trace.path).energy.sram_pj, rel=0.15)
+def test_time_and_energy_are_those_of_estimate(explore):
+    units = {"clock_mhz": 50, "energy": sy.EnergyTable(dram_64_bits_pj=10)}
+    workload = parse_workload("attention:1x20x8")
+    (point,) = explore({"rows": [8]}, workload, measure="none", **units).points
+    total = estimate_workload(workload, point.config, **units).total
+    assert (point.seconds, point.energy_pj) == (total.cycles / 50e6, total.energy.total_pj)
+
+
+def test_each_bandwidth_has_a_front_of_its_own(explore):
+    found = explore({"bandwidth": ["0.5", 4, "none", 0]}, measure="none")
+    slow, fast, free, bad = found.points
+    assert slow.performance.cycles > fast.performance.cycles > free.performance.cycles
+    assert found.front == [free, fast, slow]
+    assert bad.status == "invalid" and "positive number of bytes a cycle" in bad.reason
+    assert [point["bandwidth"] for point in found.as_dict()["points"]] == [0.5, 4, None, 0]
 
 
 def test_a_graph_is_explored_and_found_again_in_the_record(explore, done):

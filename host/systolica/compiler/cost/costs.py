@@ -17,8 +17,9 @@ from ..schedule.lowering import Lowering, Operands
 from ..schedule.neighbours import Neighbours
 from ..schedule.plan import Plan, arrays
 from .timing import Timing
+from .usage import Usage, usage_of
 
-__all__ = ["Costs", "Lowered"]
+__all__ = ["Costs", "Lowered", "Usages"]
 
 Lowered = dict[Hashable, list[Any]]
 """The costs of actions, which the schedules of one nest share on one configuration and memory."""
@@ -91,11 +92,14 @@ class Costs:
             if action.engine is Engine.STORE and self._neighbours.c_on_chip:
                 timing = timing.on_chip
             self._lowered[key] = [
-                timing.product(command) if isinstance(command, Matmul) else timing.transfer(command)
+                self._cost(command, timing)
                 for command, _ in self._core.stream.take()
                 if isinstance(command, Matmul | Transfer)
             ]
         return self._lowered[key]
+
+    def _cost(self, command: Matmul | Transfer, timing: Timing) -> Any:
+        return timing.product(command) if isinstance(command, Matmul) else timing.transfer(command)
 
     def _operands(self) -> Operands:
         operator = self._plan.schedule.operator
@@ -110,3 +114,10 @@ class Costs:
         if self._neighbours.c_on_chip:
             c = tile_at(self._plan.config, 0, c.shape, c.dtype)
         return Operands(a, b, c, buffers, rescale=Rescale(0, 2) if operator.rescale else None)
+
+
+class Usages(Costs):
+    """The same with a `Usage` in the place of each cost."""
+
+    def _cost(self, command: Matmul | Transfer, timing: Timing) -> Usage:
+        return usage_of(command, timing)

@@ -10,7 +10,7 @@ from systolica_hw.spec.config import Config
 from systolica_hw.spec.geometry import ceil_div
 from systolica_hw.spec.isa import Matmul
 
-__all__ = ["Dataflow", "ProductCost", "accumulator_read_cycles", "dataflow"]
+__all__ = ["Accesses", "Dataflow", "ProductCost", "accumulator_read_cycles", "dataflow"]
 
 
 class ProductCost(NamedTuple):
@@ -28,6 +28,17 @@ class ProductCost(NamedTuple):
     """The cycles more, if A and B are in one bank."""
     reads: tuple[tuple[float, float, float], ...]
     """When it reads the accumulator: from, until, and in what share of those cycles."""
+
+
+class Accesses(NamedTuple):
+    """What a matrix command reads and writes on chip: vectors of operands, and rows of sums."""
+
+    a_vectors: int
+    b_vectors: int
+    sums_read: int
+    sums_written: int
+    wavefronts: int
+    """The cycles that it needs if weights take no time to enter."""
 
 
 class Dataflow(ABC):
@@ -58,6 +69,17 @@ class Dataflow(ABC):
     @abstractmethod
     def product(self, command: Matmul) -> ProductCost:
         """The cost of a command."""
+
+    @abstractmethod
+    def accesses(self, command: Matmul) -> Accesses:
+        """Those of a command."""
+
+    def _tiling(self, command: Matmul) -> tuple[int, int, int, int]:
+        """A command's rows, its tiles along K and along N, and the vectors of B in all tiles."""
+        windows, width = math.prod(command.k[1:]), ceil_div(command.n, self._config.cols)
+        depth = windows * ceil_div(command.k[0], self._config.tile_depth)
+        vectors = depth * command.n if command.transpose_b else windows * command.k[0] * width
+        return math.prod(command.m), depth, width, vectors
 
 
 class _WeightStationary(Dataflow):
@@ -102,6 +124,12 @@ class _WeightStationary(Dataflow):
             clash=clashing - cycles,
             reads=_reads(cycles, m, tiles, sum(widths.values()), command.accumulate),
         )
+
+    def accesses(self, command: Matmul) -> Accesses:
+        m, depth, width, vectors = self._tiling(command)
+        updates = m * depth * width
+        overwritten = 0 if command.accumulate else m * width
+        return Accesses(updates, vectors, updates - overwritten, updates, updates)
 
 
 class _OutputStationary(Dataflow):
@@ -150,6 +178,14 @@ class _OutputStationary(Dataflow):
             clash=clashing - cycles,
             reads=((0, cycles, share),) if command.accumulate else (),
         )
+
+    def accesses(self, command: Matmul) -> Accesses:
+        m, depth, width, vectors = self._tiling(command)
+        bands = ceil_div(m, self._config.rows if command.c_stride else 1)
+        read = m * width if command.accumulate else 0
+        # No weight stays in the array, so it never waits for one to enter.
+        cycles = round(self.product(command).cycles)
+        return Accesses(m * depth * width, bands * vectors, read, m * width, cycles)
 
 
 def accumulator_read_cycles(config: Config) -> int:

@@ -1,6 +1,8 @@
 """The limit of an operator: the cycles that the array or the bus needs, whichever needs more."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.geometry import ceil_div, round_up
@@ -10,41 +12,52 @@ from ..schedule.nest import Nest
 from ..schedule.plan import lanes
 from .dataflows import dataflow
 
-__all__ = ["array_cycles", "conv_limit", "gemm_limit", "prepared_limit"]
+__all__ = [
+    "array_cycles",
+    "array_limit",
+    "conv_limit",
+    "gemm_limit",
+    "nominal_limit",
+    "prepared_limit",
+]
+
+_Cycles = Callable[[int, int, int], int]
+
+
+def array_limit(m: int, n: int, k: int, config: Config) -> int:
+    """What one array needs for a product. Each row of B enters it in a cycle of its own."""
+    return max(dataflow(config).least_cycles(m, n, k), k * ceil_div(n, config.cols))
 
 
 def gemm_limit(gemm: Gemm, config: Config) -> int:
-    """The largest of the arrays' cycles, the beats of A's and B's rows, and the result's."""
-    products, m, n, k = math.prod(gemm.batch), gemm.m, gemm.n, gemm.k
-    numbers = config.format
-    return max(
-        ceil_div(products * dataflow(config).least_cycles(m, n, k), config.cores),
-        _row_beats(config, math.prod(gemm.a_batch) * m, numbers.bytes(k))
-        + _row_beats(config, math.prod(gemm.b_batch) * k, numbers.bytes(n)),
-        _row_beats(config, products * m, n * numbers.sum_bytes),
-    )
+    """The largest of the arrays' cycles, the beats of A and B, and those of the result."""
+    products, b_count = math.prod(gemm.batch), math.prod(gemm.b_batch)
+    # Products that share a B may share each of its tiles.
+    cycles = b_count * array_limit(products // b_count * gemm.m, gemm.n, gemm.k, config)
+    return max(ceil_div(cycles, config.cores), _gemm_beats(gemm, config, _dense_beats))
 
 
 def conv_limit(conv: Conv2d, config: Config) -> int:
-    """That of the GEMM with a row for each output pixel, but with no input byte read twice.
-
-    Groups may share a tile, each on terms and columns of its own. An array in main memory is one
-    run of bytes, of which the pixels that no window spans are left out.
-    """
-    pixels, k = conv.batch * math.prod(conv.output), _terms(conv)
-    spanned = conv.batch * _spanned(conv, 0) * _spanned(conv, 1) * conv.channels
-    numbers = config.format
-    return max(
-        _array_cycles(conv, config),
-        sum(_row_beats(config, 1, numbers.bytes(size)) for size in (spanned, conv.filters * k)),
-        _row_beats(config, 1, pixels * conv.filters * numbers.sum_bytes),
-    )
+    """That of the GEMM with a row for each output pixel, but with no input byte read twice."""
+    return max(_array_cycles(conv, config), _conv_beats(conv, config))
 
 
 def prepared_limit(layer: Gemm | Conv2d, config: Config) -> int:
     """That of a layer within a model, of which only the weights have to cross the bus."""
     conv = layer if isinstance(layer, Conv2d) else Conv2d(layer.m, 1, 1, layer.k, layer.n)
-    return max(_array_cycles(conv, config), _row_beats(config, 1, conv.filters * _terms(conv)))
+    return max(_array_cycles(conv, config), _dense_beats(config, 1, conv.filters * _terms(conv)))
+
+
+def nominal_limit(operator: Gemm | Conv2d, config: Config) -> int:
+    """The simpler limit against which the benchmarks' targets are set.
+
+    Weights take no time to enter the array, and each row of a matrix has beats of its own.
+    """
+    least = dataflow(config).least_cycles
+    if isinstance(operator, Conv2d):
+        return max(_array_cycles(operator, config, least), _conv_beats(operator, config))
+    cycles = math.prod(operator.batch) * least(operator.m, operator.n, operator.k)
+    return max(ceil_div(cycles, config.cores), _gemm_beats(operator, config, _row_beats))
 
 
 def array_cycles(nest: Nest, config: Config) -> int:
@@ -60,10 +73,38 @@ def _terms(conv: Conv2d) -> int:
     return math.prod(conv.kernel) * conv.channels // conv.groups
 
 
-def _array_cycles(conv: Conv2d, config: Config) -> int:
+def _array_cycles(conv: Conv2d, config: Config, cycles: _Cycles | None = None) -> int:
+    """Groups may share a tile, each on terms and columns of its own."""
     pixels, groups = conv.batch * math.prod(conv.output), conv.groups
-    k, n, cycles = _terms(conv), conv.filters // groups, dataflow(config).least_cycles
+    k, n = _terms(conv), conv.filters // groups
+    cycles = cycles or partial(array_limit, config=config)
     return ceil_div(max(cycles(pixels, n, groups * k), cycles(pixels, groups * n, k)), config.cores)
+
+
+def _gemm_beats(gemm: Gemm, config: Config, beats: Callable[[Config, int, int], int]) -> int:
+    """Those of the busier direction, given the beats of so many rows of so many bytes."""
+    m, n, k, numbers = gemm.m, gemm.n, gemm.k, config.format
+    return max(
+        beats(config, math.prod(gemm.a_batch) * m, numbers.bytes(k))
+        + beats(config, math.prod(gemm.b_batch) * k, numbers.bytes(n)),
+        beats(config, math.prod(gemm.batch) * m, n * numbers.sum_bytes),
+    )
+
+
+def _conv_beats(conv: Conv2d, config: Config) -> int:
+    """Each array is one run of bytes, of which the pixels that no window spans are left out."""
+    spanned = conv.batch * _spanned(conv, 0) * _spanned(conv, 1) * conv.channels
+    operands, numbers = (spanned, conv.filters * _terms(conv)), config.format
+    sums = conv.batch * math.prod(conv.output) * conv.filters
+    return max(
+        sum(_dense_beats(config, 1, numbers.bytes(size)) for size in operands),
+        _dense_beats(config, 1, sums * numbers.sum_bytes),
+    )
+
+
+def _dense_beats(config: Config, rows: int, row_bytes: int) -> int:
+    """The bus beats that consecutive rows touch, if neighbours share a beat."""
+    return ceil_div(rows * round_up(row_bytes, config.alignment), config.bus_bytes)
 
 
 def _row_beats(config: Config, rows: int, row_bytes: int) -> int:

@@ -3,7 +3,8 @@
 A long loop is sampled, which bounds the work however large the operator is.
 """
 
-from collections.abc import Iterable, Sequence
+import functools
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -18,11 +19,12 @@ from ..schedule import Schedule
 from ..schedule.actions import Action, Sample, Slot, sampled_actions
 from ..schedule.neighbours import ALONE, Neighbours
 from ..schedule.plan import Plan
-from .costs import Costs, Lowered
+from .costs import Costs, Lowered, Usages
 from .pipeline import NONE, Pipeline
 from .timing import Timing
+from .usage import Usage, side_by_side, summed
 
-__all__ = ["Prediction", "Replay", "extrapolated"]
+__all__ = ["Prediction", "Replay", "schedule_usage"]
 
 _LOWERING_EFFORT = 20
 _SAMPLE_STEPS = 12
@@ -78,7 +80,7 @@ class Replay:
         self._plan = plan = Plan(schedule, config)
         self._timing = Timing(config, memory, len(plan.shares))
         self._timed = 0
-        kinds = [tuple(tuple(map(len, s.values())) for s in shares) for shares in plan.shares]
+        kinds = _kinds(plan)
         self._neighbours = neighbours
         self._costs = Costs(plan, self._timing, {} if lowered is None else lowered, neighbours)
         runs = {kind: self._run(kinds.index(kind), serial) for kind in dict.fromkeys(kinds)}
@@ -150,7 +152,7 @@ class Replay:
                 self._load(item, item.writes)
         end = pipeline.finish(), *counts()
         timed = ((mark, (pipeline.array_free[n], *others)) for mark, n, others in marks)
-        return list(extrapolated(timed, end))
+        return list(_extrapolated(timed, end))
 
     def _load(self, action: Action, target: Slot) -> None:
         pipeline = self._pipeline
@@ -184,7 +186,34 @@ class Replay:
                 self._stores[slot] = number
 
 
-def extrapolated(
+@functools.lru_cache(maxsize=512)
+def schedule_usage(
+    schedule: Schedule, config: Config, memory: MemoryModel, neighbours: Neighbours
+) -> Usage:
+    """That of a schedule's commands, from a sample of its loops. Answers are remembered."""
+    plan = Plan(schedule, config)
+    usages, kinds = Usages(plan, Timing(config, memory), {}, neighbours), _kinds(plan)
+
+    def of_core(core: int) -> NDArray[np.float64]:
+        marks, total = [], Usage()
+        for item in sampled_actions(plan, usages.table_slots, core, _SAMPLE_STEPS):
+            if isinstance(item, Sample):
+                marks.append((item, total))
+            else:
+                commands = usages.product(item) if item.stored else usages.transfer(item)
+                total = summed([total, *commands])
+        return _extrapolated(marks, total)
+
+    cores = {kind: of_core(kinds.index(kind)) for kind in dict.fromkeys(kinds)}
+    return side_by_side(cores[kind] for kind in kinds)
+
+
+def _kinds(plan: Plan) -> list[Hashable]:
+    """For each core, something that is equal for cores whose shares have equal sizes."""
+    return [tuple(tuple(map(len, s.values())) for s in shares) for shares in plan.shares]
+
+
+def _extrapolated(
     marks: Iterable[tuple[Sample, Sequence[float]]], end: Sequence[float]
 ) -> NDArray[np.float64]:
     """The totals of a whole run, from a sampled run's at each mark and at its end."""

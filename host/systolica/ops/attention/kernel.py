@@ -1,18 +1,21 @@
 """Attention's kernel: its buffers and tiles on every core, its commands, and what those cost."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
 from systolica_hw.spec.geometry import ceil_div
+from systolica_hw.spec.isa import Command
 from systolica_hw.spec.memory_model import MemoryModel
 
 from ...compiler.builder import Instruction, ProgramBuilder, Recorder
 from ...compiler.cost.replay import Prediction
 from ...compiler.cost.timeline import timeline
 from ...compiler.cost.timing import Timing
+from ...compiler.cost.usage import Usage, side_by_side, summed, usage_of
 from ...compiler.kernel import LazyKernel, Step
 from ...compiler.passes.waits import ordered
 from ...compiler.site import Site
@@ -53,13 +56,7 @@ class AttentionKernel(LazyKernel):
     def predict(self, memory: MemoryModel, serial: bool) -> Prediction:
         config, timing = self._config, Timing(self._config, memory)
         ends, sums = [], np.zeros(3)
-        for core, share in enumerate(self._shares):
-            sample = self._sample(share)
-            weight = self._bands.work(share) / sum(
-                self._bands.work(range(n, n + 1)) for n in sample
-            )
-            program = (each for turn in self._turns(core, sample) for each in turn)
-            commands = ordered(program, Dependencies(config), config).decoded()
+        for weight, commands in self._samples:
             times = timeline(commands, timing, serial=serial)
             ends.append(weight * max(each.finish for each in times))
             sums += weight * np.array([*timing.beats(commands), len(commands)])
@@ -68,6 +65,13 @@ class AttentionKernel(LazyKernel):
         cycles = round(max(*ends, bus, (read + written) * timing.shared_beat))
         traffic = read * config.bus_bytes, written * config.bus_bytes
         return Prediction.of(config, cycles, self._job.problem.macs, *traffic, count)
+
+    def usage(self, memory: MemoryModel) -> Usage:
+        timing = Timing(self._config, memory)
+        return side_by_side(
+            np.multiply(weight, summed(usage_of(each, timing) for each in commands))
+            for weight, commands in self._samples
+        )
 
     def __str__(self) -> str:
         queries, keys, slots = self._job.blocking
@@ -86,6 +90,17 @@ class AttentionKernel(LazyKernel):
         )
         for _ in pipeline.unfused(self._spills) if self._spills else pipeline.fused():
             yield stream.take()
+
+    @cached_property
+    def _samples(self) -> list[tuple[float, list[Command]]]:
+        """For each core, how many times its work exceeds a sample's, and that sample's commands."""
+        config, work, found = self._config, self._bands.work, []
+        for core, share in enumerate(self._shares):
+            sample = self._sample(share)
+            weight = work(share) / sum(work(range(n, n + 1)) for n in sample)
+            program = (each for turn in self._turns(core, sample) for each in turn)
+            found.append((weight, ordered(program, Dependencies(config), config).decoded()))
+        return found
 
     def _sample(self, share: range) -> Sequence[int]:
         """Whole heads, whose bands may share their keys, or else bands at even distances."""

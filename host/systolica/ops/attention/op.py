@@ -1,8 +1,9 @@
 """Attention as an operator."""
 
 import math
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from systolica_hw.spec.config import Config
 
 from ...compiler.builder import MainMemory
 from ...compiler.cost.dataflows import dataflow
+from ...compiler.cost.limit import array_limit
 from ...compiler.needs import VECTOR_ENGINE, Needs, check_needs
 from ...compiler.op import Op, register
 from ...compiler.site import Site
@@ -89,10 +91,14 @@ class Attention(Op):
 
     def limit(self, config: Config) -> int:
         beats = sum(tensor.size for tensor in self.inputs) // config.bus_bytes
-        return max(self.cycles(config) // config.cores, beats)
+        return max(self._both(partial(array_limit, config=config)) // config.cores, beats)
 
     def cycles(self, config: Config) -> int:
-        problem, array = self.problem, dataflow(config).least_cycles
+        return self._both(dataflow(config).least_cycles)
+
+    def _both(self, array: Callable[[int, int, int], int]) -> int:
+        """The cycles of both products of all heads, given those of any M×N×K product."""
+        problem = self.problem
         queries, keys, dims = problem.queries, problem.keys, (problem.dim, problem.value_dim)
         head = array(queries, keys, dims[0]) + array(queries, dims[1], keys)
         return head * problem.macs // (queries * keys * sum(dims))

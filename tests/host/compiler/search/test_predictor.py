@@ -4,7 +4,7 @@ import pytest
 import systolica as sy
 from systolica import compiler
 from systolica.compiler.cost import replay
-from systolica.compiler.cost.limit import gemm_limit
+from systolica.compiler.cost.limit import nominal_limit
 from systolica.compiler.schedule.actions import actions
 
 
@@ -36,7 +36,7 @@ def test_a_default_schedule_is_near_its_limit_as_predicted(shape):
     gemm = sy.Gemm(*shape)
     with sy.Device() as dev:
         measured = run(dev, gemm)
-    assert measured.cycles <= 1.10 * gemm_limit(gemm, sy.Config()) + 800
+    assert measured.cycles <= 1.10 * nominal_limit(gemm, sy.Config()) + 800
     assert_predicted(measured, sy.predict(gemm))
 
 
