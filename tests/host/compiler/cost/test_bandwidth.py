@@ -56,3 +56,9 @@ def test_both_simulators_agree_and_a_slow_memory_is_no_timeout():
     )
     assert slow.cycles == pytest.approx(fast.cycles, abs=4 * 16 / 0.25)
     assert measured_and_predicted("4x5x3", sy.Config(rows=3, cols=5), 0.002)[0].cycles > 150_000
+
+
+def test_every_cores_beats_count_where_equal_shares_lie_differently():
+    config = sy.Config(rows=4, cols=4, cores=2, bus_bits=64, dataflow="os")
+    counted, predicted = measured_and_predicted("8x200x200", config, 2, "model")
+    assert predicted.bytes_read == pytest.approx(counted.bytes_read, rel=0.01)
