@@ -81,7 +81,9 @@ class Replay:
         self._timing = Timing(config, memory, len(plan.shares))
         self._timed = 0
         # Equal shares may lie differently within beats, which counts where bytes are scarce.
-        kinds = range(len(plan.shares)) if self._timing.shared_beat else _kinds(plan)
+        kinds: list[Hashable] = (
+            [*range(len(plan.shares))] if self._timing.shared_beat else _kinds(plan)
+        )
         self._neighbours = neighbours
         self._costs = Costs(plan, self._timing, {} if lowered is None else lowered, neighbours)
         runs = {kind: self._run(kinds.index(kind), serial) for kind in dict.fromkeys(kinds)}
