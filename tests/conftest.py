@@ -1,6 +1,7 @@
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -14,6 +15,12 @@ settings.load_profile("systolica")
 def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("SYSTOLICA_CACHE", str(tmp_path / "the cache"))
     return tmp_path / "the cache"
+
+
+@pytest.fixture(scope="session")
+def tiny_liberty():
+    """The path of a library with five gates, and a flip-flop of 21 µm²."""
+    return Path(__file__).parent / "fpga" / "cells" / "tiny.lib"
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from systolica_fpga.cells.estimate import CellEstimate
     from systolica_fpga.flow.errors import BuildError, FitError, TimingError
     from systolica_fpga.flow.report import Build
     from systolica_fpga.resources import Resources
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from . import ops
     from .analysis import Analysis, Cause, EnergyTable, analyze
     from .boards.build import build, estimate_resources
+    from .boards.cells import estimate_cells
     from .boards.linux.pynq import PynqLink
     from .compiler import (
         Conv2d,
@@ -58,6 +60,7 @@ __all__ = [
     "BuildError",
     "CapacityError",
     "Cause",
+    "CellEstimate",
     "Channels",
     "Command",
     "CommandGraph",
@@ -110,6 +113,7 @@ __all__ = [
     "compile",
     "default_schedule",
     "disassemble",
+    "estimate_cells",
     "estimate_resources",
     "evaluate",
     "export_c",
@@ -125,6 +129,7 @@ __all__ = [
 
 # Each name is imported on first use, so that the command line starts without NumPy and pydantic.
 _MODULES = {
+    "systolica_fpga.cells.estimate": ["CellEstimate"],
     "systolica_fpga.flow.errors": ["BuildError", "FitError", "TimingError"],
     "systolica_fpga.flow.report": ["Build"],
     "systolica_fpga.resources": ["Resources"],
@@ -160,6 +165,7 @@ _MODULES = {
     ".errors": ["CapacityError", "DeviceError", "DeviceTimeoutError", "FaultError"],
     ".boards.build": ["build", "estimate_resources"],
     ".boards.linux.pynq": ["PynqLink"],
+    ".boards.cells": ["estimate_cells"],
     ".runtime.core": ["Core"],
     ".runtime.control.counters": ["Run"],
     ".runtime.control.event": ["Event"],

@@ -27,7 +27,7 @@ NEVER = re.compile(
     | --scheduler | ^dask\b                 # a cluster
     | systolica\ build | sy\.build\(        # place and route
     | systolica\ soc                        # an SoC, which has tests of its own
-    | from\ litex | resnet18\.              # another project, or its model
+    | from\ litex | resnet18\. | sky130_    # another project, or its model or cells
     | ^(make|pip|python3|\.)\               # setting up
     | ^python\ (?!examples/)                # benchmarks and tools
     """,

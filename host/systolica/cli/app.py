@@ -12,7 +12,7 @@ import typer
 from systolica_hw.support.progress import reporting
 
 from .analyze import analyze
-from .build import build, resources
+from .build import build
 from .compile import compile
 from .errors import exiting_on_error
 from .estimate import estimate
@@ -22,6 +22,7 @@ from .generate import generate
 from .help import Command, Group, examples
 from .inspect import inspect
 from .progress import stderr_reporter
+from .resources import resources
 from .run import run
 from .soc import soc
 from .verify import verify
@@ -39,7 +40,7 @@ _EXAMPLES: dict[Callable[..., None], list[str]] = {
     explore: ["128x128x128 --sweep rows=4,8 --sweep cols=4,8 --predict --save best.toml"],
     generate: ["-o rtl --set rows=8 --set cols=32"],
     verify: ["--sim icarus --config icebreaker"],
-    resources: ["--target xc7 --set rows=8 --set cols=8"],
+    resources: ["--target xc7 --set rows=8 --set cols=8", "--target cells.lib"],
     build: ["icebreaker -o out"],
 }
 """The subcommands in the order in which one meets them, and their help's examples."""

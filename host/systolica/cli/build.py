@@ -1,4 +1,4 @@
-"""`systolica build` and `systolica resources`."""
+"""`systolica build`."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -11,14 +11,14 @@ from systolica_fpga.boards import BOARDS, find_board
 from systolica_fpga.resources import LABELS, Resources
 
 from .configuration import open_config
-from .options import ConfigOption, JsonOption, SetOption
+from .options import JsonOption, SetOption
 from .output import describe_config, print_fields, print_json, print_warning
 
-__all__ = ["build", "resources"]
+__all__ = ["NativeOption", "build", "resource_fields"]
 
 _TOOLS = "Tools"
 
-_NativeOption = Annotated[
+NativeOption = Annotated[
     bool,
     typer.Option(
         "--native",
@@ -77,7 +77,7 @@ def build(
             rich_help_panel=_TOOLS,
         ),
     ] = None,
-    native: _NativeOption = False,
+    native: NativeOption = False,
     synthesis_only: Annotated[
         bool,
         typer.Option("--synthesis-only", help="Stop once the resources are known."),
@@ -111,33 +111,6 @@ def build(
     _print_build(result, json)
 
 
-def resources(
-    target: Annotated[
-        str,
-        typer.Option("--target", metavar="FAMILY", help="ecp5, ice40, or xc7 for Xilinx 7-series."),
-    ],
-    config: ConfigOption = "default",
-    settings: SetOption = None,
-    native: _NativeOption = False,
-    json: JsonOption = False,
-) -> None:
-    """Estimate an accelerator's LUTs, flip-flops, DSPs and RAM with Yosys alone.
-
-    Needs the fpga extra.
-    """
-    chosen = open_config(config, settings)
-    used, target = sy.estimate_resources(chosen, target, native=native), target.lower()
-    if json:
-        keys = chosen.model_dump(exclude_none=True)
-        print_json({"target": target, "config": keys, "resources": asdict(used)})
-    else:
-        heading = {
-            "Accelerator": describe_config(chosen),
-            "Target": f"{target}, estimated by Yosys",
-        }
-        print_fields(heading | _counts(used))
-
-
 def _print_build(result: "sy.Build", json: bool) -> None:
     for warning in result.warnings:
         print_warning(warning)
@@ -145,7 +118,7 @@ def _print_build(result: "sy.Build", json: bool) -> None:
         print_json(result.to_dict())
         return
     fields = {"Board": result.board, "Accelerator": describe_config(result.config)}
-    fields |= _counts(result.resources, result.capacity)
+    fields |= resource_fields(result.resources, result.capacity)
     if cells := result.placed.get("ICESTORM_LC"):
         fields["Logic cells"] = _share(*cells)
     fields["Clock"] = f"{result.clock_mhz:.2f} MHz"
@@ -162,7 +135,8 @@ def _print_build(result: "sy.Build", json: bool) -> None:
     print_fields(fields)
 
 
-def _counts(used: Resources, capacity: Resources | None = None) -> dict[str, str]:
+def resource_fields(used: Resources, capacity: Resources | None = None) -> dict[str, str]:
+    """Each count by its label, and as a share of the `capacity` if there is one."""
     return {
         LABELS[name][0].upper() + LABELS[name][1:]: (
             _share(count, getattr(capacity, name)) if capacity else f"{count:,}"

@@ -15,6 +15,7 @@ from .errors import Status, fail
 from .options import (
     DEFAULT_LATENCY,
     BandwidthOption,
+    BitAreaOption,
     CalibrateOption,
     ClockOption,
     InputOption,
@@ -71,11 +72,13 @@ def explore(
         str | None,
         _option(
             "--area --target",
-            "FAMILY",
-            "Ask Yosys for the area on ecp5, ice40 or xc7. Needs the fpga extra.",
+            "FAMILY|FILE",
+            "Ask Yosys for the area on ecp5, ice40 or xc7, or in the cells of a Liberty file. "
+            "Needs the fpga extra.",
             _GOALS,
         ),
     ] = None,
+    bit_area: BitAreaOption = None,
     board: Annotated[
         str | None,
         _option("--board", "NAME", "Start from a board's preset, and fit its FPGA.", _GOALS),
@@ -85,7 +88,8 @@ def explore(
         _option(
             "--budget",
             "COST=MOST",
-            "Limit pes, memory_kib, energy_pj, luts, flip_flops, dsps or ram_blocks. Repeatable.",
+            "Limit pes, memory_kib, energy_pj, luts, flip_flops, dsps, ram_blocks, area_um2 or "
+            "logic_um2. Repeatable.",
             _GOALS,
         ),
     ] = None,
@@ -173,19 +177,23 @@ def explore(
     goals: dict[str, Any] = {
         "measure": "none" if predict else "all" if every else "front",
         "area": area,
+        "bit_area_um2": bit_area,
         "board": board,
         "budget": _limits(budget or []),
         "costs": [name for text in costs or () for name in text.split(",")],
         "host_share": host_share,
     }
-    preset = Goals(sweep, **goals).board or "default"
-    base = open_config(config or preset, settings)
+    checked = Goals(sweep, **goals)
+    goals["area"] = checked.library or area
+    base = open_config(config or checked.board or "default", settings)
     memory = sy.MemoryModel(latency=latency, stall=stall, seed=seed, bandwidth=bandwidth)
     files = {"Table": csv, "Page": html, "Saved": save}
     model = ModelOptions(inputs, outputs, calibrate, mean, scale)
     workload = open_workload(words, layers, [*files.values(), record], model, fuse=not no_fuse)
-    if energy and energy.resolve() in {path.resolve() for path in files.values() if path}:
-        raise sy.InputError(f"cannot write {energy}: it is an input")
+    written = {path.resolve() for path in files.values() if path}
+    for read in energy, Path(area) if area and checked.library else None:
+        if read and read.resolve() in written:
+            raise sy.InputError(f"cannot write {read}: it is an input")
     table = sy.EnergyTable.load(energy) if energy else None
 
     found = exploration.explore(

@@ -12,6 +12,7 @@ __all__ = [
     "DEFAULT_LATENCY",
     "BackendOption",
     "BandwidthOption",
+    "BitAreaOption",
     "CalibrateOption",
     "CellsOption",
     "ClockOption",
@@ -204,6 +205,15 @@ EnergyOption = Annotated[
         metavar="FILE",
         help="A TOML table of picojoules, for the energy estimate.",
         rich_help_panel=_ACCELERATOR,
+    ),
+]
+BitAreaOption = Annotated[
+    float | None,
+    typer.Option(
+        "--bit-area",
+        metavar="UM2",
+        help="What a bit of RAM takes beside standard cells, in µm². By default, a third of the "
+        "library's flip-flop.",
     ),
 ]
 ClockOption = Annotated[

@@ -38,7 +38,10 @@ class Comparison:
         """The points that no other beats, from the fastest to the slowest."""
         chosen = (point for point in self.points if point.pareto)
         return sorted(
-            chosen, key=lambda point: point.performance.cycles if point.performance else 0
+            chosen,
+            key=lambda point: (
+                point.seconds or (point.performance.cycles if point.performance else 0)
+            ),
         )
 
     @property

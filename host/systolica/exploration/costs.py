@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 from systolica_fpga.resources import LABELS
@@ -12,9 +12,22 @@ from systolica_hw.spec.errors import InputError
 from .point import Point
 from .sweep import Sweep, known_name
 
-__all__ = ["AREA", "SIZES", "Budget", "cost", "cost_name", "front", "label", "size_costs"]
+__all__ = [
+    "AREA",
+    "CELL_AREA",
+    "FPGA_AREA",
+    "SIZES",
+    "Budget",
+    "cost",
+    "cost_name",
+    "front",
+    "label",
+    "size_costs",
+]
 
-AREA = tuple(LABELS)
+_CELL_LABELS = {"area_um2": "Area", "logic_um2": "Logic"}
+FPGA_AREA, CELL_AREA = tuple(LABELS), tuple(_CELL_LABELS)
+AREA = *FPGA_AREA, *CELL_AREA
 """The costs that only Yosys can tell."""
 
 SIZES = ("rows", "cols", "cores", "scratchpad_kib", "accumulator_kib")
@@ -25,17 +38,20 @@ _NUMERIC = [name for name, key in KEYS.items() if isinstance(key.values[0], int)
 """A switch counts as 1 when it is on."""
 
 
-def cost_name(given: str, purpose: str, *, area: bool) -> str:
-    """A user's name for a cost, checked. `area` tells whether Yosys is to be asked."""
+def cost_name(given: str, purpose: str, *, area: Collection[str]) -> str:
+    """A user's name for a cost, checked. `area` has those that Yosys is to be asked for."""
     name = known_name(given, [*_DERIVED, *AREA, *_NUMERIC], purpose)
-    if name in AREA and not area:
-        raise InputError(f"{name} comes from Yosys: choose a target for the area, or a board")
+    if name in AREA and name not in area:
+        wanted = "a Liberty file for the area"
+        if name in FPGA_AREA:
+            wanted = "an FPGA as the target for the area, or a board"
+        raise InputError(f"{name} comes from Yosys: choose {wanted}")
     return name
 
 
 def label(name: str) -> str:
     """A cost as a heading."""
-    return (_DERIVED | LABELS).get(name, name)
+    return (_DERIVED | LABELS | _CELL_LABELS).get(name, name)
 
 
 def cost(point: Point, name: str) -> Any:
@@ -43,7 +59,7 @@ def cost(point: Point, name: str) -> Any:
     if (config := point.config) is None:
         return None
     if name in AREA:
-        return point.area and getattr(point.area, name)
+        return getattr(point.area if name in FPGA_AREA else point.cells, name, None)
     if name == "pes":
         return config.pes
     if name == "memory_kib":
@@ -62,7 +78,7 @@ def size_costs(sweep: Sweep) -> tuple[str, ...]:
 class Budget:
     """The most that a point may have of some costs."""
 
-    def __init__(self, limits: Iterable[tuple[str, object]], *, area: bool) -> None:
+    def __init__(self, limits: Iterable[tuple[str, object]], *, area: Collection[str]) -> None:
         self.limits: dict[str, float] = {}
         for given, value in limits:
             name = cost_name(given, "limit", area=area)
@@ -79,9 +95,13 @@ class Budget:
 
 
 def front(
-    points: Iterable[Point], costs: Sequence[str], apart: Callable[[Point], Hashable] = lambda _: 0
+    points: Iterable[Point],
+    costs: Sequence[str],
+    apart: Callable[[Point], Hashable] = lambda _: 0,
+    *,
+    by_time: bool = False,
 ) -> list[Point]:
-    """The Pareto front: the points that no other dominates in cycles and `costs`.
+    """The Pareto front: the points that no other dominates in cycles, or time, and `costs`.
 
     Points compete only if they have the same value of `apart` and the same main memory, which a
     designer does not choose. A point with an unknown cost is left out.
@@ -89,7 +109,8 @@ def front(
     scored = []
     for point in points:
         if point.ok and point.performance:
-            score = point.performance.cycles, *(cost(point, name) for name in costs)
+            taken: Any = point.seconds if by_time else point.performance.cycles
+            score = taken, *(cost(point, name) for name in costs)
             if None not in score:
                 scored.append((score, point))
     winners: dict[Hashable, set[tuple[float, ...]]] = {}

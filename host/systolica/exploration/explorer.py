@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from os import PathLike
 from typing import Any
 
+from systolica_fpga.cells.library import Library
 from systolica_hw.spec.errors import Error, InputError, MissingExtraError
 from systolica_hw.spec.memory_model import MemoryModel
 from systolica_hw.spec.units import as_clock
@@ -20,12 +21,12 @@ from ..executor import Executor, open_executor
 from ..runtime.settings import ConfigLike, as_config, as_memory
 from ..workloads import Workload
 from ..workloads.parse import WorkloadLike, as_workload
-from .costs import AREA, SIZES, cost, front
+from .costs import AREA, FPGA_AREA, SIZES, cost, front, label
 from .goals import Extent, Goals
 from .point import Point, Status
 from .record import Record
 from .result import Exploration
-from .steps import Measure, Predict, Step, Synthesise
+from .steps import MapToCells, Measure, Predict, Step, Synthesise
 from .sweep import MEMORY_KEYS, Sweep
 
 __all__ = ["SMALL_SWEEP", "explore"]
@@ -43,7 +44,8 @@ def explore(
     memory: MemoryModel | None = None,
     *,
     measure: Extent = "front",
-    area: str | None = None,
+    area: str | PathLike[str] | Library | None = None,
+    bit_area_um2: float | None = None,
     board: str | None = None,
     budget: Mapping[str, object] | None = None,
     costs: Iterable[str] = (),
@@ -60,10 +62,12 @@ def explore(
     """Compare the accelerators that a sweep makes of `config`, by default the board's preset.
 
     `measure` runs the `"front"` on the RTL, or `"all"` points, or `"none"`. `area` is a target for
-    Yosys, and a `board` gives both the target and a budget. `budget` has the most that is allowed
-    of some costs, and `costs` names those that the front weighs against cycles. `host_share` is
-    the part of an application's time that the host takes with the first point. `clock_mhz` gives
-    every point its `seconds`.
+    Yosys: an FPGA family, or a Liberty file, with which a bit of RAM costs `bit_area_um2`. A
+    `board` gives both the target and a budget. `budget` has the most that is allowed of some
+    costs, and `costs` names those that the front weighs against cycles. `host_share` is the part
+    of an application's time that the host takes with the first point. `clock_mhz` gives every
+    point its `seconds`. Without it, a point in standard cells runs at its own Fmax, and the front
+    weighs time.
 
     Steps that the `record` holds are not done again, unless `fresh`. A point that is invalid or
     fails raises nothing: it has a reason.
@@ -79,6 +83,8 @@ def explore(
         budget=budget or {},
         costs=costs,
         host_share=host_share,
+        bit_area_um2=bit_area_um2,
+        clock_mhz=clock_mhz,
     )
     if backend not in BACKENDS:
         raise InputError(f"cannot measure cycles on {backend!r}: choose {', '.join(BACKENDS)}")
@@ -134,7 +140,7 @@ class _Explorer:
                 self._do("Measuring", unknown, self._measurement)
             else:
                 break
-        for point in front(points, goals.costs):
+        for point in front(points, goals.costs, by_time=goals.at_fmax):
             point.pareto = True
         self._apply_amdahl()
 
@@ -149,10 +155,14 @@ class _Explorer:
             return []
         wanted = [point for point in self.points if point.ok]
         if whole:
-            return [point for point in wanted if not point.area]
+            return [point for point in wanted if not point.synthesised]
         # A design that is no faster than a smaller one is not worth Yosys's time.
         sizes = ["pes", "memory_kib", *(name for name in goals.costs if name not in AREA)]
-        wanted = [point for point in front(wanted, sizes, _kind) if not point.area]
+        wanted = front(wanted, sizes, _kind)
+        # A speed-up in time needs the baseline's Fmax.
+        if goals.at_fmax and (baseline := self.baseline()) and baseline not in wanted:
+            wanted.append(baseline)
+        wanted = [point for point in wanted if not point.synthesised]
         wanted.sort(key=lambda point: [cost(point, name) for name in sizes])
         # The smallest go first, a few at a time, since each that is too large rules out others.
         limited = any(name in AREA for name in goals.budget.limits)
@@ -161,9 +171,9 @@ class _Explorer:
     def _exclude_larger_than(self, synthesised: Sequence[Point]) -> None:
         for small in synthesised:
             if over := [name for name in self.goals.budget.excess(small) if name in AREA]:
-                reason = f"no smaller than point {small.number}, which has too many {over[0]}"
+                reason = f"no smaller than point {small.number}, which has {_excess(over[0])}"
                 for point in self.points:
-                    if point.ok and not point.area and _no_smaller(point, small):
+                    if point.ok and not point.synthesised and _no_smaller(point, small):
                         point.exclude(Status.OVER_BUDGET, reason)
 
     def _to_measure(self, whole: bool) -> list[Point]:
@@ -171,7 +181,7 @@ class _Explorer:
             return []
         wanted = [point for point in self.points if point.ok]
         if not whole:
-            wanted = front(wanted, self.goals.costs)
+            wanted = front(wanted, self.goals.costs, by_time=self.goals.at_fmax)
         if (baseline := self.baseline()) and baseline not in wanted:
             wanted.append(baseline)
         wanted = [point for point in wanted if not point.measurement]
@@ -189,8 +199,11 @@ class _Explorer:
         return Measure(str(point), point.config, self.workload, *conditions)
 
     def _synthesis(self, point: Point) -> Step:
-        assert point.config and self.goals.target
-        return Synthesise(str(point), point.config, self.goals.target)
+        goals = self.goals
+        assert point.config and goals.target
+        if goals.library and goals.bit_area_um2:
+            return MapToCells(str(point), point.config, goals.library, goals.bit_area_um2)
+        return Synthesise(str(point), point.config, goals.target)
 
     def _do(self, doing: str, points: Sequence[Point], plan: Callable[[Point], Step]) -> None:
         """Take a step for each point. Points that share one, as latencies do an area, share it."""
@@ -241,12 +254,17 @@ class _Explorer:
 
     def _apply_amdahl(self) -> None:
         share, baseline = self.goals.host_share, self.baseline()
-        if share is None or not (baseline and baseline.performance):
+        if share is None or not (baseline and (first := self._duration(baseline))):
             return
         for point in self.points:
-            if point.performance:
-                ratio = max(point.performance.cycles, 1) / max(baseline.performance.cycles, 1)
-                point.speedup = 1 / (share + (1 - share) * ratio)
+            if duration := self._duration(point):
+                point.speedup = 1 / (share + (1 - share) * duration / first)
+
+    def _duration(self, point: Point) -> float | None:
+        """In a unit that all points share."""
+        if self.goals.at_fmax:
+            return point.seconds
+        return max(point.performance.cycles, 1) if point.performance else None
 
 
 def _verdict(error: Exception) -> tuple[Status, str]:
@@ -269,6 +287,10 @@ def _warn_if_long(points: Sequence[Point], workers: int) -> None:
 
 def _count(points: Sized) -> str:
     return f"{len(points):,} point{'s' if len(points) > 1 else ''}"
+
+
+def _excess(name: str) -> str:
+    return f"too many {name}" if name in FPGA_AREA else f"too much {label(name).lower()}"
 
 
 def _kind(point: Point) -> Hashable:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
+from systolica_fpga.cells.estimate import CellEstimate
 from systolica_fpga.resources import Resources
 from systolica_hw.spec import units
 from systolica_hw.spec.config import Config
@@ -47,9 +48,10 @@ class Point:
     config: Config | None = None
     memory: MemoryModel | None = None
     clock_mhz: float | None = None
+    """The sweep's, or else its own Fmax in standard cells."""
     status: Status = Status.OK
     reason: str | None = None
-    """Why it is not `OK`, or why it could be predicted but not run."""
+    """Why it is not `OK`, could be predicted but not run, or may not reach its clock."""
     prediction: Performance | None = None
     measurement: Performance | None = None
     expected_seconds: float = 0.0
@@ -57,7 +59,9 @@ class Point:
     energy_pj: float | None = None
     """An estimate, from its `performance`."""
     area: Resources | None = None
-    """Yosys's estimate."""
+    """Yosys's estimate for an FPGA."""
+    cells: CellEstimate | None = None
+    """Yosys's estimate for standard cells."""
     pareto: bool = False
     speedup: float | None = None
     """Of the whole application over the baseline, by Amdahl's law."""
@@ -71,6 +75,11 @@ class Point:
     def seconds(self) -> float | None:
         """How long its `performance` lasts at its clock."""
         return units.seconds(self.performance.cycles, self.clock_mhz) if self.performance else None
+
+    @property
+    def synthesised(self) -> bool:
+        """Whether Yosys has given its area."""
+        return bool(self.area or self.cells)
 
     @property
     def ok(self) -> bool:

@@ -48,6 +48,7 @@ class Exploration(Comparison):
             "sweep": {key: list(values) for key, values in goals.sweep.values.items()},
             "costs": list(goals.costs),
             "target": goals.target,
+            "bit_area_um2": goals.bit_area_um2,
             "board": goals.board,
             "budget": goals.budget.limits,
             "host_share": goals.host_share,
@@ -75,6 +76,7 @@ class Exploration(Comparison):
             "seconds": point.seconds,
             "predicted_cycles": point.prediction and point.prediction.cycles,
             **{name: cost(point, name) for name in costs},
+            "fmax_mhz": point.cells and point.cells.fmax_mhz,
             "speedup": point.speedup,
             "reason": point.reason,
         }

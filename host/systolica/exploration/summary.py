@@ -3,15 +3,17 @@
 import json
 from collections import Counter
 
-from systolica_hw.spec.units import duration
+from systolica_hw.spec.units import duration, square_millimetres
 
 from ..analysis.energy import joules
 from .comparison import Comparison
-from .costs import AREA, cost, label
+from .costs import CELL_AREA, cost, label
 from .point import Point
 from .sweep import MEMORY_KEYS
 
-__all__ = ["cells", "headings", "notes", "remark"]
+__all__ = ["cells", "headings", "notes", "remark", "setting"]
+
+_UNSYNTHESISED = "pes", "memory_kib"
 
 
 def headings(found: Comparison) -> list[str]:
@@ -25,18 +27,17 @@ def headings(found: Comparison) -> list[str]:
         "Traffic",
         "Energy",
     ]
-    return ["#", *found.goals.sweep.values, *map(label, _costs(found)), *timing, *speedup]
+    return ["#", *found.goals.sweep.values, *_sizes(found, found.points[0]), *timing, *speedup]
 
 
 def cells(found: Comparison, point: Point) -> list[str]:
     """A point's row, which ends after its settings if it has no figures."""
-    row = [str(point.number), *(_setting(value) for value in point.settings.values())]
+    row = [str(point.number), *(setting(value) for value in point.settings.values())]
     if not (figures := point.performance):
         return row
-    costs = [cost(point, name) for name in _costs(found)]
     return [
         *row,
-        *("-" if value is None else f"{value:,}" for value in costs),
+        *_sizes(found, point).values(),
         f"{figures.cycles:,}",
         *([duration(point.seconds)] if _is_timed(found) else []),
         "measured" if point.measurement else "predicted",
@@ -63,14 +64,21 @@ def notes(found: Comparison) -> dict[str, str]:
         for point in points
     )
     varied = " and ".join(key for key in MEMORY_KEYS if goals.sweep.values.get(key, ())[1:])
-    *others, last = "cycles", *map(label, goals.costs)
+    *others, last = "time" if goals.at_fmax else "cycles", *map(label, goals.costs)
     texts = {
         "Points": f"{len(points):,}: " + ", ".join(f"{n:,} {kind}" for kind, n in kinds.items()),
         "Front": f"{len(found.front):,} that no other beats in "
         f"{', '.join(others)} and {last}{varied and f', at each {varied}'}",
         "Energy": "an estimate, from MACs, traffic, cycles and a table of costs",
     }
-    if goals.target:
+    if goals.library:
+        texts["Area"] = (
+            f"Yosys's estimate for {goals.target} before layout, with RAM at "
+            f"{goals.bit_area_um2:g} µm² a bit"
+        )
+        if goals.at_fmax:
+            texts["Time"] = "at each point's own Fmax, which leaves out wires and the RAMs' delay"
+    elif goals.target:
         texts["Area"] = f"Yosys's estimate for {goals.target}, of the accelerator alone"
     if limits := goals.budget.limits:
         board = f" ({goals.board})" if goals.board else ""
@@ -86,11 +94,21 @@ def _is_timed(found: Comparison) -> bool:
     return any(point.seconds is not None for point in found.points)
 
 
-def _costs(found: Comparison) -> tuple[str, ...]:
-    return ("pes", "memory_kib") if found.goals.target is None else AREA
+def _sizes(found: Comparison, point: Point) -> dict[str, str]:
+    """The columns that tell how large a point is, by heading."""
+    if not found.goals.library:
+        counts = {name: cost(point, name) for name in found.goals.area_costs or _UNSYNTHESISED}
+        return {label(name): "-" if n is None else f"{n:,}" for name, n in counts.items()}
+    cells, fmax_mhz = point.cells, point.cells and point.cells.fmax_mhz
+    areas = {
+        f"{label(name)} mm²": square_millimetres(cost(point, name)) if cells else "-"
+        for name in CELL_AREA
+    }
+    return areas | {"Fmax MHz": f"{fmax_mhz:,.1f}" if fmax_mhz else "-"}
 
 
-def _setting(value: object) -> str:
+def setting(value: object) -> str:
+    """The value of a key, as users type it."""
     if value is None:
         return "none"
     return value if isinstance(value, str) and value.isprintable() else json.dumps(value)

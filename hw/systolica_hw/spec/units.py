@@ -6,7 +6,7 @@ from typing import Any
 
 from .errors import InputError
 
-__all__ = ["as_clock", "as_quantity", "duration", "seconds"]
+__all__ = ["as_clock", "as_quantity", "duration", "seconds", "square_millimetres"]
 
 MIN_CLOCK_MHZ = 0.001
 MAX_CLOCK_MHZ = 100_000
@@ -44,3 +44,8 @@ def duration(seconds: float | None) -> str:
         if seconds >= 0.99995 * scale:
             return f"{seconds / scale:#.4g} {unit}"
     return f"{seconds * 1e9:#.4g} ns"
+
+
+def square_millimetres(um2: float) -> str:
+    """An area in µm² as a number of mm², with four digits."""
+    return f"{um2 / 1e6:#.4g}" if um2 < 999.95e6 else f"{um2 / 1e6:,.0f}"

@@ -1,47 +1,91 @@
 """Filling the page's template."""
 
+import json
 from os import PathLike
 from typing import Any
 
+from systolica_hw.spec.config import Config
+from systolica_hw.spec.config_file import FORMAT_VERSION
+
 from ...pages import write_offline
 from ..comparison import Comparison
-from ..costs import AREA, cost, label
+from ..costs import SIZES
 from ..point import Point
-from ..summary import cells, headings, notes, remark
-from ..sweep import LATENCY
+from ..summary import cells, headings, notes, remark, setting
+from ..sweep import MEMORY_KEYS
+from .axes import cost_axes, time_axes
+from .terms import terms
 
 __all__ = ["write_page"]
+
+_MAIN_KEYS = *SIZES, "dataflow", "dtype", "bus_bits"
 
 
 def write_page(found: Comparison, path: str | PathLike[str]) -> None:
     """Write the page, with Plotly and the data inside it."""
-    goals = found.goals
-    area = AREA if goals.target else ()
-    named = *goals.costs, *area, "pes", "memory_kib", "energy_pj"
-    axes = {name: label(name) for name in named} | {"energy_pj": "Energy estimate, pJ"}
-    drawn = [_drawn(point, list(axes)) for point in found.points if point.performance]
+    fixed, axes = _fixed_keys(found), {"x": cost_axes(found), "y": time_axes(found)}
+    changed = (key for point in found.points if point.config for key in point.config.changes)
+    shown = {*_MAIN_KEYS, *changed}
     write_offline(
         path,
         __package__,
-        ["front.js"],
+        ["choice.js", "labels.js", "front.js"],
         found=found,
         axes=axes,
-        data={"points": drawn},
+        main_keys={key: setting(value) for key, value in fixed.items() if key in shown},
+        other_keys={key: setting(value) for key, value in fixed.items() if key not in shown},
         notes=notes(found),
         headings=headings(found),
         rows=[(point, cells(found, point), remark(point)) for point in found.points],
+        terms=terms(found),
+        data={
+            "axes": axes,
+            "toml": {"start": _toml({"format_version": FORMAT_VERSION}), "end": _toml(fixed)},
+            "first": found.front[0].number if found.front else 1,
+            "points": [_describe(found, point, fixed) for point in found.points],
+        },
     )
 
 
-def _drawn(point: Point, axes: list[str]) -> dict[str, Any]:
-    assert point.performance
+def _keys(config: Config) -> dict[str, Any]:
+    return config.model_dump(exclude_none=True)
+
+
+def _fixed_keys(found: Comparison) -> dict[str, Any]:
+    """Those that are not swept, and do not follow a swept one as some follow `dtype`."""
+    first, *others = [_keys(each.config) for each in found.points if each.config] or [{}]
+    return {
+        key: value
+        for key, value in first.items()
+        if key not in found.goals.sweep.values and all(each.get(key) == value for each in others)
+    }
+
+
+def _describe(found: Comparison, point: Point, fixed: dict[str, Any]) -> dict[str, Any]:
+    own = _keys(point.config) if point.config else {}
+    timing = (key for key in MEMORY_KEYS if key in point.settings)
     return {
         "number": point.number,
         "name": str(point),
-        "cycles": point.performance.cycles,
-        "costs": {name: cost(point, name) for name in axes},
-        "latency": point.settings.get(LATENCY),
+        "kind": "front" if point.pareto else "beaten" if point.ok else point.status.value,
         "measured": point.measurement is not None,
-        "allowed": point.ok,
-        "pareto": point.pareto,
+        "memory": ", ".join(f"{key} {setting(point.settings[key])}" for key in timing),
+        "toml": point.config and _toml({key: own[key] for key in own if key not in fixed}),
+        "options": _options(point, serial=found.serial),
     }
+
+
+def _toml(keys: dict[str, Any]) -> str:
+    return "".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items())
+
+
+def _options(point: Point, *, serial: bool) -> str | None:
+    """With which `run` and `estimate` give the point's figures. A shell needs no quotes in them."""
+    if not (point.config and (memory := point.memory)):
+        return None
+    words = [f"--set {key}={setting(value)}" for key, value in point.config.changes.items()]
+    words.append(f"--latency {memory.latency}")
+    given = {"bandwidth": memory.bandwidth, "stall": memory.stall, "clock": point.clock_mhz}
+    given["seed"] = memory.seed
+    words += [f"--{name} {value}".removesuffix(".0") for name, value in given.items() if value]
+    return " ".join([*words, "--serial"] if serial else words)
