@@ -88,7 +88,7 @@ def test_hovering_and_clicking_on_a_product(show, fst):
     waiting, sentence = commands.start[first] - 10, f"{first} matmul waits for {load} load"
     for row in "matrix", "cause":
         expect(point(page, row, waiting)).to_contain_text(sentence)
-    click(page, "activePEs", waiting)
+    click(page, "active PEs", waiting)
     expect(page.locator("#readout")).to_contain_text(f"waiting for load: {sentence}")
     click(page, "matrix", waiting)
     expect(page.locator("#command")).to_contain_text(f"{load} load scratchpad")

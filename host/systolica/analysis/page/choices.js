@@ -39,7 +39,7 @@ function zoom(factor) {
 // Without a layer, it shows all cycles.
 function chooseLayer(layer) {
   chosen.layer = layer;
-  for (const row of layerRows) row.ariaCurrent = data.layers[row.dataset.layer] === layer;
+  for (const row of layerRows) row.ariaCurrent = layers[row.dataset.layer] === layer;
   drawLosses();
   return layer ? chooseView(layer.start, layer.stop, layer.start) : chooseView(0, data.cycles);
 }

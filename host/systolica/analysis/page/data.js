@@ -11,9 +11,11 @@ const range = (length) => Array.from({ length }, (_, index) => index);
 const clamp = (value, low, high) => Math.max(low, Math.min(value, high));
 const words = (key) => key.replaceAll("_", " ");
 
+const unpackJson = async (text) => JSON.parse(new TextDecoder().decode(await unpack(text)));
+
 // Objects from a table that is packed by its columns.
 async function unpackTable(text) {
-  const columns = Object.entries(JSON.parse(new TextDecoder().decode(await unpack(text))));
+  const columns = Object.entries(await unpackJson(text));
   return columns[0][1].map((_, index) => {
     const row = {};
     for (const [name, values] of columns) row[name] = values[index];
@@ -27,7 +29,7 @@ const series = Object.fromEntries(await Promise.all(Object.entries(data.series).
 const sampleOf = (cycle) => Math.floor(cycle / data.stride);
 
 const SEVERAL = data.cores.length > 1, CORE_PES = data.rows * data.cols, PES = data.cores.length * CORE_PES;
-const NO_COMMAND = -1;
+const [layers, runs] = await Promise.all([data.layers, data.runs].map(unpackJson));
 
 // Every command has a kind and a core. On a page that is over its budget, only some have more.
 const [kinds, coreOf] = await Promise.all([data.kinds, data.commandCores].map(

@@ -4,7 +4,7 @@ const FRAME_MILLISECONDS = 70, DRAG_PIXELS = 5;
 const stage = element("stage");
 
 // Open on the first wavefront, part of the way across the array.
-const opening = data.layers.find(({ fill }) => fill.start < fill.stop)?.fill ?? { start: 0, stop: 0 };
+const opening = layers.find(({ fill }) => fill.start < fill.stop)?.fill ?? { start: 0, stop: 0 };
 chosen.cycle = opening.start + Math.floor(Math.min(opening.stop - opening.start, 0.6 * (data.rows + data.cols - 2)));
 await keepDrawn(() => Promise.all(
   [chooseView(...chosen.view), drawBreakdown(), drawLosses(), drawRoofline(), SEVERAL && drawCores()]));
@@ -14,12 +14,12 @@ function pointedAt({ clientX, clientY }) {
   const { left, top } = timeline.getBoundingClientRect(), [first, stop] = chosen.view;
   const x = clientX - left - MARGIN.l, y = clientY - top - MARGIN.t;
   const cycleAt = (pixel) => clamp(Math.floor(first + pixel / pixelsPerCycle()), first, stop - 1);
-  const row = x >= 0 && x <= plotWidth() ? ROWS.find((each) => each.top - 1 <= y && y <= each.bottom + 1) : undefined;
+  const row = x >= 0 && x <= plotWidth ? ROWS.find((each) => each.top - 1 <= y && y <= each.bottom + 1) : undefined;
   return { row, cycle: cycleAt(x), pixel: [cycleAt(x - 0.5), cycleAt(x + 0.5) + 1] };
 }
 
 function click({ row, cycle }) {
-  if (row.kind === "layers") return chooseLayer(stretchAt(data.layers, cycle));
+  if (row.kind === "layers") return chooseLayer(stretchAt(layers, cycle));
   if (goToBlocker(gapUnder(row, cycle))) return;
   const command = row.engine && stretchAt(commandLanes[chosen.core][row.engine.code], cycle);
   if (command) chooseCommand(command);
@@ -75,9 +75,10 @@ const KEYS = {
   Enter: () => goToBlocker(stretchAt(gapLanes[chosen.core][MATRIX.code], chosen.cycle)),
 };
 stage.addEventListener("keydown", (event) => {
-  if (!Object.hasOwn(KEYS, event.key) || event.ctrlKey || event.metaKey || event.altKey) return;
+  const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
+  if (!Object.hasOwn(KEYS, key) || event.ctrlKey || event.metaKey || event.altKey) return;
   event.preventDefault();
-  KEYS[event.key](event.shiftKey);
+  KEYS[key](event.shiftKey);
 });
 
 for (const button of document.querySelectorAll("[data-key]")) {
@@ -107,7 +108,7 @@ element("play").addEventListener("click", ({ target }) => {
 
 for (const row of layerRows) {
   row.addEventListener("click", () => {
-    chooseLayer(data.layers[row.dataset.layer]);
+    chooseLayer(layers[row.dataset.layer]);
     stage.scrollIntoView({ block: "nearest" });
   });
 }

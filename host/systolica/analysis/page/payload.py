@@ -60,12 +60,12 @@ def payload(metrics: Metrics) -> dict[str, Any]:
         "stride": stride,
         "series": series,
         "blockFrames": block_frames,
-        "commands": _table(_commands(metrics, shown_commands)),
+        "commands": _json(_commands(metrics, shown_commands)),
         "commandsShown": len(shown_commands),
         "kinds": _packed(bytes(word % (1 << OPCODE_BITS) for word in commands.words)),
         "commandCores": _packed(commands.core.astype(np.uint8).tobytes()),
         "opcodes": {opcode.value: opcode.name.lower() for opcode in Opcode},
-        "gaps": _table({f.name: getattr(gaps, f.name)[shown_gaps].tolist() for f in fields(gaps)}),
+        "gaps": _json({f.name: getattr(gaps, f.name)[shown_gaps].tolist() for f in fields(gaps)}),
         "gapsShown": len(shown_gaps),
         "sentences": [SENTENCES[reason] for reason in Reason],
         "engines": [{"name": e.name.lower(), "code": e.value} for e in sorted(config.engines)],
@@ -77,8 +77,8 @@ def payload(metrics: Metrics) -> dict[str, Any]:
         "breakdown": metrics.breakdown,
         "losses": {k: {"label": label(k, config), "meaning": meaning(k, config)} for k in KEYS},
         "peCycles": list(ranked(metrics.pe_cycles).items()),
-        "runs": [{"start": run.start, "trace_cycle": run.trace_cycle} for run in metrics.runs],
-        "layers": [_layer(metrics, layer) for layer in metrics.layers],
+        "runs": _json([{"start": r.start, "traceCycle": r.trace_cycle} for r in metrics.runs]),
+        "layers": _json([_layer(metrics, layer) for layer in metrics.layers]),
         "cores": [
             {"breakdown": core.breakdown, "peMacs": core.pe_macs.tolist(), "frames": blocks}
             for core, blocks in zip(metrics.cores, frames, strict=True)
@@ -148,8 +148,8 @@ def _layer(metrics: Metrics, layer: LayerSummary) -> dict[str, Any]:
     }
 
 
-def _table(columns: dict[str, list[Any]]) -> str:
-    return _packed(json.dumps(columns, separators=(",", ":")).encode())
+def _json(value: object) -> str:
+    return _packed(json.dumps(value, separators=(",", ":")).encode())
 
 
 def _packed(data: bytes) -> str:

@@ -45,15 +45,15 @@ const facts = (entries) => entries.flatMap(
   ([term, sentence]) => [make("dt", {}, term), make("dd", {}, ...asElements(sentence))]);
 
 function writeReadout() {
-  const { cycle, core } = chosen, run = data.runs.findLast(({ start }) => start <= cycle);
-  const layer = stretchAt(data.layers, cycle), sample = sampleOf(cycle);
+  const { cycle, core } = chosen, run = runs.findLast(({ start }) => start <= cycle);
+  const layer = stretchAt(layers, cycle), sample = sampleOf(cycle);
   const sampled = sample * data.stride === cycle ? "" : ` in cycle ${count(sample * data.stride)}`;
   // The cause belongs with the gap that led to it, which the engine itself may have left by now.
   const gap = stretchAt(gapLanes[core][MATRIX.code], atMatrixEngine(cycle)), cause = causeAt(core, cycle).key;
   const blocker = gap && cause.startsWith("waiting") ? [": ", ...gapSentence(gap)] : [];
   element("readout").replaceChildren(...facts([
-    ["Cycle", [`${count(cycle)}. Cycle ${count(run.trace_cycle + cycle - run.start)} of the waveform`]],
-    ...(data.layers.length > 1 ? [["Layer", [`${layer.number} ${layer.name}`]]] : []),
+    ["Time", [`Cycle ${count(run.traceCycle + cycle - run.start)} of the waveform`]],
+    ...(layers.length > 1 ? [["Layer", [`${layer.number} ${layer.name}`]]] : []),
     ["PEs", [`${count(series.active[sample])} of ${count(PES)} do a useful MAC${sampled}`]],
     ["Cause", [words(cause), ...blocker]],
     ...data.engines.map((engine) => [engine.name, engineSentence(core, engine, cycle)]),
@@ -89,7 +89,7 @@ function tooltipLines(row, cycle, pixel) {
   const hint = numbered.has(gap?.blocker) ? [`Click to go to ${mention(gap.blocker, core).text}.`] : [];
   switch (row.kind) {
     case "layers": {
-      const layer = stretchAt(data.layers, cycle);
+      const layer = stretchAt(layers, cycle);
       return [layerTitle(layer), layerFigures(layer), "Click to zoom to it."];
     }
     case "active":

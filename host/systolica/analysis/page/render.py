@@ -6,7 +6,15 @@ from ...pages import write_offline
 from ..bottleneck import Bottleneck
 from ..dataflows import dataflow
 from ..metrics import Metrics
-from ..summary import cores_note, energy_text, imbalance_text, overlap_text, path_text, phases_note
+from ..summary import (
+    cores_note,
+    energy_text,
+    imbalance_text,
+    loss_text,
+    overlap_text,
+    path_text,
+    phases_note,
+)
 from .payload import payload
 from .terms import TERMS, colours
 
@@ -42,6 +50,7 @@ def write_page(metrics: Metrics, bottleneck: Bottleneck, path: str | PathLike[st
         layers=sorted(enumerate(metrics.layers), key=lambda each: -each[1].lost)[:_LAYER_ROWS],
         lost=sum(layer.lost for layer in metrics.layers),
         phases_note=phases_note(metrics),
+        loss_text=loss_text,
         colours=colours(metrics),
         terms=TERMS,
     )

@@ -2,7 +2,8 @@
 // pixel, so a browser draws as little for a million cycles as for a thousand. The y axis is in pixels.
 
 const MARGIN = { l: 58, r: 12, t: 2, b: 36 };
-const LETTER_PIXELS = 7.5, OUTLINED_PIXELS = 4, MARKED_LAYERS = 100, SAVED_KEY_PIXELS = 230;
+const LETTER_PIXELS = 7.5, OUTLINED_PIXELS = 4, PHASE_LABEL_PIXELS = 90, SAVED_KEY_PIXELS = 230;
+const MARKED_LAYERS = 100;
 const timeline = element("timeline");
 
 // From the top: the layers, the PEs, each core's cause, and the engines of the chosen core.
@@ -11,7 +12,7 @@ function addRow(space, height, row) {
   const top = (ROWS.at(-1)?.bottom ?? 0) + space;
   ROWS.push({ ...row, top, bottom: top + height });
 }
-if (data.layers.length > 1) addRow(0, 22, { kind: "layers" });
+if (layers.length > 1) addRow(0, 22, { kind: "layers" });
 addRow(18, 120, { kind: "active" });
 data.cores.forEach((_, core) => addRow(core ? 3 : 10, 20, { kind: "cause", core }));
 for (const engine of data.engines) {
@@ -19,17 +20,19 @@ for (const engine of data.engines) {
   addRow(2, 17, { kind: "activity", engine });
 }
 const PLOT_PIXELS = ROWS.at(-1).bottom + 4;
+const BELOW_LABELS = { top: ROWS.find(({ kind }) => kind === "active").top, bottom: PLOT_PIXELS };
 timeline.style.height = `${MARGIN.t + PLOT_PIXELS + MARGIN.b}px`;
 
-const plotWidth = () => timeline.clientWidth - MARGIN.l - MARGIN.r;
-const pixelsPerCycle = () => plotWidth() / (chosen.view[1] - chosen.view[0]);
-const pixelOf = (cycle) => MARGIN.l + clamp((cycle - chosen.view[0]) * pixelsPerCycle(), 0, plotWidth());
+// As it was last drawn.
+let plotWidth;
+const pixelsPerCycle = () => plotWidth / (chosen.view[1] - chosen.view[0]);
+const pixelOf = (cycle) => MARGIN.l + clamp((cycle - chosen.view[0]) * pixelsPerCycle(), 0, plotWidth);
 const cycleOf = (sample) => Math.min(sample * data.stride, data.cycles);
 
 // The edges of the bins that cover the view, as indices into the series.
 function binEdges() {
   const low = sampleOf(chosen.view[0]), high = Math.ceil(chosen.view[1] / data.stride);
-  const width = Math.ceil((high - low) / plotWidth());
+  const width = Math.ceil((high - low) / plotWidth);
   return [...range(Math.ceil((high - low) / width)).map((bin) => low + bin * width), high];
 }
 const perBin = (edges, measure) => edges.slice(1).map((high, bin) => measure(edges[bin], high));
@@ -37,7 +40,12 @@ const perBin = (edges, measure) => edges.slice(1).map((high, bin) => measure(edg
 // The share of each state in some samples.
 function tallied(values, states, low, high) {
   const tally = new Float64Array(states.length);
-  for (let index = low; index < high; index++) tally[values[index]]++;
+  // States last for many cycles, so adding up whole stretches is several times faster.
+  for (let start = low, stop = low; start < high; start = stop) {
+    const state = values[start];
+    while (stop < high && values[stop] === state) stop++;
+    tally[state] += stop - start;
+  }
   return tally.map((samples) => samples / (high - low));
 }
 
@@ -80,11 +88,11 @@ function captions(stretches, row, textOf, inkOf) {
 }
 
 function layerTraces(row) {
-  const layers = stretchesIn(data.layers, chosen.view).filter(({ start, stop }) => start < stop);
+  const visible = stretchesIn(layers, chosen.view).filter(({ start, stop }) => start < stop);
   const shade = (layer, index) => (layer === chosen.layer ? "chosen-layer" : index % 2 ? "odd-layer" : "even-layer");
   return [
-    ...Object.entries(Object.groupBy(layers, shade)).map(([name, members]) => rectangles(members, row, color(name))),
-    captions(layers, row, (layer) => `${layer.number} ${layer.name}`, () => "ink"),
+    ...Object.entries(Object.groupBy(visible, shade)).map(([name, members]) => rectangles(members, row, color(name))),
+    captions(visible, row, (layer) => `${layer.number} ${layer.name}`, () => "ink"),
   ];
 }
 
@@ -107,22 +115,24 @@ function activeTraces(row, edges) {
   ];
 }
 
-// Each layer's fill and drain as bands behind the PEs, with their lengths where few are in view.
+// Each layer's fill and drain as bands behind the PEs. Where only one is in view, its length is above it.
 function phaseTraces(row) {
   const inView = ({ start, stop }) => start < stop && start < chosen.view[1] && stop > chosen.view[0];
-  return ["fill", "drain"].flatMap((name) => {
-    const bands = data.layers.map((layer) => layer[name]).filter(inView);
-    if (bands.length > MARKED_LAYERS) return [];
-    const band = rectangles(bands, row, color(name, 0.55), name);
-    if (bands.length !== 1) return [band];
-    // A fill's label runs rightwards from it and a drain's leftwards, on lines of their own.
-    const [{ start, stop }] = bands, x = name === "fill" ? Math.max(start, chosen.view[0]) : Math.min(stop, chosen.view[1]);
-    const along = pixelOf(x) - MARGIN.l, rightward = name === "fill" ? along < plotWidth() - 60 : along < 60;
-    return [band, {
-      mode: "text", x: [x], y: [name === "fill" ? row.top - 8 : row.top + 9], text: [`${name} ${stop - start}`],
-      textposition: rightward ? "middle right" : "middle left", textfont: { size: 11 },
-    }];
-  });
+  const phases = ["fill", "drain"].map((name) => ({ name, bands: layers.map((layer) => layer[name]).filter(inView) }));
+  let labels = phases.filter(({ bands }) => bands.length === 1).map(({ name, bands: [{ start, stop }] }) => (
+    { text: `${name} ${stop - start}`, pixel: (pixelOf(start) + pixelOf(stop)) / 2 }));
+  if (labels.length === 2 && Math.abs(labels[0].pixel - labels[1].pixel) < PHASE_LABEL_PIXELS) {
+    labels = [{ text: labels.map(({ text }) => text).join(", "), pixel: labels[0].pixel }];
+  }
+  const centre = ({ text, pixel }) => {
+    const half = text.length * LETTER_PIXELS / 2;
+    return chosen.view[0] + clamp(pixel - MARGIN.l, half, plotWidth - half) / pixelsPerCycle();
+  };
+  return [
+    ...phases.filter(({ bands }) => bands.length <= MARKED_LAYERS).map(
+      ({ name, bands }) => rectangles(bands, row, color(name, 0.55), name)),
+    { mode: "text", x: labels.map(centre), y: labels.map(() => row.top - 8), text: labels.map(({ text }) => text), textfont: { size: 11 } },
+  ];
 }
 
 // A strip of states. Each bin is a stack of their shares, so that brief ones still show.
@@ -168,27 +178,33 @@ function rowTraces(row, edges) {
 // Pairs of a height and the label there.
 function rowLabels({ kind, core, engine, top, bottom }) {
   const middle = (top + bottom) / 2, coreName = core === chosen.core ? `<b>core ${core}</b>` : `core ${core}`;
-  if (kind === "active") return [[top + 5, count(PES)], [middle, "active<br>PEs"], [bottom - 5, "0"]];
+  if (kind === "active") return [[top + 5, count(PES)], [middle, "active <br>PEs"], [bottom - 5, "0"]];
   const text = { layers: "layer", cause: SEVERAL ? coreName : "cause", commands: `<b>${engine?.name}</b>` }[kind];
   return [[middle, text ?? kind]];
 }
 
+// Round cycles, as many as have room for their labels. One whose label would be cut is left out.
+function tickCycles() {
+  const [first, stop] = chosen.view, labelPixels = count(stop).length * LETTER_PIXELS;
+  const rough = Math.max(1, Math.max(labelPixels + 6, plotWidth / 12) / pixelsPerCycle());
+  const step = [1, 2, 5, 10].map((each) => each * 10 ** Math.floor(Math.log10(rough))).find((each) => each >= rough);
+  return range(Math.floor((stop - first) / step) + 1).map((index) => (Math.ceil(first / step) + index) * step)
+    .filter((cycle) => cycle <= stop && pixelOf(cycle) + labelPixels / 2 < timeline.clientWidth);
+}
+
 function drawTimeline() {
+  plotWidth = timeline.clientWidth - MARGIN.l - MARGIN.r;
   const edges = binEdges(), labels = ROWS.flatMap(rowLabels), named = new Set([undefined]);
   const traces = ROWS.flatMap((row) => rowTraces(row, edges)).filter(({ x }) => x.length).map((trace) => {
     const showlegend = !named.has(trace.name);
     named.add(trace.name);
     return { ...trace, showlegend };
   });
-  // Ticks so near an end that their labels would be cut are left out.
-  const [first, stop] = chosen.view, rough = (stop - first) * 90 / plotWidth(), unit = 10 ** Math.floor(Math.log10(rough));
-  const step = Math.max(1, [1, 2, 5, 10].map((each) => each * unit).find((each) => each >= rough));
-  const tickvals = range(Math.ceil((stop - first) / step) + 1).map((index) => (Math.ceil(first / step) + index) * step)
-    .filter((cycle) => cycle <= stop && pixelOf(cycle) + count(cycle).length * LETTER_PIXELS / 2 < timeline.clientWidth);
+  const tickvals = tickCycles();
   return plot("timeline", traces, {
     margin: MARGIN,
     xaxis: {
-      range: [first, stop], title: { text: "cycle", standoff: 2 }, tickvals, ticktext: tickvals.map(count),
+      range: [...chosen.view], title: { text: "cycle", standoff: 2 }, tickvals, ticktext: tickvals.map(count),
       ticks: "outside", ticklen: 3, showgrid: false, zeroline: false,
     },
     yaxis: {
@@ -206,7 +222,7 @@ function drawTimeline() {
 }
 
 // Lays one of the boxes that float over the timeline across some cycles. Moving it redraws nothing.
-function placeBox(id, stretch, { top, bottom } = { top: 0, bottom: PLOT_PIXELS }) {
+function placeBox(id, stretch, { top, bottom } = BELOW_LABELS) {
   const box = element(id);
   box.hidden = !stretch || stretch.stop <= chosen.view[0] || stretch.start >= chosen.view[1];
   if (box.hidden) return;

@@ -25,7 +25,7 @@ const drawBreakdown = () => drawShares("breakdown", data.causes.filter(({ key })
 
 // Of the chosen layer, or else of the whole trace.
 function drawLosses() {
-  const { layer } = chosen, letters = [...(layer ? layerTitle(layer) : data.layers.length > 1 ? "All layers" : "")];
+  const { layer } = chosen, letters = [...(layer ? layerTitle(layer) : layers.length > 1 ? "All layers" : "")];
   const room = Math.floor(element("losses").clientWidth / LETTER_PIXELS / 1.2);
   const parts = (layer ?? data).peCycles.map(([key, amount]) => ({ key, amount, ...data.losses[key] }));
   return drawShares("losses", parts, letters.slice(0, room).join("") + (letters.length > room ? "…" : ""));
@@ -52,9 +52,9 @@ function drawRoofline() {
   const { intensity, ridge, achieved, attainable, peak } = data.roofline;
   const left = Math.min(ridge, intensity || ridge) / 8, right = Math.max(ridge, intensity) * 8;
   const floor = left * peak / ridge, narrow = element("roofline").clientWidth < NARROW_PIXELS;
-  const axis = (text, low, high) => ({
+  const axis = (text, low, high, sparse) => ({
     type: "log", title: { text }, range: [Math.log10(low), Math.log10(high)], fixedrange: true,
-    dtick: narrow || high / low > 1e4 ? 1 : "D2", tickformat: ",~g", minorloglabels: "complete", automargin: true,
+    dtick: sparse || high / low > 1e4 ? 1 : "D2", tickformat: ",~g", minorloglabels: "complete", automargin: true,
   });
   const label = (text, x, y, settings) => ({ text, x: Math.log10(x), y: Math.log10(y), showarrow: false, ...settings });
   const annotations = [
@@ -76,7 +76,7 @@ function drawRoofline() {
     },
   ], {
     margin: { l: 58, r: 22, t: 4, b: 42 }, annotations,
-    xaxis: axis("MACs a byte of the busier bus direction", left, right),
+    xaxis: axis("MACs a byte of the busier bus direction", left, right, narrow),
     yaxis: axis("MACs a cycle", Math.min(floor, achieved / 2 || floor), peak * 2),
   });
 }
