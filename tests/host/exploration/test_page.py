@@ -40,7 +40,9 @@ def chosen(page):
     return int(page.input_value("#number"))
 
 
-@pytest.mark.parametrize(("width", "theme"), [(1400, "light"), (420, "dark")])
+@pytest.mark.parametrize(
+    ("width", "theme"), [pytest.param(1400, "light", marks=pytest.mark.slow), (420, "dark")]
+)
 def test_all_can_be_read_on_every_axis(open_page, swept, width, theme):
     page = open_page(swept[1], width=width, theme=theme)
     assert (background(page, "front") < 50) == (theme == "dark")
@@ -87,9 +89,7 @@ def test_a_point_under_another_can_be_seen_and_chosen(open_page, swept):
     (beaten,) = {2, 4} - {best}
     page.fill("#number", str(best))
     expect(labels(page).first).to_have_text(f"#{best} +1")
-    (ring,) = (
-        page.locator("#front .scatterlayer .trace").first.locator(".point").evaluate_all(BOXES)
-    )
+    (ring,) = page.locator("#front .scatterlayer .trace").last.locator(".point").evaluate_all(BOXES)
     centre = ring["x"] + ring["width"] / 2, ring["y"] + ring["height"] / 2
     page.mouse.move(*centre)
     expect(page.locator("#tooltip")).to_contain_text("Also here: #")
@@ -121,6 +121,7 @@ def test_the_keyboard_reaches_every_point_and_zooms(open_page, swept):
     expect(page.locator("#points [aria-current] td").first).to_have_text("11")
 
 
+@pytest.mark.slow
 def test_a_sweep_with_no_valid_point_still_has_a_page(open_page, explore, tmp_path):
     explore({"rows": [0]}, measure="none").write_html(tmp_path / "page.html")
     page = open_page(tmp_path / "page.html")

@@ -34,7 +34,7 @@ function choose(number) {
   element("number").value = number;
   element("kind").replaceChildren(make("span", { className: "unseen" }, `${point.name}: `), KINDS[point.kind]);
   element("configuration").hidden = point.toml === null;
-  element("options").textContent = point.options;
+  element("options").replaceChildren(...point.options.flatMap((option) => [" ", make("span", {}, option)]).slice(1));
   element("toml").textContent = data.toml.start + point.toml + data.toml.end;
   element("save").textContent = `Save ${fileName(point)}`;
   dispatchEvent(new Event("choice"));

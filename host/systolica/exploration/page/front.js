@@ -94,14 +94,14 @@ function annotate() {
     xanchor: "center", yanchor: "middle", borderpad: 0,
     font: { size: 11, color: color(spot.point.kind === "front" ? "ink" : "muted") },
   }));
-  const { x, y } = coordinates(view.spots.filter(({ point }) => point === chosen));
-  return Plotly.update(chart, { x: [x], y: [y] }, { annotations }, [0]);
+  const ring = coordinates(view.spots.filter(({ point }) => point === chosen));
+  return Plotly.update(chart, { x: [ring.x], y: [ring.y] }, { annotations }, [chart.data.length - 1]);
 }
 
 async function draw() {
   view = currentView();
   const ring = { mode: "markers", showlegend: false, marker: { symbol: "circle-open", size: 23, color: color("ink") } };
-  await plot("front", [ring, ...staircases(), ...markers()], {
+  await plot("front", [...staircases(), ...markers(), ring], {
     showlegend: true,
     legend: { orientation: "h", x: 0, y: 1.01, yanchor: "bottom", traceorder: "reversed", itemclick: false, itemdoubleclick: false },
     margin: { l: 56, r: 14, t: 30, b: 44 },

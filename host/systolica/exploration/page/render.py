@@ -79,13 +79,13 @@ def _toml(keys: dict[str, Any]) -> str:
     return "".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items())
 
 
-def _options(point: Point, *, serial: bool) -> str | None:
+def _options(point: Point, *, serial: bool) -> list[str]:
     """With which `run` and `estimate` give the point's figures. A shell needs no quotes in them."""
     if not (point.config and (memory := point.memory)):
-        return None
+        return []
     words = [f"--set {key}={setting(value)}" for key, value in point.config.changes.items()]
     words.append(f"--latency {memory.latency}")
     given = {"bandwidth": memory.bandwidth, "stall": memory.stall, "clock": point.clock_mhz}
     given["seed"] = memory.seed
     words += [f"--{name} {value}".removesuffix(".0") for name, value in given.items() if value]
-    return " ".join([*words, "--serial"] if serial else words)
+    return [*words, "--serial"] if serial else words
