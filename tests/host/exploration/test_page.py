@@ -83,6 +83,7 @@ def test_it_states_what_is_fixed_and_gives_any_points_configuration(open_page, s
     expect(page.locator("#configuration")).to_be_hidden()
 
 
+@pytest.mark.slow
 def test_a_point_under_another_can_be_seen_and_chosen(open_page, swept):
     page = open_page(swept[1])
     (best,) = (each.number for each in swept[0].front if each.config.pes == 32)
