@@ -1,4 +1,5 @@
 import functools
+import io
 import re
 import runpy
 from pathlib import Path
@@ -11,9 +12,9 @@ from amaranth.sim import Simulator
 import systolica as sy
 from systolica import rtl
 from systolica.verify.regression import verify
+from systolica_hw.rtl import AS_IMPORTED
 from systolica_hw.rtl.numbers import integers
 from systolica_hw.spec.registers import Register
-from systolica_sim.patches import rtl_is_patched
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples/approximate_multiplier.py"
@@ -90,17 +91,26 @@ def test_a_pe_of_the_users_own_is_simulated():
 
 
 def test_a_patched_pe_is_simulated(monkeypatch):
-    assert not rtl_is_patched()
+    assert not AS_IMPORTED.is_outdated()
     monkeypatch.setattr(rtl.WeightStationaryPE, "build", negating(rtl.WeightStationaryPE.build))
     assert (product() == A @ (B * [[1], [-1]])).all()
 
 
-def test_a_patched_class_is_noticed(monkeypatch):
-    class Mine(rtl.Multiplier):
-        pass
-
-    monkeypatch.setattr(integers, "Multiplier", Mine)
-    assert rtl_is_patched()
+@pytest.mark.parametrize(
+    ("owner", "name", "value"),
+    [
+        (integers, "Multiplier", rtl.PairMultiplier),
+        (integers.IntegerArithmetic, "nothing", 1),
+        (rtl.Multiplier, "build", functools.partialmethod(rtl.Multiplier.build)),
+        (rtl.Multiplier, "elaborate", rtl.Multiplier.build),
+        (rtl.Multiplier, "__init__", rtl.PairMultiplier.__init__),
+    ],
+)
+def test_any_patch_is_noticed_while_it_lasts(owner, name, value, monkeypatch):
+    monkeypatch.setattr(owner, name, value)
+    assert AS_IMPORTED.is_outdated()
+    monkeypatch.undo()
+    assert not AS_IMPORTED.is_outdated()
 
 
 class Handwritten(Elaboratable):
@@ -110,18 +120,38 @@ class Handwritten(Elaboratable):
     def elaborate(self, platform):
         platform.add_file(
             "doubled.v",
-            "module doubled(input clk, input signed [7:0] a, b, output reg signed [15:0] p);\n"
-            "  always @(posedge clk) p <= 16'sd2 * a * b;\nendmodule\n",
+            io.StringIO(
+                "module doubled(input clk, input signed [7:0] a, b, output reg signed [15:0] p);\n"
+                "  always @(posedge clk) p <= 16'sd2 * a * b;\nendmodule\n"
+            ),
         )
-        m, cell = Module(), self.cell
+        cell = self.cell
         ports = {"i_clk": ClockSignal(), "i_a": cell.a, "i_b": cell.b, "o_p": cell.product}
-        m.submodules.doubled = Instance("doubled", **ports)
-        return m
+        return Instance("doubled", **ports)
 
 
 def test_verilog_of_the_users_own_is_simulated():
     found = product(cells=lambda c: Handwritten(c) if isinstance(c, rtl.Multiplier) else None)
     assert (found == 2 * A @ B).all()
+
+
+def test_any_names_within_a_cell_become_identifiers(tmp_path):
+    def cells(cell):
+        if not isinstance(cell, rtl.Multiplier):
+            return None
+        m, anonymous = Module(), Module()
+        product = rtl.delayed(anonymous, cell.a * cell.b, 1, name="a × b")
+        m.submodules["stage [0]"] = inner = Module()
+        inner.submodules += anonymous
+        m.d.comb += cell.product.eq(product)
+        return m
+
+    sy.generate(TINY, tmp_path, part="array", cells=cells)
+    runpy.run_path(str(tmp_path / "sim/systolica_tb.py"), run_name="__main__")
+    assert "_latency1__stage__0___part0(" in (tmp_path / "systolica.v").read_text()
+
+
+EXTENDED = "def map_cell(cell):\n if cell.variant == 'pe':\n  m = cell.build()\n  {}\n  return m"
 
 
 def test_the_regression_runs_on_the_users_cells():
@@ -135,8 +165,11 @@ def test_the_regression_runs_on_the_users_cells():
     ("source", "cause"),
     [
         ("def map_cell(cell):\n    return None", "replaced none. This design has multiplier_s8x"),
-        ("def map_cell(cell):\n    return cell", "pe cannot be replaced by a ProcessingElement"),
-        ("def map_cell(cell):\n    return 3", "pe cannot be replaced by a int"),
+        ("def map_cell(cell):\n    return cell", "replaced by an object of type Processing"),
+        ("def map_cell(cell):\n    return 3", "pe cannot be replaced by an object of type int"),
+        ("from amaranth import *\nmap_cell = lambda cell: Module()", "nothing drives its output"),
+        (EXTENDED.format("m.d.comb += cell.west.eq(0)"), "it drives its input west"),
+        (EXTENDED.format("m.d.fast += cell.useful.like(cell.useful).eq(1)"), "the domain fast"),
         ("def map_cell(cell):\n    return cell.c", r"cells\.py, line 2: AttributeError"),
         ("import absent_module", r"cells\.py, line 1: ModuleNotFoundError"),
         ("def map_cell(", r"cells\.py: SyntaxError.*line 1"),

@@ -15,7 +15,7 @@ from litex.soc.interconnect import wishbone
 from systolica_hw.export.names import check_name
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
-from systolica_hw.spec.geometry import ceil_div
+from systolica_hw.spec.geometry import round_up
 from systolica_hw.spec.registers import ADDRESS_BITS
 
 from ..export.design import generate
@@ -95,7 +95,7 @@ def _place(soc: Any, name: str, origin: int | None) -> int:
     if origin is None:
         origin = taken["csr"].stop
         while other := occupant(origin):
-            origin = ceil_div(taken[other].stop, _PAGE_BYTES) * _PAGE_BYTES
+            origin = round_up(taken[other].stop, _PAGE_BYTES)
     origin = as_integer("origin", origin, 0, 2**soc.bus.address_width - 1)
     if origin % _PAGE_BYTES:
         raise InputError(f"origin {origin:#x} is no multiple of {_PAGE_BYTES:#x}")

@@ -33,7 +33,7 @@ wand weak weak0 weak1 while wildcard wire with within wor xnor xor
 
 def check_name(name: str) -> None:
     """Refuse a name that is not an identifier in both Verilog and C, and a plain file name."""
-    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,47}", name):
+    if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,47}", name):
         raise InputError(
             f"{name!r} cannot name a design: use a letter, then up to 47 letters, digits or _"
         )

@@ -58,6 +58,7 @@ def convert(fragment: Fragment, name: str, ports: list[Port]) -> Netlist:
     """The module `name`, and those under it, which are named for their places in it."""
     directions = {wiring.In: _ir.PortDirection.Input, wiring.Out: _ir.PortDirection.Output}
     pins = [(port.name, port.signal, directions[port.flow]) for port in ports]
+    _name_modules(fragment)
     design: Any = fragment.prepare(pins, hierarchy=(name,))  # type: ignore[no-untyped-call]
     _name_signals(design)
     netlist: Any = _ir.build_netlist(design)  # type: ignore[no-untyped-call]
@@ -76,6 +77,14 @@ def _comments(design: Any) -> Iterator[tuple[str, str]]:
     for fragment, info in design.fragments.items():
         found = filter(None, map(describe, _blocks(fragment)))
         yield "__".join(info.name), next(found, f"Part of {'__'.join(info.name[:-1])}.")
+
+
+def _name_modules(fragment: Any) -> None:
+    """Make each submodule's name an identifier, and give one to those that have none."""
+    taken: set[str] = set()
+    for index, (child, name, source) in enumerate(fragment.subfragments):
+        fragment.subfragments[index] = child, _unique(name or f"part{index}", taken), source
+        _name_modules(child)
 
 
 def _name_signals(design: Any) -> None:
@@ -151,7 +160,7 @@ def _name_of(nets: Any, fields: list[tuple[str, Any]]) -> str:
 
 
 def _unique(name: str, taken: set[str]) -> str:
-    name = unique = name.replace("$", "")
+    name = unique = re.sub(r"(?a)\W", "_", name.replace("$", ""))
     count = 1
     while unique in taken:
         unique = f"{name}_{(count := count + 1)}"
@@ -162,18 +171,12 @@ def _unique(name: str, taken: set[str]) -> str:
 def _emitted(netlist: Any) -> str:
     backend: Any = rtlil
     empty, text = backend.EmptyModuleChecker(netlist), backend.Design(emit_src=False)
-    # Amaranth joins a module's path with dots, which Verilog would have to escape.
-    for module in netlist.modules:
-        module.name = tuple(part.replace("$", "_") for part in module.name)
     for index, module in enumerate(netlist.modules):
         if not empty.is_empty(index):
             builder = text.module(".".join(module.name))
             backend.ModuleEmitter(builder, netlist, module, _Unread(), empty).emit()
-    return re.sub(
-        r"(?m)^(module|\s+cell) \\\w.*",
-        lambda line: line[0].replace(".", "__").replace("$", "_"),
-        str(text),
-    )
+    # Amaranth joins a module's path with dots, which Verilog would have to escape.
+    return re.sub(r"(?m)^(module|\s+cell) \\\w.*", lambda x: x[0].replace(".", "__"), str(text))
 
 
 class _Unread:

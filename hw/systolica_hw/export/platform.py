@@ -1,11 +1,10 @@
 """The platform on which a design becomes Verilog: what its cells and its memories turn into."""
 
-from typing import Any
+from typing import IO, Any
 
 from amaranth import (
     Cat,
     ClockSignal,
-    Elaboratable,
     Fragment,
     Instance,
     ResetSignal,
@@ -20,6 +19,7 @@ from ..rtl.parts.block import Cell
 from ..spec.errors import InputError
 from .cells import CellMapper
 from .netlist import Netlist, convert, describe, ports_of
+from .replacement import replacement
 
 __all__ = ["Platform"]
 
@@ -63,16 +63,19 @@ class Platform:
         """Verilog that is written by hand."""
         self.probes: dict[str, Signal] = {}
 
-    def add_file(self, filename: str, content: str | bytes) -> None:
+    def add_file(self, filename: str, content: str | bytes | IO[Any]) -> None:
         """As on Amaranth's platforms: the Verilog of a module that an `Instance` names."""
-        self.files[filename] = content if isinstance(content, str) else content.decode()
+        if not filename.endswith((".v", ".sv")):
+            raise InputError(f"{filename} cannot become part of the Verilog: add only .v files")
+        text = content if isinstance(content, str | bytes) else content.read()
+        self.files[filename] = text if isinstance(text, str) else text.decode()
 
     def get_cell(self, cell: Cell) -> Instance:
         """What a `Cell` asks its platform for."""
         name, ports = f"{self._prefix}_{cell.variant}", ports_of(cell)
         if name not in self.modules:
             self._in_ram = isinstance(cell, Ram)
-            fragment: Any = Fragment.get(self._body(cell), self)  # type: ignore[no-untyped-call]
+            fragment = self._elaborated(cell)
             self._in_ram = False
             # Every cell has `clk` and `rst`, whether it needs them or not.
             fragment.add_statements("comb", Signal(name="").eq(Cat(ClockSignal(), ResetSignal())))
@@ -87,17 +90,11 @@ class Platform:
             variants = ", ".join(sorted(x.removeprefix(f"{self._prefix}_") for x in self.modules))
             raise InputError(f"the function for cells replaced none. This design has {variants}")
 
-    def _body(self, cell: Cell) -> Any:
-        body = self._cells(cell) if self._cells else None
-        if body is None:
-            return self._primitives(cell) if self._primitives else cell.build()
-        if body is cell or not isinstance(body, Elaboratable | Instance):
-            raise InputError(
-                f"the cell {cell.variant} cannot be replaced by a {type(body).__name__}: "
-                "return a Module that drives its outputs, or None"
-            )
-        self._replaced = True
-        return body
+    def _elaborated(self, cell: Cell) -> Any:
+        if self._cells and (body := self._cells(cell)) is not None:
+            self._replaced = True
+            return replacement(cell, body, self)
+        return Fragment.get(self._primitives(cell) if self._primitives else cell.build(), self)  # type: ignore[no-untyped-call]
 
     def get_memory(self, memory: Any) -> Any:
         """What a `Memory` asks its platform for."""
@@ -134,7 +131,7 @@ class Platform:
             f"        {row_bits}'d{row}: read_data <= {bits}'h{word % 2**bits:x};"
             for row, word in enumerate(words)
         )
-        self.add_file(name, _ROM.format(name=name, bits=bits, row_bits=row_bits, rows=rows))
+        self.add_file(f"{name}.v", _ROM.format(name=name, bits=bits, row_bits=row_bits, rows=rows))
         return Instance(
             name,
             i_clk=ClockSignal(),

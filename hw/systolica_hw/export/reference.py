@@ -74,8 +74,9 @@ arithmetic is exact, and `>>` rounds down.
 
 ```text
 p = s * multiplier
-r = 2**(shift - 1), or 0 if shift is 0
-if double_round and shift > 31:  r = r + (2**30 if p >= 0 else -2**30)
+r = 2**shift // 2
+if double_round and shift > 31:
+    r += 2**30 if p >= 0 else -2**30
 byte = min(max(((p + r) >> shift) + zero_point, clamp[0]), clamp[1])
 ```
 """

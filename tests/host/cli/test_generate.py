@@ -25,7 +25,7 @@ def test_it_writes_the_design_and_says_where(cli):
     assert ended.status == 0
     assert {path.name for path in folder.iterdir()} == {
         *("systolica.v", "systolica.h", "config.toml"),
-        *("systolica_datasheet.md", "systolica_tb.v", "systolica.core"),
+        *("systolica_datasheet.md", "sim", "systolica.core"),
     }
     assert "module systolica(" in (folder / "systolica.v").read_text()
     assert sy.load_config(folder / "config.toml") == sy.load_config("icebreaker").replace(rows=2)
@@ -36,7 +36,7 @@ def test_it_writes_the_design_and_says_where(cli):
 def test_a_name_renames_the_files_and_the_top(cli, elaborated):
     report = cli("generate", "-o", ".", "--name", "npu", "--json").json
     assert report["files"] == ["npu.v", "npu.h", "npu.toml"]
-    assert report["support_files"] == ["npu_datasheet.md", "npu_tb.v", "npu.core"]
+    assert report["support_files"] == ["npu_datasheet.md", "sim/npu_tb.v", "npu.core"]
     assert (report["top"], report["config_id"], elaborated) == ("npu", sy.Config().id, ["npu"])
 
 
@@ -50,6 +50,7 @@ def test_a_name_renames_the_files_and_the_top(cli, elaborated):
         ("-o out --part pe", "it must be accelerator or array"),
         ("-o out --cells absent.py", "absent.py is not a file"),
         ("-o out --cells file", "file defines no function map_cell(cell)"),
+        ("-o out --part array --name sums", "one of its ports is called that"),
         ("-o file", "file: it is not a folder"),
         ("-o file/below", "file/below: Not a directory"),
         ("-o taken", "config.toml: it is a folder"),
@@ -62,6 +63,26 @@ def test_bad_input_is_refused_before_the_slow_work(cli, elaborated, arguments, c
     assert (ended.status, ended.out, elaborated) == (2, "", [])
     assert cause in ended.err
     assert not Path("out").exists()
+
+
+def test_a_users_own_bench_and_core_are_kept_and_ours_are_replaced(cli, elaborated):
+    assert cli("generate", "-o", ".").status == 0
+    first = Path("sim/systolica_tb.v").read_text()
+    Path("systolica.core").write_text("mine")
+    ended = cli("generate", "-o", ".", "--set", "rows=2")
+    assert Path("systolica.core").read_text() == "mine"
+    assert Path("sim/systolica_tb.v").read_text() != first
+    assert ended.err.count("was kept") == 1 and "systolica.core was kept" in ended.err
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_design_and_a_model_never_replace_each_others_header(cli, elaborated, order):
+    first, second = [("generate",), ("export", "4x4x4")][::order]
+    assert cli(*first, "-o", ".", "--name", "npu").status == 0
+    before = Path("npu.h").read_text()
+    ended = cli(*second, "-o", ".", "--name", "npu")
+    assert (ended.status, Path("npu.h").read_text()) == (2, before)
+    assert "choose another name or folder" in ended.err
 
 
 def test_no_file_is_replaced_unless_all_can_be(cli, elaborated, monkeypatch):

@@ -56,7 +56,8 @@ def test_fusesoc_passes_both_targets_from_all_x_with_an_active_low_reset(asic):
 
 
 def test_the_testbench_fails_on_a_wrong_result(asic, tmp_path):
-    for name in "off.v", "off_tb.v", "off.core":
+    (tmp_path / "sim").mkdir()
+    for name in "off.v", "sim/off_tb.v", "off.core":
         text = (asic / name).read_text().replace("assign m_axi_wdata = ", "assign m_axi_wdata = ~")
         (tmp_path / name).write_text(text)
     ended = fusesoc(tmp_path, "sim", "off")
@@ -105,12 +106,20 @@ def test_the_datasheets_limits_are_the_decoders(asic, field):
     assert refusal(SMALL, encode(isa.Matmul(**{field: most + 1})))
 
 
-def test_an_asic_passes_the_regression_from_all_x():
+@pytest.mark.parametrize(
+    "config",
+    [
+        SMALL,
+        pytest.param(SMALL.replace(dataflow="os", cores=2, retiming=2, ram_latency=2), marks=slow),
+    ],
+    ids=["small", "deep"],
+)
+def test_an_asic_passes_the_regression_from_all_x(config):
     only = ["registers.interrupts", "random.program"]
-    report = verify(SMALL, "icarus", target="asic", only=only, seeds=range(2), jobs=1)
+    report = verify(config, "icarus", target="asic", only=only, seeds=range(2), jobs=1)
     assert [report.explain(each) for each in report.failures] == []
     assert " --target asic --only " in report.command(report.outcomes[0].run)
-    assert "initial" not in re.sub("//.*", "", cached_verilog(SMALL, asic=True).read_text())
+    assert "initial" not in re.sub("//.*", "", cached_verilog(config, asic=True).read_text())
 
 
 @slow
@@ -118,10 +127,9 @@ def test_an_asic_passes_the_regression_from_all_x():
     ("config", "simulator"),
     [
         (SMALL, "icarus"),
-        (SMALL.replace(dataflow="os", cores=2, retiming=2, ram_latency=2), "icarus"),
         (SMALL.replace(rows=7, adder_latency=2, multiplier_latency=3, retiming=1), "verilator"),
     ],
-    ids=["small", "deep", "random start"],
+    ids=["all X", "random start"],
 )
 def test_an_asic_passes_all_of_it(config, simulator):
     report = verify(config, simulator, target="asic", seeds=range(6), jobs=1)
@@ -159,7 +167,7 @@ def test_a_pe_of_two_columns_takes_one_dsp_block(target, synthesis, block, count
             pytest.param(*case, marks=slow)
             for case in [
                 ({"cols": 4, "cell_cols": 2, "multiplier_latency": 4}, {"target": "ecp5"}),
-                ({"dtype": "int4", "adder_latency": 2, "rows": 1}, {"target": "asic"}),
+                ({"dtype": "int4", "adder_latency": 2, "rows": 2}, {"target": "asic"}),
                 ({"dtype": "int16", "dataflow": "os", "cols": 1}, {}),
                 ({"dtype": "bfloat16"}, {}),
                 ({"dtype": "float8_e4m3fn", "dataflow": "os"}, {"target": "asic"}),
@@ -172,7 +180,7 @@ def test_the_array_alone_passes_its_bench(keys, options, tmp_path, capsys):
     config = sy.Config(**{"rows": 3, "cols": 2} | keys)
     verilog, toml = sy.generate(config, tmp_path, name="grid", part="array", **options)
     assert (verilog.name, toml.name) == ("grid.v", "grid.toml")
-    runpy.run_path(str(tmp_path / "grid_tb.py"), run_name="__main__")
+    runpy.run_path(str(tmp_path / "sim/grid_tb.py"), run_name="__main__")
     assert capsys.readouterr().out == "PASS\n"
     assert "It never stalls." in (tmp_path / "grid_datasheet.md").read_text()
     assert passes(tmp_path, "lint", "grid")
@@ -182,4 +190,4 @@ def test_the_arrays_bench_fails_on_a_wrong_sum(tmp_path):
     verilog, _ = sy.generate(sy.Config(rows=2, cols=2), tmp_path, part="array")
     verilog.write_text(verilog.read_text().replace(" + ", " - "))
     with pytest.raises(SimulationError, match="1 of 1 tests failed"):
-        run_bench(verilog, "systolica", tmp_path / "systolica_tb.py", "icarus")
+        run_bench(verilog, "systolica", tmp_path / "sim/systolica_tb.py", "icarus")

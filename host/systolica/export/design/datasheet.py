@@ -20,11 +20,12 @@ def datasheet(design: Design, verilog: str) -> dict[str, Any]:
     """The context of its template."""
     config, listed = design.config, ports(verilog, design.name)
     if design.is_array:
-        kind = array_class(config)
+        kind, sums = array_class(config), next(port for port in listed if port.name == "sums")
         return {
             "ports": listed,
             "protocol": inspect.getdoc(kind),
             "latency": kind.latency_of(config),
+            "sum_bits": sums.bits // config.cols,
         }
     readable = spaces(config, isa.Store)
     writable = spaces(config, isa.Load)

@@ -10,6 +10,7 @@ from systolica_hw.spec.errors import InputError
 __all__ = ["Design"]
 
 _FAMILIES = "ecp5", "ice40"
+_ARRAY_PORTS = "a", "b", "sums", "load", "swap", "keep", "closes", "emit"
 _CHOICES = {"target": ("portable", *_FAMILIES, "asic"), "part": ("accelerator", "array")}
 
 
@@ -31,6 +32,8 @@ class Design:
                 raise InputError(
                     f"{key} = {value!r} is not allowed: it must be {', '.join(first)} or {last}"
                 )
+        if self.is_array and self.name in _ARRAY_PORTS:
+            raise InputError(f"{self.name!r} cannot name an array: one of its ports is called that")
 
     @property
     def is_array(self) -> bool:

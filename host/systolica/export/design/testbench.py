@@ -11,7 +11,7 @@ from systolica_hw.rtl.matrix.array import array_class
 from systolica_hw.spec import isa, registers
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.encoding import encode
-from systolica_hw.spec.geometry import ceil_div
+from systolica_hw.spec.geometry import round_up
 
 from ...runtime.elements import operand_type, pack, per_byte, sum_type
 from ...runtime.ordering.dependencies import serial_waits
@@ -38,7 +38,7 @@ def accelerator_bench(config: Config, verilog: str, top: str) -> dict[str, Any]:
 
     ring_bytes = 4 * isa.COMMAND_BYTES
     sizes = [config.cores * ring_bytes, len(a_data), len(b_data), *[len(expected)] * config.cores]
-    a_address, b_address, *results, end = accumulate(_round_up(each, 64) for each in sizes)
+    a_address, b_address, *results, end = accumulate(round_up(each, 64) for each in sizes)
     shared: list[isa.Command] = [
         isa.Load(address=a_address, shape=(len(a_data), 1, 1, 1)),
         isa.Load(address=b_address, chip_address=len(a_data), shape=(len(b_data), 1, 1, 1)),
@@ -71,10 +71,6 @@ def accelerator_bench(config: Config, verilog: str, top: str) -> dict[str, Any]:
         "isa": isa,
         "registers": registers,
     }
-
-
-def _round_up(size: int, step: int) -> int:
-    return ceil_div(size, step) * step
 
 
 def _rows(config: Config, matrix: NDArray[np.int64]) -> bytes:

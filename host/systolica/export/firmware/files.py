@@ -15,12 +15,13 @@ from systolica_hw.support.files import as_path, check_writable, make_folder, rep
 
 from ...compiler.executable import Executable
 from ...runtime.control.timeout import Timeout
+from ..sources import DESIGN_BANNER, starts_with
 from .arena import Arena, Base
 from .templates import c_templates
 
 __all__ = ["check_export", "export_c"]
 
-_TAKEN = "limits", "stddef", "stdint", "stdio", "stdlib", "string", "systolica"
+_TAKEN = "features", "limits", "stddef", "stdint", "stdio", "stdlib", "string", "systolica"
 """A header of such a name would hide the C library's, or the generated design's."""
 
 _SLOW_MEMORY = MemoryModel(latency=1000, stall=0.5)
@@ -38,6 +39,8 @@ def check_export(directory: str | PathLike[str], name: str) -> list[Path]:
     paths = [as_path(directory) / f"{name}.{suffix}" for suffix in "hc"]
     for path in paths if paths[0].parent.exists() else ():
         check_writable(path)
+        if starts_with(path, DESIGN_BANNER):
+            raise InputError(f"{path} is a generated design's: choose another name or folder")
     return paths
 
 

@@ -7,18 +7,14 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from ..sources import source_templates
+
 __all__ = ["c_templates"]
 
 
 def c_templates(package: str) -> jinja2.Environment:
     """Those of a package, which may include the ones of an exported model."""
-    loaders = [jinja2.PackageLoader(each, ".") for each in (package, __package__)]
-    environment = jinja2.Environment(
-        loader=jinja2.ChoiceLoader(loaders),
-        undefined=jinja2.StrictUndefined,
-        keep_trailing_newline=True,
-        trim_blocks=True,
-    )
+    environment = source_templates(package, __package__)
     environment.filters |= {"comment": _comment, "initialiser": _initialiser, "numbers": _numbers}
     return environment
 

@@ -58,7 +58,8 @@ class WeightStationaryArray(Array):
     """Multiplies a row of A each cycle by a tile of B that its PEs hold. It never stalls.
 
     1. In a cycle with bit `r` of `load`, row `r` takes `b` as its next weights.
-    2. In a cycle with `swap`, those that were loaded in earlier cycles come into use.
+    2. In a cycle with `swap`, those that were loaded in earlier cycles come into use, starting
+       with that cycle's `a`.
     3. `latency` cycles after each `a`, `sums` is that `a` times the weights that were in use.
 
     So the next tile loads while this one is in use, starting in the cycle of its `swap`.

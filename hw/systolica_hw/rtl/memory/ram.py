@@ -16,8 +16,9 @@ class Ram(Cell):
     """One read port and one write port with a strobe for each byte, as an FPGA's block RAM has.
 
     `read_data` follows `read_row` by `latency` cycles. Reading a byte in the cycle that writes it
-    gives an unspecified value, as does reading one that was never written. While `read_enable` is
-    low, the last row that was read stays. In a queue's RAM, one strobe covers the whole row.
+    gives an unspecified value, as does reading one that was never written. `read_enable` gates only
+    the first stage, which keeps the last row that was read; later stages take every clock. In a
+    queue's RAM, one strobe covers the whole row.
     """
 
     def __init__(self, *, rows: int, row_bytes: int, latency: int, byte_bits: int = 8) -> None:
