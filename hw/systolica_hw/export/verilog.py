@@ -4,6 +4,7 @@ import gc
 import re
 import subprocess
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -115,7 +116,7 @@ def block_rtlil(block: Block, name: str) -> str:
 
 
 def _netlist(block: Block, name: str, platform: Platform) -> Netlist:
-    with _collector_paused():
+    with _collector_paused(), _abandoning_quietly():
         top = convert(Fragment.get(block, platform), name, ports_of(block))  # type: ignore[no-untyped-call]
     platform.check_cells()
     text, comments = top.rtlil, top.comments
@@ -149,6 +150,16 @@ def _named_reads(module: str) -> str:
         if re.search(rf"(?m)^  reg .*\b{read[1]};", module):
             module = re.sub(rf"\b{read[1]}\b", f"{read[2]}_word{count or ''}", module)
     return module
+
+
+@contextmanager
+def _abandoning_quietly() -> Iterator[None]:
+    """After an error, Amaranth would warn of each block that was left half made, and bury it."""
+    try:
+        yield
+    except Error:
+        warnings.filterwarnings("ignore", ".* created but never used", module=".*systolica_hw")
+        raise
 
 
 @contextmanager
