@@ -143,7 +143,8 @@ def test_any_names_within_a_cell_become_identifiers(tmp_path):
         product = rtl.delayed(anonymous, cell.a * cell.b, 1, name="a × b")
         m.submodules["stage [0]"] = inner = Module()
         inner.submodules += anonymous
-        m.d.comb += cell.product.eq(product)
+        m.submodules.product = namesake = Module()
+        namesake.d.comb += cell.product.eq(product)
         return m
 
     sy.generate(TINY, tmp_path, part="array", cells=cells)

@@ -58,8 +58,11 @@ def convert(fragment: Fragment, name: str, ports: list[Port]) -> Netlist:
     """The module `name`, and those under it, which are named for their places in it."""
     directions = {wiring.In: _ir.PortDirection.Input, wiring.Out: _ir.PortDirection.Output}
     pins = [(port.name, port.signal, directions[port.flow]) for port in ports]
-    _name_modules(fragment)
+    _name_modules(fragment, {"clk", "rst", *(port.name for port in ports)})
     design: Any = fragment.prepare(pins, hierarchy=(name,))  # type: ignore[no-untyped-call]
+    for info in design.fragments.values():
+        # Where a submodule and a signal have one name, it is the signal that gets another.
+        info.name = tuple(part.partition("$")[0] for part in info.name)
     _name_signals(design)
     netlist: Any = _ir.build_netlist(design)  # type: ignore[no-untyped-call]
     for module in netlist.modules:
@@ -79,12 +82,11 @@ def _comments(design: Any) -> Iterator[tuple[str, str]]:
         yield "__".join(info.name), next(found, f"Part of {'__'.join(info.name[:-1])}.")
 
 
-def _name_modules(fragment: Any) -> None:
+def _name_modules(fragment: Any, taken: set[str]) -> None:
     """Make each submodule's name an identifier, and give one to those that have none."""
-    taken: set[str] = set()
     for index, (child, name, source) in enumerate(fragment.subfragments):
         fragment.subfragments[index] = child, _unique(name or f"part{index}", taken), source
-        _name_modules(child)
+        _name_modules(child, set())
 
 
 def _name_signals(design: Any) -> None:

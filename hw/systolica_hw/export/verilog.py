@@ -44,7 +44,7 @@ memory_collect
 write_verilog
 """
 
-_MODULE = re.compile(r"(?ms)^module (\w+)\(.*?^endmodule\n")
+_MODULE = re.compile(r"(?ms)^module (\S+?) ?\(.*?^endmodule\n")
 _CLUTTER = re.compile(r"(?m)^ *(wire \[-1:0\]|\(\* (init|enum_\w+|generator) =).*\n")
 """Empty fields, which nothing uses, and attributes that only Yosys reads."""
 
