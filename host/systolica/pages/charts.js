@@ -20,12 +20,7 @@ async function plot(id, traces, layout, options = {}) {
   chart.on("plotly_unhover", hideTooltip);
 }
 
-// A layout's `meta.saved` has what differs in the file, such as a key that the page shows elsewhere.
-function saveChart(id) {
-  const { data, layout } = element(id), saved = { ...layout, ...layout.meta?.saved };
-  return Plotly.downloadImage({ data, layout: saved }, { format: "svg", filename: id, width: saved.width, height: saved.height });
-}
-
 for (const button of document.querySelectorAll("[data-saves]")) {
-  button.addEventListener("click", () => saveChart(button.dataset.saves));
+  const id = button.dataset.saves;
+  button.addEventListener("click", () => Plotly.downloadImage(id, { format: "svg", filename: id, width: null, height: null }));
 }

@@ -16,13 +16,18 @@ from ..browsing import background, clipped, saved_svg
 from ..traces import MARKUP
 
 _PLACE = """([label, cycle]) => {
-  const chart = document.getElementById("timeline"), { range: [first, stop] } = chart.layout.xaxis;
-  const { left, width } = chart.getBoundingClientRect(), { l, r } = chart.layout.margin;
-  const ticks = [...chart.querySelectorAll(".ytick text")];
-  const row = ticks.find((each) => each.textContent.trim() === label).getBoundingClientRect();
-  const along = (cycle + 0.5 - first) / (stop - first);
-  return [left + l + along * (width - l - r), row.top + row.height / 2];
+  const { min, max } = document.getElementById("cycle");
+  const { left, width } = document.getElementById("plot").getBoundingClientRect();
+  const texts = [...document.querySelectorAll("#timeline text")];
+  const row = texts.find((each) => each.textContent === label).getBoundingClientRect();
+  return [left + width * (cycle + 0.5 - min) / (max - min + 1), row.top + row.height / 2];
 }"""
+_LIT = """(frame) => {
+  const pes = [...document.querySelectorAll("#array .pe")];
+  return pes.map((pe) => pe.getAttribute("fill-opacity")).join() === frame.flat().join();
+}"""
+_COVERED = """([x, y]) => document.elementsFromPoint(x, y).some(
+  (each) => each.getAttribute("fill-opacity") === "0.6")"""
 
 
 @pytest.fixture
@@ -49,7 +54,9 @@ def click(page, row, cycle):
 
 def expect_view(page, first, stop):
     expect(page.locator("#view")).to_have_text(f"Cycles {first:,} to {stop - 1:,}")
-    assert page.evaluate("timeline.layout.xaxis.range") == [first, stop]
+    ticks = [int(t.replace(",", "")) for t in page.locator(".tick").all_text_contents()]
+    step = ticks[1] - ticks[0]
+    assert first <= ticks[0] < first + step and stop - 2 * step < ticks[-1] <= stop
 
 
 def go_to(page, what, number):
@@ -60,10 +67,7 @@ def go_to(page, what, number):
 def expect_frame(page, analysis, cycle, core=0):
     frame = analysis.pe_activity(slice(cycle, cycle + 1), core)[0].astype(int).tolist()
     assert np.any(frame) and not np.all(frame)
-    for _ in range(200):
-        if (seen := page.evaluate("array.data[0].z")) == frame:
-            break
-    assert seen == frame
+    page.wait_for_function(_LIT, arg=frame)
 
 
 def test_hovering_and_clicking_on_a_product(show, fst):
@@ -85,10 +89,15 @@ def test_hovering_and_clicking_on_a_product(show, fst):
     expect(tooltip).to_contain_text(f"Starts after {commands.awaited[second, Engine.LOAD]} load")
     assert "waits=" not in tooltip.text_content()
 
+    # The area of the active PEs reaches the middle of its row only while they work.
+    full = int(analysis.series.active[:stop].argmax()) + 1
+    for cycle, covered in (commands.start[first], False), (full, True):
+        assert page.evaluate(_COVERED, page.evaluate(_PLACE, ["PEs", int(cycle)])) == covered
+
     waiting, sentence = commands.start[first] - 10, f"{first} matmul waits for {load} load"
     for row in "matrix", "cause":
         expect(point(page, row, waiting)).to_contain_text(sentence)
-    click(page, "active PEs", waiting)
+    click(page, "active", waiting)
     expect(page.locator("#readout")).to_contain_text(f"waiting for load: {sentence}")
     click(page, "matrix", waiting)
     expect(page.locator("#command")).to_contain_text(f"{load} load scratchpad")
@@ -136,6 +145,9 @@ def test_the_keyboard_reaches_everything(show, record, monkeypatch):
 
     page.locator("#overall").press("Space")
     assert "50% of cycles" in saved_svg(page, "array")
+    page.locator("#array .pe").first.hover()
+    share = analysis.pe_macs[0, 0] / analysis.cycles
+    expect(page.locator("#tooltip")).to_contain_text(f"column 0: a useful MAC in {share:.1%}")
 
 
 def test_a_network_in_a_narrow_dark_window(show, model):

@@ -1,26 +1,37 @@
 // A core's PEs as a heat map: in one cycle, or over the whole trace.
 
+const ARRAY_MARGIN = { left: 40, top: 36, bottom: 40 }, ARRAY_PIXELS = 256, SCALE_PIXELS = 200, SCALE_STEPS = 20;
+
+// The colours under the array: a ramp of utilization, or the two states of a cycle.
+function arrayScale(overall, middle, top) {
+  const left = middle - SCALE_PIXELS / 2, steps = overall ? SCALE_STEPS : 2, step = SCALE_PIXELS / steps;
+  const marks = overall ? [[0, "0%"], [0.5, "50% of cycles"], [1, "100%"]] : [[0.25, "idle"], [0.75, "useful MAC"]];
+  return [
+    box(left, top, SCALE_PIXELS, 8, paint("idle")),
+    ...range(steps).map((index) => box(left + index * step, top, step, 8, paint("blue", index / (steps - 1)))),
+    ...marks.map(([along, text]) => label(text, left + along * SCALE_PIXELS, top + 18)),
+  ];
+}
+
 async function drawArray() {
-  const { core, cycle } = chosen, overall = element("overall").checked;
-  const z = overall ? data.cores[core].peMacs.map((row) => row.map((macs) => macs / data.cycles)) : await frameAt(core, cycle);
+  const { core, cycle } = chosen, { rows, cols } = data, overall = element("overall").checked;
+  const shares = overall ? data.cores[core].peMacs.map((row) => row.map((macs) => macs / data.cycles)) : await frameAt(core, cycle);
   if (core !== chosen.core || cycle !== chosen.cycle || overall !== element("overall").checked) return;
-  const gap = Math.max(data.rows, data.cols) > 32 ? 0.5 : 1.5, [idle, busy] = [color("idle"), color("blue")];
-  const axis = (text, size) => ({
-    title: { text, standoff: 4 }, dtick: Math.ceil(size / 8), ticks: "", constrain: "domain",
-    fixedrange: true, showgrid: false, zeroline: false,
-  });
-  const scale = overall
-    ? { tickvals: [0, 0.5, 1], ticktext: ["0%", "50% of cycles", "100%"] }
-    : { tickvals: [0.25, 0.75], ticktext: ["idle", "useful MAC"] };
-  const state = (share) => (overall ? `a useful MAC in ${percent(share)} of the cycles` : scale.ticktext[share]);
-  await plot("array", [{
-    type: "heatmap", z, zmin: 0, zmax: 1, xgap: gap, ygap: gap,
-    colorscale: overall ? [[0, idle], [1, busy]] : [[0, idle], [0.5, idle], [0.5, busy], [1, busy]],
-    colorbar: { ...scale, orientation: "h", y: 0, yanchor: "top", ypad: 6, len: 0.8, thickness: 8, outlinewidth: 0 },
-    hovertext: z.map((shares, row) => shares.map((share, col) => `Row ${row}, column ${col}: ${state(share)}`)),
-  }], {
-    margin: { l: 40, r: 2, t: 38, b: 40, autoexpand: false },
-    xaxis: { ...axis("column (N)", data.cols), side: "top" },
-    yaxis: { ...axis(`row (${data.rowAxis})`, data.rows), autorange: "reversed", scaleanchor: "x" },
-  });
+
+  const room = widthOf("array") - ARRAY_MARGIN.left, middle = ARRAY_MARGIN.left + room / 2;
+  const pitch = Math.min(room / cols, ARRAY_PIXELS / rows), side = pitch - Math.min(1.5, pitch / 8);
+  const left = middle - pitch * cols / 2, { top } = ARRAY_MARGIN, bottom = top + pitch * rows;
+  const state = (share) => (overall ? `a useful MAC in ${percent(share)} of the cycles` : share ? "a useful MAC" : "idle");
+  const pes = shares.flatMap((each, row) => each.flatMap((share, col) => {
+    const place = [left + col * pitch, top + row * pitch, side, side];
+    const pe = box(...place, { class: "pe", ...paint("blue", share) });
+    return [box(...place, paint("idle")), withTooltip(pe, `Row ${row}, column ${col}: ${state(share)}`)];
+  }));
+  const ticks = (size) => range(size).filter((index) => index % Math.ceil(30 / pitch) === 0);
+  chart("array", bottom + ARRAY_MARGIN.bottom, [
+    shape("g", {}, ...pes), ...arrayScale(overall, middle, bottom + 10),
+    label("column (N)", middle, 8), uprightLabel(`row (${data.rowAxis})`, left - 32, (top + bottom) / 2),
+    ...ticks(cols).map((col) => label(col, left + col * pitch + side / 2, top - 9)),
+    ...ticks(rows).map((row) => label(row, left - 4, top + row * pitch + side / 2, "end")),
+  ]);
 }

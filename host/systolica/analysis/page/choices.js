@@ -18,7 +18,8 @@ async function chooseView(first, stop, cycle = chosen.cycle) {
   first = clamp(Math.round(first), 0, data.cycles - length);
   chosen.view = [first, first + length];
   chosen.cycle = clamp(cycle, first, first + length - 1);
-  await Promise.all([drawTimeline(), showCycle()]);
+  drawTimeline();
+  await showCycle();
   element("view").textContent = `Cycles ${count(chosen.view[0])} to ${count(chosen.view[1] - 1)}`;
 }
 

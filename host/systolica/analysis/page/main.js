@@ -6,13 +6,18 @@ const stage = element("stage");
 // Open on the first wavefront, part of the way across the array.
 const opening = layers.find(({ fill }) => fill.start < fill.stop)?.fill ?? { start: 0, stop: 0 };
 chosen.cycle = opening.start + Math.floor(Math.min(opening.stop - opening.start, 0.6 * (data.rows + data.cols - 2)));
-await keepDrawn(() => Promise.all(
-  [chooseView(...chosen.view), drawBreakdown(), drawLosses(), drawRoofline(), SEVERAL && drawCores()]));
+await keepDrawn(() => {
+  drawBreakdown();
+  drawLosses();
+  drawRoofline();
+  if (SEVERAL) drawCores();
+  return chooseView(...chosen.view);
+});
 
 // The row and the cycle under the pointer, and all the cycles of that pixel.
 function pointedAt({ clientX, clientY }) {
   const { left, top } = timeline.getBoundingClientRect(), [first, stop] = chosen.view;
-  const x = clientX - left - MARGIN.l, y = clientY - top - MARGIN.t;
+  const x = clientX - left - MARGIN.left, y = clientY - top;
   const cycleAt = (pixel) => clamp(Math.floor(first + pixel / pixelsPerCycle()), first, stop - 1);
   const row = x >= 0 && x <= plotWidth ? ROWS.find((each) => each.top - 1 <= y && y <= each.bottom + 1) : undefined;
   return { row, cycle: cycleAt(x), pixel: [cycleAt(x - 0.5), cycleAt(x + 0.5) + 1] };

@@ -25,7 +25,7 @@ from ..summary import loss_text
 
 __all__ = ["payload"]
 
-# With Plotly's 5 MB, these keep a page under 15 MB and a browser's arrays small.
+# These keep a page under 15 MB and a browser's arrays small.
 _UNPACKED_BYTES = 48_000_000
 _PACKED_BYTES = 6_000_000
 _COMMANDS = 50_000
@@ -75,7 +75,7 @@ def payload(metrics: Metrics) -> dict[str, Any]:
         ],
         "causes": [{"key": cause.key, "meaning": MEANINGS[cause]} for cause in Cause],
         "breakdown": metrics.breakdown,
-        "losses": {k: {"label": label(k, config), "meaning": meaning(k, config)} for k in KEYS},
+        "losses": {k: {"name": label(k, config), "meaning": meaning(k, config)} for k in KEYS},
         "peCycles": list(ranked(metrics.pe_cycles).items()),
         "runs": _json([{"start": r.start, "traceCycle": r.trace_cycle} for r in metrics.runs]),
         "layers": _json([_layer(metrics, layer) for layer in metrics.layers]),

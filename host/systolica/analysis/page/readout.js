@@ -61,11 +61,11 @@ function writeReadout() {
 }
 
 function writeCommand() {
-  const { command } = chosen, line = (...children) => make("p", {}, ...children);
+  const { command } = chosen, paragraph = (...children) => make("p", {}, ...children);
   if (!command) return;
   const title = `${command.number} ${command.text}${SEVERAL ? `, on core ${command.core}` : ""}`;
   element("command").replaceChildren(
-    line(make("code", {}, title)), line(commandTimes(command)), line(...asElements(waitsSentence(command))));
+    paragraph(make("code", {}, title)), paragraph(commandTimes(command)), paragraph(...asElements(waitsSentence(command))));
   element("command-number").value = command.number;
 }
 

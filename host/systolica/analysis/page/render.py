@@ -22,6 +22,7 @@ __all__ = ["write_page"]
 
 _SCRIPTS = (
     "data.js",
+    "svg.js",
     "readout.js",
     "timeline.js",
     "array.js",
@@ -33,11 +34,12 @@ _LAYER_ROWS = 1000
 
 
 def write_page(metrics: Metrics, bottleneck: Bottleneck, path: str | PathLike[str]) -> None:
-    """Write the page, with Plotly and the data inside it."""
+    """Write the page, with its data inside it."""
     write_offline(
         path,
         __package__,
         _SCRIPTS,
+        plotly=False,
         a=metrics,
         bottleneck=bottleneck,
         qualifier=dataflow(metrics.config).qualifier,

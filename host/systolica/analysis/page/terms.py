@@ -35,7 +35,8 @@ TERMS = {
     "Overlap": "Of the cycles in which an engine works, the share in which several do.",
     "Critical path": "The chain of commands, each waiting for the last, that decided the cycles. "
     "Fetch is the time in which it waited for a command to arrive.",
-    "Roofline": "The most MACs a cycle that bus and array allow, for some MACs a byte of traffic.",
+    "Roofline": "The most MACs a cycle that the bus (the slope) and the array (the level) allow, "
+    "for some MACs a byte of traffic.",
     "Imbalance": "By what share the core with the most MACs exceeds the mean.",
     "Cycle of the waveform": "Counted from the end of reset, as a trace's window is.",
 }

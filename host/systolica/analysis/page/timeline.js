@@ -1,9 +1,8 @@
 // Layers, active PEs, causes and engines over time. Each zoom gathers its cycles into a bin for each
-// pixel, so a browser draws as little for a million cycles as for a thousand. The y axis is in pixels.
+// pixel, so a browser draws as little for a million cycles as for a thousand.
 
-const MARGIN = { l: 58, r: 12, t: 2, b: 36 };
-const LETTER_PIXELS = 7.5, OUTLINED_PIXELS = 4, PHASE_LABEL_PIXELS = 90, SAVED_KEY_PIXELS = 230;
-const MARKED_LAYERS = 100;
+const MARGIN = { left: 58, right: 12, bottom: 38 };
+const OUTLINED_PIXELS = 4, PHASE_LABEL_PIXELS = 90, MARKED_LAYERS = 100;
 const timeline = element("timeline");
 
 // From the top: the layers, the PEs, each core's cause, and the engines of the chosen core.
@@ -21,12 +20,11 @@ for (const engine of data.engines) {
 }
 const PLOT_PIXELS = ROWS.at(-1).bottom + 4;
 const BELOW_LABELS = { top: ROWS.find(({ kind }) => kind === "active").top, bottom: PLOT_PIXELS };
-timeline.style.height = `${MARGIN.t + PLOT_PIXELS + MARGIN.b}px`;
 
-// As it was last drawn.
-let plotWidth;
+// As the timeline was last drawn: its width, and the paint of each thing that it names.
+let plotWidth, timelineKey;
 const pixelsPerCycle = () => plotWidth / (chosen.view[1] - chosen.view[0]);
-const pixelOf = (cycle) => MARGIN.l + clamp((cycle - chosen.view[0]) * pixelsPerCycle(), 0, plotWidth);
+const pixelOf = (cycle) => MARGIN.left + clamp((cycle - chosen.view[0]) * pixelsPerCycle(), 0, plotWidth);
 const cycleOf = (sample) => Math.min(sample * data.stride, data.cycles);
 
 // The edges of the bins that cover the view, as indices into the series.
@@ -49,54 +47,44 @@ function tallied(values, states, low, high) {
   return tally.map((samples) => samples / (high - low));
 }
 
-// A line with a level for each bin, filled down to the line before it. `name` is for a saved chart's key.
-function staircase(edges, levels, fillcolor, name) {
-  const corners = range(levels.length).filter((bin) => levels[bin] !== levels[bin - 1]);
-  return {
-    x: [...corners, levels.length].map((bin) => cycleOf(edges[bin])),
-    y: [...corners.map((bin) => levels[bin]), levels.at(-1)],
-    mode: "lines", line: { shape: "hv", simplify: false, width: 0 }, fill: fillcolor && "tonexty", fillcolor, name,
-  };
-}
-const baseline = (edges, y) => staircase([edges[0], edges.at(-1)], [y]);
-
-// Rectangles across a row, as one shape. A pixel between them parts neighbours that are wide enough.
-function rectangles(stretches, { top, bottom }, fillcolor, name) {
-  const pixel = 1 / pixelsPerCycle();
-  const x = stretches.flatMap(({ start, stop }) => {
-    const end = stop - start > OUTLINED_PIXELS * pixel ? stop - pixel : Math.max(stop, start + pixel / 2);
-    return [start, end, end, start, start, null];
-  });
-  const y = stretches.flatMap(() => [top, top, bottom, bottom, top, null]);
-  return { x, y, mode: "lines", line: { width: 0, simplify: false }, fill: "toself", fillcolor, name };
+function area(outline, name, opacity, title) {
+  if (title && outline) timelineKey.set(title, paint(name, opacity));
+  return shape("path", { d: outline, ...paint(name, opacity) });
 }
 
-// As much of each stretch's text as fits in the part of it that is in view.
-function captions(stretches, row, textOf, inkOf) {
-  const found = stretches.flatMap((stretch) => {
-    const start = Math.max(stretch.start, chosen.view[0]), stop = Math.min(stretch.stop, chosen.view[1]);
-    const room = Math.floor(((stop - start) * pixelsPerCycle() - 2) / LETTER_PIXELS);
-    if (room < String(stretch.number).length) return [];
-    const letters = [...textOf(stretch)];
-    const cut = room > 8 ? `${letters.slice(0, room - 1).join("")}…` : String(stretch.number);
-    return [{ x: (start + stop) / 2, text: plain(letters.length > room ? cut : letters.join("")), ink: inkOf(stretch) }];
-  });
-  return {
-    mode: "text", x: found.map(({ x }) => x), y: found.map(() => (row.top + row.bottom) / 2),
-    text: found.map(({ text }) => text), textfont: { size: 11, color: found.map(({ ink }) => color(ink)) },
-  };
+// The outline of what lies between two heights in each bin. It has corners only where a height changes.
+function band(edges, lower, upper) {
+  const x = edges.map((sample) => pixelOf(cycleOf(sample)).toFixed(1));
+  const steps = (levels, bins, side) => bins.filter((bin, index) => levels[bin] !== levels[bins[index - 1]])
+    .map((bin) => `H${x[bin + side]}V${levels[bin].toFixed(1)}`).join("");
+  const bins = range(lower.length);
+  return `M${x[0]} ${lower[0]}${steps(upper, bins, 0)}H${x.at(-1)}${steps(lower, bins.toReversed(), 1)}H${x[0]}Z`;
 }
 
-function layerTraces(row) {
+// The outline of rectangles across a row. A pixel parts neighbours that are wide enough.
+const rectangles = (stretches, { top, bottom }) => stretches.map(({ start, stop }) => {
+  const left = pixelOf(start), width = pixelOf(stop) - left;
+  return `M${left.toFixed(1)} ${top}h${(width > OUTLINED_PIXELS ? width - 1 : Math.max(width, 0.5)).toFixed(1)}V${bottom}H${left.toFixed(1)}Z`;
+}).join("");
+
+// Each stretch's text, as far as it fits the part that is in view, or else its number.
+const captions = (stretches, row, textOf, inkOf) => stretches.flatMap((stretch) => {
+  const left = pixelOf(stretch.start), room = pixelOf(stretch.stop) - left - 2, number = String(stretch.number);
+  if (room < number.length * LETTER_PIXELS) return [];
+  const whole = textOf(stretch), cut = shortened(whole, room), text = cut === whole || cut.length > 8 ? cut : number;
+  return [label(text, left + 1 + room / 2, (row.top + row.bottom) / 2, "middle", { "font-size": 11, ...paint(inkOf(stretch)) })];
+});
+
+function layerShapes(row) {
   const visible = stretchesIn(layers, chosen.view).filter(({ start, stop }) => start < stop);
   const shade = (layer, index) => (layer === chosen.layer ? "chosen-layer" : index % 2 ? "odd-layer" : "even-layer");
   return [
-    ...Object.entries(Object.groupBy(visible, shade)).map(([name, members]) => rectangles(members, row, color(name))),
-    captions(visible, row, (layer) => `${layer.number} ${layer.name}`, () => "ink"),
+    ...Object.entries(Object.groupBy(visible, shade)).map(([name, members]) => area(rectangles(members, row), name)),
+    ...captions(visible, row, (layer) => `${layer.number} ${layer.name}`, () => "ink"),
   ];
 }
 
-function activeTraces(row, edges) {
+function activeShapes(row, edges) {
   const bins = perBin(edges, (low, high) => {
     const { active } = series;
     let sum = 0, most = 0;
@@ -106,17 +94,16 @@ function activeTraces(row, edges) {
     }
     return { mean: sum / (high - low), most };
   });
-  const levels = (key) => bins.map((bin) => row.bottom - (row.bottom - row.top) * bin[key] / PES);
-  const whole = [{ start: 0, stop: data.cycles }];
+  const height = row.bottom - row.top, levels = (key) => bins.map((bin) => row.bottom - height * bin[key] / PES);
   return [
-    rectangles(whole, row, color("idle", 0.45)), ...phaseTraces(row),
-    baseline(edges, row.bottom), staircase(edges, levels("mean"), color("blue", 0.6), "active PEs: mean"),
-    staircase(edges, levels("most"), color("blue", 0.18), "active PEs: most"),
+    box(MARGIN.left, row.top, plotWidth, height, { id: "plot", ...paint("idle", 0.45) }), ...phaseShapes(row),
+    area(band(edges, bins.map(() => row.bottom), levels("mean")), "blue", 0.6, "active PEs: mean"),
+    area(band(edges, levels("mean"), levels("most")), "blue", 0.18, "active PEs: most"),
   ];
 }
 
 // Each layer's fill and drain as bands behind the PEs. Where only one is in view, its length is above it.
-function phaseTraces(row) {
+function phaseShapes(row) {
   const inView = ({ start, stop }) => start < stop && start < chosen.view[1] && stop > chosen.view[0];
   const phases = ["fill", "drain"].map((name) => ({ name, bands: layers.map((layer) => layer[name]).filter(inView) }));
   let labels = phases.filter(({ bands }) => bands.length === 1).map(({ name, bands: [{ start, stop }] }) => (
@@ -124,32 +111,32 @@ function phaseTraces(row) {
   if (labels.length === 2 && Math.abs(labels[0].pixel - labels[1].pixel) < PHASE_LABEL_PIXELS) {
     labels = [{ text: labels.map(({ text }) => text).join(", "), pixel: labels[0].pixel }];
   }
-  const centre = ({ text, pixel }) => {
-    const half = text.length * LETTER_PIXELS / 2;
-    return chosen.view[0] + clamp(pixel - MARGIN.l, half, plotWidth - half) / pixelsPerCycle();
-  };
   return [
     ...phases.filter(({ bands }) => bands.length <= MARKED_LAYERS).map(
-      ({ name, bands }) => rectangles(bands, row, color(name, 0.55), name)),
-    { mode: "text", x: labels.map(centre), y: labels.map(() => row.top - 8), text: labels.map(({ text }) => text), textfont: { size: 11 } },
+      ({ name, bands }) => area(rectangles(bands, row), name, 0.55, name)),
+    ...labels.map(({ text, pixel }) => {
+      const half = text.length * LETTER_PIXELS / 2;
+      return label(text, clamp(pixel, half, widthOf("timeline") - half), row.top - 8, "middle", { "font-size": 11 });
+    }),
   ];
 }
 
 // A strip of states. Each bin is a stack of their shares, so that brief ones still show.
-function stripTraces({ top, bottom }, edges, values, states) {
+function stripShapes({ top, bottom }, edges, values, states) {
   const shares = perBin(edges, (low, high) => tallied(values, states, low, high));
   // Idle goes on top, so that work rises from the baseline.
   const codes = range(states.length)
     .filter((code) => shares.some((share) => share[code]))
     .sort((a, b) => (states[a].key === "idle") - (states[b].key === "idle"));
   let levels = shares.map(() => bottom);
-  return [baseline(edges, bottom), ...codes.map((code) => {
-    levels = levels.map((y, bin) => y - (bottom - top) * shares[bin][code]);
-    return staircase(edges, levels, color(states[code].key), words(states[code].key));
-  })];
+  return codes.map((code) => {
+    const lower = levels, { key } = states[code];
+    levels = lower.map((y, bin) => y - (bottom - top) * shares[bin][code]);
+    return area(band(edges, lower, levels), key, 1, words(key));
+  });
 }
 
-function commandTraces(row) {
+function commandShapes(row) {
   const visible = stretchesIn(commandLanes[chosen.core][row.engine.code], chosen.view), pixel = 1 / pixelsPerCycle();
   // Where there are more commands than pixels, one bar stands for several.
   const bars = [];
@@ -159,28 +146,29 @@ function commandTraces(row) {
     else bars.push({ start, stop, critical });
   }
   return [
-    rectangles(bars.filter(({ critical }) => !critical), row, color("command"), "other command"),
-    rectangles(bars.filter(({ critical }) => critical), row, color("critical"), "command on the critical path"),
-    captions(visible, row, ({ number, core }) => mention(number, core).text, ({ critical }) => (critical ? "card" : "ink")),
+    area(rectangles(bars.filter(({ critical }) => !critical), row), "command", 1, "other command"),
+    area(rectangles(bars.filter(({ critical }) => critical), row), "critical", 1, "command on the critical path"),
+    ...captions(visible, row, ({ number, core }) => mention(number, core).text, ({ critical }) => (critical ? "card" : "ink")),
   ];
 }
 
-function rowTraces(row, edges) {
+function rowShapes(row, edges) {
   switch (row.kind) {
-    case "layers": return layerTraces(row);
-    case "active": return activeTraces(row, edges);
-    case "cause": return stripTraces(row, edges, series[`${row.core}/cause`], data.causes);
-    case "commands": return commandTraces(row);
-    default: return stripTraces(row, edges, series[`${chosen.core}/${row.engine.name}`], data.activities);
+    case "layers": return layerShapes(row);
+    case "active": return activeShapes(row, edges);
+    case "cause": return stripShapes(row, edges, series[`${row.core}/cause`], data.causes);
+    case "commands": return commandShapes(row);
+    default: return stripShapes(row, edges, series[`${chosen.core}/${row.engine.name}`], data.activities);
   }
 }
 
-// Pairs of a height and the label there.
 function rowLabels({ kind, core, engine, top, bottom }) {
-  const middle = (top + bottom) / 2, coreName = core === chosen.core ? `<b>core ${core}</b>` : `core ${core}`;
-  if (kind === "active") return [[top + 5, count(PES)], [middle, "active <br>PEs"], [bottom - 5, "0"]];
-  const text = { layers: "layer", cause: SEVERAL ? coreName : "cause", commands: `<b>${engine?.name}</b>` }[kind];
-  return [[middle, text ?? kind]];
+  const middle = (top + bottom) / 2, isBold = kind === "commands" || (SEVERAL && core === chosen.core);
+  const beside = (text, y) => label(text, MARGIN.left - 4, y, "end", isBold ? { "font-weight": "bold" } : {});
+  if (kind === "active") {
+    return [beside(count(PES), top + 5), beside("active", middle - 8), beside("PEs", middle + 8), beside("0", bottom - 5)];
+  }
+  return [beside({ layers: "layer", cause: SEVERAL ? `core ${core}` : "cause", commands: engine?.name }[kind] ?? kind, middle)];
 }
 
 // Round cycles, as many as have room for their labels. One whose label would be cut is left out.
@@ -189,45 +177,28 @@ function tickCycles() {
   const rough = Math.max(1, Math.max(labelPixels + 6, plotWidth / 12) / pixelsPerCycle());
   const step = [1, 2, 5, 10].map((each) => each * 10 ** Math.floor(Math.log10(rough))).find((each) => each >= rough);
   return range(Math.floor((stop - first) / step) + 1).map((index) => (Math.ceil(first / step) + index) * step)
-    .filter((cycle) => cycle <= stop && pixelOf(cycle) + labelPixels / 2 < timeline.clientWidth);
+    .filter((cycle) => cycle <= stop && pixelOf(cycle) + labelPixels / 2 < widthOf("timeline"));
 }
 
 function drawTimeline() {
-  plotWidth = timeline.clientWidth - MARGIN.l - MARGIN.r;
-  const edges = binEdges(), labels = ROWS.flatMap(rowLabels), named = new Set([undefined]);
-  const traces = ROWS.flatMap((row) => rowTraces(row, edges)).filter(({ x }) => x.length).map((trace) => {
-    const showlegend = !named.has(trace.name);
-    named.add(trace.name);
-    return { ...trace, showlegend };
+  plotWidth = widthOf("timeline") - MARGIN.left - MARGIN.right;
+  timelineKey = new Map();
+  const edges = binEdges(), shapes = ROWS.flatMap((row) => [...rowShapes(row, edges), ...rowLabels(row)]);
+  const ticks = tickCycles().flatMap((cycle) => {
+    const x = pixelOf(cycle);
+    return [line([x, PLOT_PIXELS, x, PLOT_PIXELS + 3], "grey"), label(count(cycle), x, PLOT_PIXELS + 12, "middle", { class: "tick" })];
   });
-  const tickvals = tickCycles();
-  return plot("timeline", traces, {
-    margin: MARGIN,
-    xaxis: {
-      range: [...chosen.view], title: { text: "cycle", standoff: 2 }, tickvals, ticktext: tickvals.map(count),
-      ticks: "outside", ticklen: 3, showgrid: false, zeroline: false,
-    },
-    yaxis: {
-      range: [PLOT_PIXELS, 0], tickvals: labels.map(([y]) => y), ticktext: labels.map(([, text]) => `${text} `),
-      showgrid: false, zeroline: false,
-    },
-    legend: { traceorder: "normal", font: { size: 10 }, maxheight: 2000 },
-    meta: {
-      saved: {
-        showlegend: true, width: timeline.clientWidth + SAVED_KEY_PIXELS,
-        height: Math.max(timeline.clientHeight, 20 * named.size + 60), margin: { ...MARGIN, r: SAVED_KEY_PIXELS },
-      },
-    },
-  }, { staticPlot: true });
+  const title = label("cycle", MARGIN.left + plotWidth / 2, PLOT_PIXELS + 28);
+  chart("timeline", PLOT_PIXELS + MARGIN.bottom, [...shapes, ...ticks, title], [...timelineKey]);
 }
 
 // Lays one of the boxes that float over the timeline across some cycles. Moving it redraws nothing.
 function placeBox(id, stretch, { top, bottom } = BELOW_LABELS) {
-  const box = element(id);
-  box.hidden = !stretch || stretch.stop <= chosen.view[0] || stretch.start >= chosen.view[1];
-  if (box.hidden) return;
+  const mark = element(id);
+  mark.hidden = !stretch || stretch.stop <= chosen.view[0] || stretch.start >= chosen.view[1];
+  if (mark.hidden) return;
   const left = pixelOf(stretch.start), width = pixelOf(stretch.stop) - left;
-  box.style.cssText = `left: ${left}px; width: ${width}px; top: ${MARGIN.t + top}px; height: ${bottom - top}px`;
+  mark.style.cssText = `left: ${left}px; width: ${width}px; top: ${top}px; height: ${bottom - top}px`;
 }
 
 function placeMarks() {

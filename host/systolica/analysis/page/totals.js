@@ -1,82 +1,81 @@
 // Where the cycles and the PE-cycles went, each core's causes, and the roofline.
 
-const BAR_PIXELS = 25, NARROW_PIXELS = 480;
+const BAR_PIXELS = 25, NAME_PIXELS = 172, CORE_NAME_PIXELS = 54, NARROW_PIXELS = 480;
+const ROOFLINE = { left: 62, right: 22, top: 6, bottom: 248, height: 290 };
 
-// A bar for each part of a whole, from objects with a key, a label, a meaning and an amount.
+// A bar for each part of a whole, from objects with a key, a name, a meaning and an amount.
 function drawShares(id, parts, title = "") {
-  const total = parts.reduce((sum, { amount }) => sum + amount, 0), narrow = element(id).clientWidth < NARROW_PIXELS;
+  const width = widthOf(id), total = parts.reduce((sum, { amount }) => sum + amount, 0);
   const share = ({ amount }) => percent(amount / (total || 1)), figures = (part) => `${count(part.amount)} (${share(part)})`;
-  const text = parts.map(narrow ? share : figures), top = title ? 24 : 4;
-  element(id).style.height = `${top + 4 + BAR_PIXELS * parts.length}px`;
-  return plot(id, [{
-    type: "bar", orientation: "h", x: parts.map(({ amount }) => amount), y: parts.map(({ label }) => label),
-    marker: { color: parts.map(({ key }) => color(key)) }, text, textposition: "outside", cliponaxis: false,
-    hovertext: parts.map((part) => `${part.label}: ${figures(part)}\n${part.meaning}`),
-  }], {
-    title: { text: plain(title), font: { size: 12 }, x: 0, y: 1, yanchor: "top", pad: { t: 4 } },
-    margin: { l: 172, r: 8 + LETTER_PIXELS * Math.max(...text.map(({ length }) => length)), t: top, b: 4 }, hovermode: "y",
-    xaxis: { visible: false, fixedrange: true, range: [0, Math.max(1, ...parts.map(({ amount }) => amount))] },
-    yaxis: { autorange: "reversed", fixedrange: true, ticksuffix: " " },
-  });
+  const texts = parts.map(width < NARROW_PIXELS ? share : figures), top = title ? BAR_PIXELS : 0;
+  const room = width - NAME_PIXELS - 8 - LETTER_PIXELS * Math.max(...texts.map(({ length }) => length));
+  const most = Math.max(1, ...parts.map(({ amount }) => amount));
+  chart(id, top + BAR_PIXELS * parts.length, [
+    label(shortened(title, width / 1.2), 0, 10, "start"),
+    ...parts.flatMap((part, index) => {
+      const y = top + BAR_PIXELS * index, middle = y + BAR_PIXELS / 2, length = room * part.amount / most;
+      return [
+        label(part.name, NAME_PIXELS - 5, middle, "end"), box(NAME_PIXELS, y + 3, length, BAR_PIXELS - 6, paint(part.key)),
+        label(texts[index], NAME_PIXELS + length + 4, middle, "start"),
+        withTooltip(box(0, y, width, BAR_PIXELS, paint("card", 0)), `${part.name}: ${figures(part)}\n${part.meaning}`),
+      ];
+    }),
+  ]);
 }
 
 const drawBreakdown = () => drawShares("breakdown", data.causes.filter(({ key }) => data.breakdown[key]).map(
-  (cause) => ({ ...cause, label: words(cause.key), amount: data.breakdown[cause.key] })));
+  (cause) => ({ ...cause, name: words(cause.key), amount: data.breakdown[cause.key] })));
 
 // Of the chosen layer, or else of the whole trace.
 function drawLosses() {
-  const { layer } = chosen, letters = [...(layer ? layerTitle(layer) : layers.length > 1 ? "All layers" : "")];
-  const room = Math.floor(element("losses").clientWidth / LETTER_PIXELS / 1.2);
-  const parts = (layer ?? data).peCycles.map(([key, amount]) => ({ key, amount, ...data.losses[key] }));
-  return drawShares("losses", parts, letters.slice(0, room).join("") + (letters.length > room ? "…" : ""));
+  const { layer } = chosen, parts = (layer ?? data).peCycles.map(([key, amount]) => ({ key, amount, ...data.losses[key] }));
+  drawShares("losses", parts, layer ? layerTitle(layer) : layers.length > 1 ? "All layers" : "");
 }
 
 function drawCores() {
-  const names = data.cores.map((_, core) => `core ${core}`);
   const keys = data.causes.map(({ key }) => key).filter((key) => data.cores.some((core) => core.breakdown[key]));
-  element("cores").style.height = `${8 + 34 * names.length}px`;
-  return plot("cores", keys.map((key) => ({
-    type: "bar", orientation: "h", name: words(key), marker: { color: color(key) },
-    y: names, x: data.cores.map((core) => core.breakdown[key]),
-    hovertext: data.cores.map(({ breakdown }) => (
-      `${words(key)}: ${count(breakdown[key])} (${percent(breakdown[key] / data.cycles)})`)),
-  })), {
-    margin: { l: 54, r: 10, t: 4, b: 4 }, barmode: "stack",
-    xaxis: { visible: false, fixedrange: true, range: [0, data.cycles] },
-    yaxis: { autorange: "reversed", fixedrange: true, ticksuffix: " " },
-    meta: { saved: { showlegend: true, width: 800, height: Math.max(34 * names.length, 20 * keys.length + 40) } },
-  });
+  const scale = (widthOf("cores") - CORE_NAME_PIXELS) / data.cycles, pitch = BAR_PIXELS + 8;
+  chart("cores", pitch * data.cores.length, data.cores.flatMap(({ breakdown }, core) => {
+    let before = 0;
+    return [label(`core ${core}`, CORE_NAME_PIXELS - 5, pitch * (core + 0.5), "end"), ...keys.map((key) => {
+      const cycles = breakdown[key], bar = box(CORE_NAME_PIXELS + before * scale, pitch * core + 4, cycles * scale, BAR_PIXELS, paint(key));
+      before += cycles;
+      return withTooltip(bar, `${words(key)}: ${count(cycles)} (${percent(cycles / data.cycles)})`);
+    })];
+  }), keys.map((key) => [words(key), paint(key)]));
+}
+
+// Where a value lies between two pixels, and the round values whose labels have room.
+function logAxis(low, high, from, to, labelPixels) {
+  const decade = (to - from) / Math.log10(high / low), first = Math.floor(Math.log10(low));
+  const digits = Math.abs(decade) * Math.log10(2) >= labelPixels ? [1, 2, 5] : [1];
+  const powers = range(Math.ceil(Math.log10(high)) - first).map((index) => 10 ** (first + index));
+  const ticks = powers.filter((_, index) => index % Math.ceil(labelPixels / Math.abs(decade)) === 0)
+    .flatMap((power) => digits.map((digit) => digit * power)).filter((value) => low <= value && value <= high);
+  return { at: (value) => from + decade * Math.log10(value / low), ticks };
 }
 
 function drawRoofline() {
-  const { intensity, ridge, achieved, attainable, peak } = data.roofline;
-  const left = Math.min(ridge, intensity || ridge) / 8, right = Math.max(ridge, intensity) * 8;
-  const floor = left * peak / ridge, narrow = element("roofline").clientWidth < NARROW_PIXELS;
-  const axis = (text, low, high, sparse) => ({
-    type: "log", title: { text }, range: [Math.log10(low), Math.log10(high)], fixedrange: true,
-    dtick: sparse || high / low > 1e4 ? 1 : "D2", tickformat: ",~g", minorloglabels: "complete", automargin: true,
-  });
-  const label = (text, x, y, settings) => ({ text, x: Math.log10(x), y: Math.log10(y), showarrow: false, ...settings });
-  const annotations = [
-    label(`${SEVERAL ? "arrays" : "array"}: ${count(peak)}`, right, peak, { xanchor: "right", yanchor: "bottom" }),
-    label(`slope: the bus's ${count(peak / ridge)} bytes a cycle`, left, peak, { xanchor: "left", yanchor: "bottom" }),
+  const { intensity, ridge, achieved, attainable, peak } = data.roofline, { left, top, bottom, height } = ROOFLINE;
+  const right = widthOf("roofline") - ROOFLINE.right;
+  const least = Math.min(ridge, intensity || ridge) / 8, most = Math.max(ridge, intensity) * 8, floor = least * peak / ridge;
+  const x = logAxis(least, most, left, right, 32), y = logAxis(Math.min(floor, achieved / 2 || floor), peak * 2, bottom, top, 16);
+  const round = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 1 }).format;
+  const shapes = [
+    ...x.ticks.flatMap((value) => [line([x.at(value), top, x.at(value), bottom], "grid"), label(round(value), x.at(value), bottom + 10)]),
+    ...y.ticks.flatMap((value) => [line([left, y.at(value), right, y.at(value)], "grid"), label(round(value), left - 4, y.at(value), "end")]),
+    label("MACs a byte of the busier bus direction", (left + right) / 2, height - 10), uprightLabel("MACs a cycle", 8, (top + bottom) / 2),
+    line([left, y.at(floor), x.at(ridge), y.at(peak), right, y.at(peak)], "ink", 2),
+    label(`${SEVERAL ? "arrays" : "array"}: ${count(peak)}`, right, y.at(peak) - 10, "end"),
+    label(`bus: ${count(peak / ridge)} bytes a cycle`, left + 2, y.at(peak) - 10, "start"),
   ];
   if (achieved) {
-    // The label lies under the point, on the side that has more room.
-    const text = `<b>${achieved.toFixed(1)}</b>, ${percent(achieved / attainable)} of the roof`;
-    const along = Math.log(intensity / left) / Math.log(right / left);
-    const xanchor = along > 0.7 ? "right" : along > 0.45 && narrow ? "center" : "left";
-    annotations.push(label(text, intensity, achieved, { xanchor, yanchor: "top", yshift: -7 }));
+    // The label lies under the point, and runs to the right as far as there is room.
+    const [cx, cy] = [x.at(intensity), y.at(achieved)], text = `${achieved.toFixed(1)}, ${percent(achieved / attainable)} of the roof`;
+    const point = shape("circle", { cx, cy, r: 6, ...paint("blue") });
+    shapes.push(
+      withTooltip(point, `${intensity.toFixed(2)} MACs a byte, ${achieved.toFixed(2)} a cycle`),
+      label(text, Math.min(cx, right + ROOFLINE.right - LETTER_PIXELS * text.length), cy + 16, "start"));
   }
-  return plot("roofline", [
-    { x: [left, ridge, right], y: [floor, peak, peak], mode: "lines", line: { color: color("ink") } },
-    {
-      x: [intensity], y: [achieved], mode: "markers", marker: { size: 11, color: color("blue") },
-      hovertext: [`${intensity.toFixed(2)} MACs a byte, ${achieved.toFixed(2)} a cycle`],
-    },
-  ], {
-    margin: { l: 58, r: 22, t: 4, b: 42 }, annotations,
-    xaxis: axis("MACs a byte of the busier bus direction", left, right, narrow),
-    yaxis: axis("MACs a cycle", Math.min(floor, achieved / 2 || floor), peak * 2),
-  });
+  chart("roofline", height, shapes);
 }
