@@ -183,6 +183,15 @@ def test_a_network_in_a_narrow_dark_window(show, model):
         assert (MEANINGS[cause] in terms) == bool(analysis.breakdown[cause.key])
 
 
+def test_a_layer_of_a_list_does_not_start_with_the_gap_of_the_one_before(show, vcd):
+    analysis = sy.analyze(vcd)
+    page, second = show(analysis), analysis.layers[1]
+    page.get_by_role("button", name="2 matmul").last.click()
+    expect_view(page, second.start, analysis.cycles)
+    gap = analysis.gaps.text(analysis.gaps.at(second.start), analysis.commands)
+    expect(page.locator("#readout")).to_contain_text(f"waiting for commands: {gap}")
+
+
 def test_a_blocker_on_another_core_is_a_click_away(show, uneven):
     analysis, _ = uneven
     page, cycle = show(analysis, width=420), analysis.commands.finish[12] - 30

@@ -24,8 +24,10 @@ function engineSentence(core, engine, cycle) {
   return command && key !== "idle" ? [mention(command.number, core), ` ${doing}`] : [words(key)];
 }
 
-// The array sees what the matrix engine did a few cycles before.
-const atMatrixEngine = (cycle) => Math.max(cycle - data.arrayDelay, 0);
+const runAt = (cycle) => runs.findLast(({ start }) => start <= cycle);
+
+// The array sees what the matrix engine did a few cycles before, in the same run.
+const atMatrixEngine = (cycle) => Math.max(cycle - data.arrayDelay, runAt(cycle).start);
 
 const layerTitle = (layer) => `Layer ${layer.number}: ${layer.name}`;
 const layerFigures = (layer) => (
@@ -45,7 +47,7 @@ const facts = (entries) => entries.flatMap(
   ([term, sentence]) => [make("dt", {}, term), make("dd", {}, ...asElements(sentence))]);
 
 function writeReadout() {
-  const { cycle, core } = chosen, run = runs.findLast(({ start }) => start <= cycle);
+  const { cycle, core } = chosen, run = runAt(cycle);
   const layer = stretchAt(layers, cycle), sample = sampleOf(cycle);
   const sampled = sample * data.stride === cycle ? "" : ` in cycle ${count(sample * data.stride)}`;
   // The cause belongs with the gap that led to it, which the engine itself may have left by now.
