@@ -90,7 +90,7 @@ def explore(
         raise InputError(f"cannot measure cycles on {backend!r}: choose {', '.join(BACKENDS)}")
     base = as_config(goals.preset if config is None else config)
     memory, clock_mhz = as_memory(memory), as_clock(clock_mhz)
-    energy = as_energy_table(energy, clock_mhz)
+    energy = as_energy_table(energy)
     points = [replace(each, clock_mhz=clock_mhz) for each in goals.sweep.points(base, memory)]
     kept = Record(workload, None if record is None else as_path(record), fresh=fresh)
     if measure != "none" and scheduler is None:
@@ -241,7 +241,7 @@ class _Explorer:
         step.apply(result, point)
         if figures := point.performance:
             point.energy_pj = Energy.of(
-                self.energy,
+                as_energy_table(self.energy, point.clock_mhz),
                 step.config,
                 cycles=figures.cycles,
                 macs=figures.macs,

@@ -85,6 +85,13 @@ def test_a_front_is_of_time_at_each_points_own_fmax(explore):
     assert "<option>Area before layout, mm²" in Path("page.html").read_text()
 
 
+def test_a_point_leaks_for_as_long_as_it_runs_at_its_fmax(cli, explore):
+    for point in explore("--sweep=rows=4,8", "--json").json["points"]:
+        same = f"--set=rows={point['config']['rows']}", f"--clock={point['fmax_mhz']}"
+        alone = cli("estimate", "32x32x32", *same, "--json").json
+        assert point["energy_pj"] == pytest.approx(alone["energy_pj"])
+
+
 def test_a_clock_replaces_fmax_and_a_point_that_is_slower_says_so(explore):
     points = explore("--sweep=rows=4,8", "--clock=200", "--json").json["points"]
     assert [each["seconds"] for each in points] == [each["cycles"] / 200e6 for each in points]
