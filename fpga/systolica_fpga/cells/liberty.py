@@ -21,6 +21,9 @@ __all__ = ["MAX_BYTES", "read_liberty"]
 MAX_BYTES = 1 << 30
 """Of a file's text, once it is unpacked."""
 
+_HEAD_BYTES = 1024
+"""A file that is not text has a NUL among this many."""
+
 _MAX_INPUTS = 6
 """ABC maps to no wider gate."""
 
@@ -72,6 +75,11 @@ def _text(path: Path) -> str:
             raise LibertyError(f"is damaged, and cannot be unpacked: {error}") from None
     if len(data) > MAX_BYTES:
         raise LibertyError(f"has over {MAX_BYTES >> 20:,} MiB of text, which is the limit")
+    if b"\0" in data[:_HEAD_BYTES]:
+        raise LibertyError(
+            "is not a Liberty file: it is not text in ASCII or UTF-8. Give the .lib itself, plain "
+            "or gzipped, and not an archive or a compiled .db."
+        )
     return data.decode("utf-8-sig", errors="replace")
 
 

@@ -154,6 +154,7 @@ def test_a_file_that_is_cut_short_too_large_or_something_else_is_refused(read, t
     for content, cause in [
         (text[: text.index("pin (Q)")], "is cut short: it ends inside the cell of line"),
         (gzip.compress(text.encode())[:-20], "cannot be unpacked"),
+        (text.encode("utf-16"), "it is not text in ASCII or UTF-8"),
         (b"", "is not a Liberty file"),
         (np.random.default_rng(0).bytes(1000), "is not a Liberty file"),
     ]:
