@@ -25,6 +25,7 @@ _WELL_USED = 2 / 3
 """From this utilization on, a larger array gains more than removing any stall would."""
 _OFTEN = 1 / 3
 """The share of a wait that one explanation must cover to be given."""
+_WAITS_FOR_MEMORY = (Cause.WAITING_FOR_LOAD, Cause.WAITING_FOR_STORE, Cause.WAITING_FOR_COMMANDS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +37,7 @@ class Bottleneck:
     share: float
     """Of the PE-cycles, or for the bus of the critical path."""
     setting: str | None
-    """A configuration key, `"latency"` for main memory's, or `None`.
+    """A configuration key, `"latency"` or `"bandwidth"` for main memory's, or `None`.
 
     It is `None` if no setting would help, or if the trace is incomplete.
     """
@@ -62,11 +63,16 @@ def find_bottleneck(metrics: Metrics) -> Bottleneck:
         (metrics.write, metrics.critical_path.cycles["store"]),
         key=lambda pair: pair[1],
     )
+    bandwidth_use = _bandwidth_use(metrics, metrics.read.utilization, metrics.write.utilization)
+    # Main memory limits an array that is well used only if it is the busier of the two.
+    busy = bandwidth_use > metrics.utilization if bandwidth_use else channel.utilization > 1 / 2
 
-    if metrics.utilization >= _WELL_USED and min(on_path / cycles, channel.utilization) > 1 / 2:
-        cause, share = "bus", on_path / cycles
-        finding = f"The bus is the bottleneck, with {share:.0%} of the critical path"
-        advice = _try(metrics, "bus_bits", "it only just keeps up with the array")
+    if metrics.utilization >= _WELL_USED and busy and on_path > cycles / 2:
+        cause, share, reason = "bus", on_path / cycles, "it only just keeps up with the array"
+        name, advice = "The bus", _try(metrics, "bus_bits", reason)
+        if bandwidth_use:
+            name, advice = "Main memory", _try_bandwidth(metrics, reason)
+        finding = f"{name} is the bottleneck, with {share:.0%} of the critical path"
     elif metrics.utilization >= _WELL_USED or not loss:
         cause, share, advice = Cause.COMPUTING.key, metrics.utilization, _for_full_array(metrics)
         finding = f"The array is the bottleneck, at {share:.1%} utilization"
@@ -100,11 +106,29 @@ def _try(metrics: Metrics, key: str, reason: str, *, more: bool = True) -> _Advi
     return _Advice(key, f"{reason}, so try {'raising' if more else 'lowering'} {key} from {now}")
 
 
+def _try_bandwidth(metrics: Metrics, reason: str) -> _Advice:
+    now = metrics.roofline.bandwidth
+    return _Advice("bandwidth", f"{reason}, so try raising the bandwidth from {now:,g}")
+
+
+def _bandwidth_use(metrics: Metrics, reading: float, writing: float) -> float:
+    """The share of main memory's bandwidth that is used, or 0 unless it is busier than the bus.
+
+    `reading` and `writing` are the shares of some cycles that carry a beat.
+    """
+    if not (bandwidth := metrics.roofline.bandwidth):
+        return 0.0
+    used = (reading + writing) * metrics.config.bus_bytes / bandwidth
+    return min(used, 1.0) if used > max(reading, writing) else 0.0
+
+
 def _try_more_pes(metrics: Metrics, key: str, reason: str) -> _Advice:
     """Advice to grow the array, which only pays if the bus can then carry twice as much."""
     advice = _try(metrics, key, reason)
-    bus = max(metrics.read.utilization, metrics.write.utilization)
-    if advice.setting and bus > 1 / 2:
+    shares = metrics.read.utilization, metrics.write.utilization
+    if advice.setting and (used := _bandwidth_use(metrics, *shares)) > 1 / 2:
+        return _Advice(key, f"{advice.words}, and the bandwidth with it, as {used:.0%} is used")
+    if advice.setting and (bus := max(shares)) > 1 / 2:
         return _Advice(key, f"{advice.words}, and bus_bits with it, as the bus is {bus:.0%} busy")
     return advice
 
@@ -148,6 +172,11 @@ def _for_hazard(metrics: Metrics) -> _Advice:
 
 
 def _for_stall(metrics: Metrics, cause: Cause) -> _Advice:
+    if cause in _WAITS_FOR_MEMORY:
+        beats = metrics.series.read_beat, metrics.series.write_beat
+        shares = (_bus_during(metrics, cause, each).mean() for each in beats)
+        if (used := _bandwidth_use(metrics, *shares)) > _OFTEN:
+            return _try_bandwidth(metrics, f"main memory is {used:.0%} busy meanwhile")
     match cause:
         case Cause.WAITING_FOR_LOAD:
             return _for_transfers(metrics, cause, Engine.LOAD)

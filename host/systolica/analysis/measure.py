@@ -105,7 +105,7 @@ def analyze(
         overlap=Overlap.of(activities),
         read=read,
         write=write,
-        roofline=Roofline.of(macs, cycles, read, write, config),
+        roofline=Roofline.of(macs, cycles, read, write, config, probes.notes.bandwidth),
         energy=Energy.of(
             energy,
             config,

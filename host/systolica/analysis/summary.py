@@ -4,6 +4,7 @@ import numpy as np
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.isa import Engine
+from systolica_hw.spec.units import bytes_a_cycle
 
 from .energy import joules
 from .layers import LayerSummary
@@ -11,11 +12,13 @@ from .losses import label
 from .metrics import Metrics
 
 __all__ = [
+    "bandwidth_text",
     "cores_note",
     "energy_text",
     "gap_text",
     "imbalance_text",
     "joules",
+    "layers_note",
     "loss_text",
     "overlap_text",
     "path_text",
@@ -40,6 +43,24 @@ def loss_text(layer: LayerSummary, config: Config) -> str:
     if (loss := layer.largest_loss) is None:
         return "none"
     return f"{label(loss, config)} {layer.pe_cycles[loss] / (layer.macs + layer.lost):.1%}"
+
+
+def layers_note(metrics: Metrics) -> str:
+    """Why a layer's utilization and losses do not add up to 100%, or nothing if they do."""
+    if not any(layer.overlap for layer in metrics.layers):
+        return ""
+    return (
+        "Layers overlap. Utilization is over a layer's cycles, and a loss is a share of its own "
+        "PE-cycles, so they need not add up."
+    )
+
+
+def bandwidth_text(metrics: Metrics) -> str:
+    """Main memory's limit and how much of it is used, or nothing if it has none."""
+    if not (bandwidth := metrics.roofline.bandwidth):
+        return ""
+    used = (metrics.read.bytes_per_cycle + metrics.write.bytes_per_cycle) / bandwidth
+    return f"{min(used, 1):.1%} used of {bytes_a_cycle(bandwidth)}"
 
 
 def gap_text(metrics: Metrics) -> str:

@@ -29,29 +29,44 @@ class Channel:
 class Roofline:
     """Where a trace lies under the limits of array and bus. Rates are in MACs a cycle.
 
-    Reads and writes do not compete, so only the direction that carries more is a limit.
+    Reads and writes do not compete for the bus, so only the direction that carries more is a
+    limit. They do share main memory's `bandwidth`, of which that direction then gets its part.
     """
 
     intensity: float
     """Useful MACs for each byte in that direction."""
     ridge: float
-    """The intensity from which the bus can keep the array full."""
+    """The intensity from which bus and main memory can keep the array full."""
     achieved: float
     attainable: float
     """The roof at this intensity."""
     peak: int
     bound: Literal["compute", "memory"]
+    bandwidth: float | None = None
+    """Main memory's bytes a cycle, if the trace notes a limit."""
 
     @classmethod
-    def of(cls, macs: int, cycles: int, read: Channel, write: Channel, config: Config) -> Self:
+    def of(
+        cls,
+        macs: int,
+        cycles: int,
+        read: Channel,
+        write: Channel,
+        config: Config,
+        bandwidth: float | None = None,
+    ) -> Self:
         """From the measured counts. Without traffic, the intensity is as if of one byte."""
-        peak = config.pes
-        intensity, ridge = macs / max(read.bytes, write.bytes, 1), peak / config.bus_bytes
+        peak, busier = config.pes, max(read.bytes, write.bytes, 1)
+        slope = float(config.bus_bytes)
+        if bandwidth:
+            slope = min(slope, bandwidth * busier / max(read.bytes + write.bytes, 1))
+        intensity, ridge = macs / busier, peak / slope
         return cls(
             intensity=intensity,
             ridge=ridge,
             achieved=macs / cycles,
-            attainable=min(float(peak), intensity * config.bus_bytes),
+            attainable=min(float(peak), intensity * slope),
             peak=peak,
             bound="compute" if intensity >= ridge else "memory",
+            bandwidth=bandwidth,
         )

@@ -60,7 +60,9 @@ def analyze(
     run: Annotated[
         int | None,
         typer.Option(
-            "--run", metavar="N", help="Only one operator or layer of the trace, counted from 0."
+            "--run",
+            metavar="N",
+            help="Only one run, counted from 0: an operator, a layer of a list, or a whole model.",
         ),
     ] = None,
     energy: Annotated[
@@ -140,6 +142,7 @@ def _print_report(analysis: "Analysis", written: dict[str, Path | None]) -> None
             **({"Longest gap": gap} if (gap := summary.gap_text(a)) else {}),
             "Read": _describe_channel(a.read),
             "Written": _describe_channel(a.write),
+            **({"Bandwidth": used} if (used := summary.bandwidth_text(a)) else {}),
             "Roofline": f"{roofline.achieved:,.1f} of {roofline.attainable:,.1f} MACs a cycle at "
             f"{roofline.intensity:,.1f} a byte, under the {roofline.bound} roof",
             "Energy estimate": summary.energy_text(a),
@@ -180,7 +183,7 @@ def _share_table(first: str, unit: str, counts: dict[str, int]) -> Table:
 
 
 def _print_layers(analysis: "Analysis") -> None:
-    from ..analysis.summary import loss_text
+    from ..analysis.summary import layers_note, loss_text
 
     table, layers = Table(box=None, pad_edge=False), analysis.worst_layers
     table.add_column("#", justify="right", no_wrap=True)
@@ -194,6 +197,8 @@ def _print_layers(analysis: "Analysis") -> None:
     console().print(table)
     if rest := layers[_LAYERS_SHOWN:]:
         console().print(Text(f"--json and --html have the other {len(rest):,}.", "dim"))
+    if note := layers_note(analysis):
+        console().print(Text(note, "dim"))
 
 
 def _engine_table(analysis: "Analysis") -> Table:

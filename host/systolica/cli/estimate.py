@@ -101,7 +101,7 @@ def estimate(
         print_json(predicted.as_dict())
         return
     total = predicted.total
-    cost = describe_cost(workload, total)
+    cost = describe_cost(workload, total, memory.bandwidth)
     if workload.listed or predicted.layers[1:]:
         print_layers(predicted.layers, total, title="Predicted, not measured:")
     print_fields(

@@ -41,15 +41,15 @@ def describe_host(workload: "Workload") -> dict[str, str]:
     return {"On the host": ", ".join(work)} if work else {}
 
 
-def describe_cost(workload: "Workload", total: "Cost") -> dict[str, str]:
+def describe_cost(workload: "Workload", total: "Cost", bandwidth: float | None) -> dict[str, str]:
     """The fields for cycles, time, utilization, traffic and energy."""
     fields = {"Cycles": "not counted by this backend"}
     if total.cycles is not None:
         fields = {"Cycles": f"{total.cycles:,}"}
         if total.limit:
+            limits = "array, bus and bandwidth" if bandwidth else "array and bus"
             fields["Cycles"] += (
-                f" ({total.cycles / total.limit:.2f} × the {total.limit:,} "
-                "that array and bus allow)"
+                f" ({total.cycles / total.limit:.2f} × the {total.limit:,} that {limits} allow)"
             )
         if total.seconds is not None:
             fields["Time"] = duration(total.seconds)

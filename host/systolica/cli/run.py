@@ -185,7 +185,7 @@ def run(
     else:
         modelled = backend != "model" and not is_board(backend)
         conditions = describe_conditions(memory if modelled else None, serial, clock)
-        _print_summary(workload, report, ", ".join([backend, *conditions]), files)
+        _print_summary(workload, report, ", ".join([backend, *conditions]), memory.bandwidth, files)
     _complain(workload, report)
 
 
@@ -222,7 +222,11 @@ def _check_saving(workload: "Workload", path: Path) -> None:
 
 
 def _print_summary(
-    workload: "Workload", report: "Report", backend: str, files: dict[str, str]
+    workload: "Workload",
+    report: "Report",
+    backend: str,
+    bandwidth: float | None,
+    files: dict[str, str],
 ) -> None:
     total, error = report.total, report.layers[-1].rms_error
     real = "the float model" if workload.model else "float64"
@@ -237,7 +241,7 @@ def _print_summary(
             "Result": _verdict(workload, report),
             **({} if error is None else {"Error": f"{error:.2%} RMS, relative to {real}"}),
             **describe_host(workload),
-            **describe_cost(workload, total),
+            **describe_cost(workload, total, bandwidth),
             **files,
         }
     )

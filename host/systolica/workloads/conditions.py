@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from systolica_hw.spec.memory_model import MemoryModel
+from systolica_hw.spec.units import bytes_a_cycle
 
 __all__ = ["describe_conditions"]
 
@@ -19,9 +20,8 @@ def describe_conditions(
     if memory and "latency" not in without:
         parts.append(f"memory latency {memory.latency:,}")
     if memory and memory.bandwidth and "bandwidth" not in without:
-        unit = "byte" if memory.bandwidth == 1 else "bytes"
         rate = f" ({memory.bandwidth * clock_mhz / 1000:,.4g} GB/s)" if clock_mhz else ""
-        parts.append(f"bandwidth {memory.bandwidth:,g} {unit} a cycle{rate}")
+        parts.append(f"bandwidth {bytes_a_cycle(memory.bandwidth)}{rate}")
     if memory and memory.stall:
         parts.append(f"stall probability {memory.stall:g}")
     if serial:

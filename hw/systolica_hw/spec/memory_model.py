@@ -9,7 +9,15 @@ from .config import Config
 from .errors import InputError
 from .units import as_quantity
 
-__all__ = ["MAX_BURSTS", "MAX_LATENCY", "PAGE_BYTES", "SAVED_BEATS", "MemoryModel", "Response"]
+__all__ = [
+    "MAX_BURSTS",
+    "MAX_LATENCY",
+    "PAGE_BYTES",
+    "SAVED_BEATS",
+    "MemoryModel",
+    "Response",
+    "as_bandwidth",
+]
 
 MAX_BURSTS = 32
 """The bursts that the memory holds in each direction, from address to last beat or response."""
@@ -23,6 +31,13 @@ MAX_BANDWIDTH = 1_000_000
 DEFAULT_SIZE = 2 << 30
 MAX_SIZE = 1 << 40
 PAGE_BYTES = 4096
+
+
+def as_bandwidth(rate: object) -> float | None:
+    """Main memory's bytes a cycle, or `None` if they have no limit."""
+    if rate is None:
+        return None
+    return as_quantity("bandwidth", rate, "bytes a cycle", MIN_BANDWIDTH, MAX_BANDWIDTH)
 
 
 class Response(IntEnum):
@@ -70,10 +85,7 @@ class MemoryModel:
                 f"stall = {stall!r} is not allowed: it must be a probability, from 0 to below 1"
             )
         object.__setattr__(self, "stall", float(stall))
-        if self.bandwidth is not None:
-            limits = MIN_BANDWIDTH, MAX_BANDWIDTH
-            rate = as_quantity("bandwidth", self.bandwidth, "bytes a cycle", *limits)
-            object.__setattr__(self, "bandwidth", rate)
+        object.__setattr__(self, "bandwidth", as_bandwidth(self.bandwidth))
 
     @property
     def bytes_a_cycle(self) -> float:

@@ -1,6 +1,8 @@
-"""What the host notes in a trace, because no signal shows it: the layers, and where it starts."""
+"""What the host notes in a trace, because no signal shows it: layers, start and bandwidth."""
 
 from dataclasses import dataclass, field
+
+from .memory_model import as_bandwidth
 
 __all__ = ["NOTES_VERSION", "LayerNote", "RunNote", "TraceNotes"]
 
@@ -39,3 +41,8 @@ class TraceNotes:
     first_cycle: int = 0
     """The cycles between the end of reset and the start of the trace's window."""
     runs: list[RunNote] = field(default_factory=list)
+    bandwidth: float | None = None
+    """That of the simulated main memory, in bytes a cycle, if it had a limit."""
+
+    def __post_init__(self) -> None:
+        as_bandwidth(self.bandwidth)

@@ -6,7 +6,7 @@ from typing import Any
 
 from .errors import InputError
 
-__all__ = ["as_clock", "as_quantity", "duration", "seconds", "square_millimetres"]
+__all__ = ["as_clock", "as_quantity", "bytes_a_cycle", "duration", "seconds", "square_millimetres"]
 
 MIN_CLOCK_MHZ = 0.001
 MAX_CLOCK_MHZ = 100_000
@@ -44,6 +44,11 @@ def duration(seconds: float | None) -> str:
         if seconds >= 0.99995 * scale:
             return f"{seconds / scale:#.4g} {unit}"
     return f"{seconds * 1e9:#.4g} ns"
+
+
+def bytes_a_cycle(rate: float) -> str:
+    """A bandwidth in words."""
+    return f"{rate:,g} {'byte' if rate == 1 else 'bytes'} a cycle"
 
 
 def square_millimetres(um2: float) -> str:

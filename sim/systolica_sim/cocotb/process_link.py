@@ -51,7 +51,7 @@ class CocotbProcessLink(SimulatedLink):
         if trace:
             check_trace(trace)
         verilog = verilog or cached_verilog(config, simulator)
-        simulation = build_simulation(verilog, TOP, simulator, trace)
+        simulation = build_simulation(verilog, TOP, simulator, trace, bandwidth=memory.bandwidth)
         self._simulation, self._simulator = simulation, simulator
         self.notes = simulation.recording.notes if simulation.recording else None
         self._directory = Path(tempfile.mkdtemp(prefix="systolica-"))

@@ -108,11 +108,17 @@ class Simulation:
 
 
 def build_simulation(
-    verilog: Path, top: str, simulator: str, trace: Trace | None = None
+    verilog: Path,
+    top: str,
+    simulator: str,
+    trace: Trace | None = None,
+    *,
+    bandwidth: float | None = None,
 ) -> Simulation:
     """Compile a Verilog-2005 file, unless it is cached. Time is in nanoseconds.
 
-    In Verilator, tests see only the top module's signals, which keeps it fast.
+    In Verilator, tests see only the top module's signals, which keeps it fast. Main memory's
+    `bandwidth` is only noted in the trace.
     """
     if simulator not in SIMULATORS:
         raise InputError(f"no simulator is called {simulator!r}: choose {' or '.join(SIMULATORS)}")
@@ -124,9 +130,8 @@ def build_simulation(
     if not trace:
         return simulation
     command = (*simulation.command, *trace_arguments(trace, simulator))
-    return replace(
-        simulation, command=command, trace=trace, recording=Recording(trace, verilog, top)
-    )
+    recording = Recording(trace, verilog, top, bandwidth)
+    return replace(simulation, command=command, trace=trace, recording=recording)
 
 
 def run_bench(

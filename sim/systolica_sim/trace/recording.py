@@ -27,9 +27,11 @@ class Recording:
     to `notes` until then goes into the file.
     """
 
-    def __init__(self, trace: Trace, verilog: Path, top: str) -> None:
+    def __init__(
+        self, trace: Trace, verilog: Path, top: str, bandwidth: float | None = None
+    ) -> None:
         self._trace = trace
-        self.notes = TraceNotes(first_cycle=trace.cycles.start)
+        self.notes = TraceNotes(first_cycle=trace.cycles.start, bandwidth=bandwidth)
         # The working directory may have changed by the time that the simulation ends.
         self._path, self._view_path = trace.path.absolute(), trace.view_path.absolute()
         self._view = gtkwave_view(self._path, self._view_path, top, ports_and_probes(verilog, top))

@@ -95,7 +95,7 @@ class VerilatorLink(SimulatedLink):
         program, recording, tracing = _HARNESS, None, _TraceSettings()
         if trace:
             program = traced(_HARNESS, trace, verilog, TOP)
-            recording = Recording(trace, verilog, TOP)
+            recording = Recording(trace, verilog, TOP, memory.bandwidth)
             self.notes, cycles = recording.notes, trace.cycles
             tracing = _TraceSettings(os.fsencode(recording.raw), cycles.start, cycles.stop)
         self._library = _load(build(program, verilog, TOP))

@@ -83,6 +83,44 @@ def test_the_bottleneck_is_named(record, program, latency, cause, setting, path)
     assert analysis.critical_path.cycles[path] > analysis.cycles / 2
 
 
+@pytest.mark.parametrize("program", [long_load, long_store, tiny_commands])
+def test_a_wait_for_a_slow_main_memory_is_put_down_to_its_bandwidth(record, program):
+    analysis = sy.analyze(record(program=program, memory=sy.MemoryModel(bandwidth=1))[0])
+    assert analysis.bottleneck.setting == "bandwidth"
+    assert analysis.bottleneck.sentence.endswith("try raising the bandwidth from 1.")
+
+
+def test_a_bandwidth_above_the_bus_is_not_blamed(record):
+    analysis = sy.analyze(record(program=long_load, memory=sy.MemoryModel(bandwidth=20))[0])
+    assert analysis.bottleneck.setting == "bus_bits"
+    assert analysis.roofline.ridge == 15 / 16
+
+
+@pytest.mark.parametrize(("bandwidth", "setting"), [(0.9, "bandwidth"), (1.6, "rows")])
+def test_a_well_used_array_is_the_bottleneck_unless_main_memory_is_busier(
+    record, bandwidth, setting
+):
+    def program(dev):
+        c, a, b = operands(dev, 900, 5, 3)
+        for _ in range(20):
+            dev.stream.load(dev.scratchpad((900,), bank=2), dev.empty((900,), np.int8))
+            dev.stream.matmul(c, a, b)
+
+    analysis = sy.analyze(record(program=program, memory=sy.MemoryModel(bandwidth=bandwidth))[0])
+    assert analysis.utilization > 2 / 3
+    assert analysis.bottleneck.setting == setting and "bandwidth" in analysis.bottleneck.sentence
+
+
+@pytest.mark.parametrize("backend", ["verilator", "cocotb-icarus"])
+def test_the_roof_is_that_of_the_bandwidth_which_reads_and_writes_share(record, backend):
+    path, (run,) = record((4, 7, 5), memory=sy.MemoryModel(bandwidth=0.5), backend=backend)
+    roofline = sy.analyze(path).roofline
+    least_cycles = (run.bytes_read + run.bytes_written) / 0.5
+    assert (roofline.bandwidth, roofline.bound) == (0.5, "memory")
+    assert roofline.attainable == pytest.approx(run.macs / least_cycles)
+    assert roofline.achieved == pytest.approx(roofline.attainable, rel=0.15)
+
+
 def test_a_late_first_product_is_not_blamed_on_the_first_fetch(record):
     def program(dev):
         for _ in range(40):

@@ -123,9 +123,10 @@ def test_a_fault_ends_the_layers_where_it_strikes(tmp_path):
         ('"version":1', '"version":2', "from another release"),
         ('"version":1', '"version', "damaged"),
         ('"name":"matmul"', '"name":[]', "damaged"),
+        ('"bandwidth":null', '"bandwidth":-1', "damaged"),
         (r"notes: \S+", "notes: " + "[" * 100_000, "damaged"),
     ],
-    ids=["none", "newer", "torn", "mistyped", "deep"],
+    ids=["none", "newer", "torn", "mistyped", "negative", "deep"],
 )
 def test_without_usable_notes_each_run_is_a_layer(vcd, tmp_path, old, new, warning):
     (path := tmp_path / "a.vcd").write_text(re.sub(old, new, vcd.read_text()))

@@ -22,6 +22,13 @@ def test_a_traced_run_is_explained(cli, tmp_path):
     for text in "[red]a.fst", "1,287", "waiting for load", "Energy estimate":
         assert text in out
     assert ended.json["bottleneck"]["sentence"] in out
+    assert "Bandwidth" not in out
+
+
+def test_a_limited_bandwidth_is_named_in_the_run_and_in_its_trace(cli):
+    ran = cli("run", "13x9x11", *SMALL, "--bandwidth", 0.5, "--trace", "a.fst").out
+    assert "that array, bus and bandwidth allow" in ran
+    assert "% used of 0.5 bytes a cycle" in cli("analyze", "a.fst").out
 
 
 @pytest.mark.parametrize(
@@ -49,6 +56,7 @@ def test_a_trace_has_the_layers_of_its_run(cli, tmp_path, workload):
     worst_first = sorted(report["layers"], key=lambda layer: -layer["lost"])
     places = [out.index(f"  {layer['name']}") for layer in worst_first]
     assert places == sorted(places)
+    assert ("Layers overlap" in out) == any(layer["overlap"] for layer in report["layers"])
 
 
 @pytest.mark.slow
