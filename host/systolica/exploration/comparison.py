@@ -25,6 +25,9 @@ class Comparison:
     """With `base`, it gives whatever was not swept."""
     clock_mhz: float | None = None
     serial: bool = False
+    layers: str = ""
+    """The numbers of those that were picked from the workload, unless all were."""
+    fuse: bool = True
     goals: Goals
     points: Sequence[Point]
     baseline: Point | None
@@ -48,7 +51,10 @@ class Comparison:
     def conditions(self) -> list[str]:
         """What all points share besides their configuration, in words."""
         swept = self.goals.sweep.values
-        return describe_conditions(self.memory, self.serial, self.clock_mhz, without=swept)
+        parts = describe_conditions(self.memory, self.serial, self.clock_mhz, without=swept)
+        if self.layers:
+            parts.append(f"only layers {self.layers}")
+        return parts if self.fuse else [*parts, "no fusion"]
 
     def pick(self, number: int | None = None) -> Point:
         """The point with this number, or else the fastest on the front."""

@@ -105,6 +105,8 @@ def explore(
         memory=memory,
         clock_mhz=clock_mhz,
         serial=bool(serial),
+        layers=workload.picked,
+        fuse=workload.fuse,
         goals=goals,
         points=points,
         baseline=explorer.baseline(),

@@ -29,6 +29,10 @@ class Workload:
     """Whatever was understood in a way that its author may not expect."""
     listed: bool = False
     """It came from a list, however short."""
+    picked: str = ""
+    """If `select` left out some layers, the numbers of the others as one choice: `2-4,7`."""
+    fuse: bool = True
+    """False if `unfused` has changed it."""
 
     @classmethod
     def of(cls, layer: Layer) -> Self:
@@ -44,8 +48,10 @@ class Workload:
         if choices and self.fused:
             raise InputError(f"{self.name} runs as a whole: no layers can be picked from it")
         picked = {number for choice in choices for number in self._pick(choice.strip())}
+        if not choices or len(picked) == len(self.layers):
+            return self
         layers = {number: self.layers[number] for number in sorted(picked)}
-        return replace(self, layers=layers) if choices else self
+        return replace(self, layers=layers, picked=self._as_choice(picked))
 
     @property
     def fused(self) -> bool:
@@ -65,7 +71,7 @@ class Workload:
     def unfused(self) -> Self:
         """The same, with every intermediate sent through main memory."""
         layers = {n: x.unfused() if isinstance(x, Fused) else x for n, x in self.layers.items()}
-        return replace(self, layers=layers)
+        return replace(self, layers=layers, fuse=not self.fused)
 
     def describe(self, number: int) -> str:
         """What messages call a layer, or a part of a fused one. The names in a list may repeat."""
@@ -73,6 +79,16 @@ class Workload:
             return self.name
         name = self.layers[number].name
         return f"layer {number} ({name})" if self.listed else name
+
+    def _as_choice(self, numbers: set[int]) -> str:
+        firsts = sorted(number for number in numbers if number - 1 not in numbers)
+        lasts = sorted(number for number in numbers if number + 1 not in numbers)
+        names = {layer.name for layer in self.layers.values()}
+        # A bare number would pick the layer that has it for a name.
+        return ",".join(
+            str(first) if first == last and str(first) not in names else f"{first}-{last}"
+            for first, last in zip(firsts, lasts, strict=True)
+        )
 
     def _pick(self, choice: str) -> list[int]:
         names = {number: layer.name for number, layer in self.layers.items()}

@@ -1,4 +1,5 @@
 import csv
+import json
 import re
 from functools import partial
 from pathlib import Path
@@ -99,3 +100,23 @@ def test_no_fuse_is_that_of_estimate_and_has_records_of_its_own(explore, cli):
         return point["cycles"]
 
     assert cycles() < cycles("--no-fuse")
+
+
+@pytest.mark.parametrize(
+    ("workload", "stated"),
+    [
+        (["list.csv", "--layers", "first,c*,last"], "only layers 1-1,3-4,6"),
+        (["attention:1x8x4", "--no-fuse"], "no fusion"),
+    ],
+)
+def test_a_pages_options_repeat_a_point(cli, tmp_path, workload, stated):
+    names = "first", "1", "c1", "c2", "other", "last"
+    rows = (f"{name},{m},8,8\n" for m, name in enumerate(names, 1))
+    (tmp_path / "list.csv").write_text("Layer,M,N,K\n" + "".join(rows))
+    sweep = "explore", *workload, "--sweep=rows=4", "--predict", "-j1"
+    (point,) = cli(*sweep, "--json", "--html=page.html").json["points"]
+    page = (tmp_path / "page.html").read_text()
+    assert f"memory latency 32, {stated}" in page
+    options = json.loads(re.findall(r'"options": ?(\[.*?\])', page)[-1])
+    again = cli("estimate", workload[0], *" ".join(options).split(), "--json").json
+    assert (again["cycles"], again["macs"]) == (point["cycles"], point["macs"])

@@ -71,7 +71,7 @@ def _describe(found: Comparison, point: Point, fixed: dict[str, Any]) -> dict[st
         "measured": point.measurement is not None,
         "memory": ", ".join(f"{key} {setting(point.settings[key])}" for key in timing),
         "toml": point.config and _toml({key: own[key] for key in own if key not in fixed}),
-        "options": _options(point, serial=found.serial),
+        "options": _options(found, point),
     }
 
 
@@ -79,13 +79,18 @@ def _toml(keys: dict[str, Any]) -> str:
     return "".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items())
 
 
-def _options(point: Point, *, serial: bool) -> list[str]:
+def _options(found: Comparison, point: Point) -> list[str]:
     """With which `run` and `estimate` give the point's figures. A shell needs no quotes in them."""
     if not (point.config and (memory := point.memory)):
         return []
     words = [f"--set {key}={setting(value)}" for key, value in point.config.changes.items()]
     words.append(f"--latency {memory.latency}")
-    given = {"bandwidth": memory.bandwidth, "stall": memory.stall, "clock": point.clock_mhz}
-    given["seed"] = memory.seed
+    given: dict[str, object] = {
+        "bandwidth": memory.bandwidth,
+        "stall": memory.stall,
+        "clock": point.clock_mhz,
+    }
+    given |= {"seed": memory.seed, "layers": found.layers}
     words += [f"--{name} {value}".removesuffix(".0") for name, value in given.items() if value]
-    return [*words, "--serial"] if serial else words
+    switches = {"--serial": found.serial, "--no-fuse": not found.fuse}
+    return [*words, *(name for name, is_set in switches.items() if is_set)]
