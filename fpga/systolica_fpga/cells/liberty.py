@@ -12,6 +12,7 @@ import numpy as np
 
 from systolica_hw.spec.errors import InputError
 from systolica_hw.support.files import read_file
+from systolica_hw.support.names import printable
 
 from .library import BUFFER, INVERTER, Arc, Edge, FlipFlop, Gate, Library, Table
 from .syntax import Group, LibertyError, evaluate, names_in, parse
@@ -59,8 +60,7 @@ def read_liberty(path: Path) -> Library:
         groups = list(parse(_text(path), _KINDS).each("library"))
         if not groups:
             raise LibertyError("is not a Liberty file: it has no library group")
-        name = groups[0].name if _IDENTIFIER.match(groups[0].name) else "the library"
-        name = "".join(filter(str.isprintable, name))
+        name = printable(groups[0].name) or "the library"
         return _choose(name, [cell for group in groups for cell in _Reader(group).cells()])
     except LibertyError as error:
         raise InputError(f"{path} {error}") from None
@@ -99,8 +99,9 @@ def _choose(name: str, cells: list[Gate]) -> Library:
     }
     if missing := [need for need, met in needs.items() if not met]:
         raise LibertyError(
-            f"has no {', and no '.join(missing)}. Cells that have no area or are marked dont_use "
-            "do not count. If the library is in several files, join them into one."
+            f"has no {', and no '.join(missing)}. Cells do not count if they have no area, are "
+            "marked dont_use, or have more than letters, digits and _ in their names. If the "
+            "library is in several files, join them into one."
         )
     best = min(flip_flops, key=lambda cell: (not cell.arcs, cell.area_um2, cell.truth != BUFFER))
     return Library(name, tuple(gates), best)
@@ -250,7 +251,7 @@ class _Reader:
     def _unit(self, name: str, units: dict[str, float]) -> float:
         if not (text := "".join(self._library.words(name)).lower()):
             return 1.0
-        found = re.fullmatch(rf"(\d+\.?\d*|\.\d+)({'|'.join(units)})", text)
+        found = re.fullmatch(rf"((?:\d+\.?\d*|\.\d+)(?:e[+-]?\d\d?)?)({'|'.join(units)})", text)
         if not found or not float(found[1]):
             raise self._library.damaged(f"its {name} is {text[:40]!r}")
         return float(found[1]) * units[found[2]]

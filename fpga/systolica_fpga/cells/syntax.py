@@ -14,8 +14,9 @@ _STATEMENT = re.compile(
     rf"""
     (?: (?P<close> }} )
       | (?P<name> [\w.]++ ) {_GAP}
-        (?: : [\s\\]*+ (?P<value> "[^"]*+" | (?: [^;\n"{{}}/] | /(?![*/]) )++ )
-          | \( (?P<arguments> (?: {_STRING} | [^"(){{}};]++ )*+ ) \) {_GAP} (?P<open> {{ )?
+        (?: : (?: [\s\\]++ | /\*.*?\*/ )*+ (?P<value> "[^"]*+" | (?: [^;\n"{{}}/] | /(?![*/]) )++ )
+          | \( (?P<arguments> (?: {_STRING} | /\*.*?\*/ | [^"(){{}};/]++ | /(?!\*) )*+ ) \)
+            {_GAP} (?P<open> {{ )?
         )
     ) {_GAP}
     """,
@@ -50,7 +51,7 @@ class Group:
 
     def words(self, name: str) -> list[str]:
         """The items of an attribute that is a list, or none if it is absent."""
-        return _WORD.findall(_COMMENT.sub(" ", self.attributes.get(name, "")))
+        return _words(self.attributes.get(name, ""))
 
     def numbers(self, name: str) -> list[float]:
         """The same, as numbers."""
@@ -93,7 +94,7 @@ def parse(text: str, kinds: Collection[str]) -> Group:
         if found["close"]:
             open_groups.pop()
         elif found["open"]:
-            group = Group(found["name"], _WORD.findall(found["arguments"]), line)
+            group = Group(found["name"], _words(found["arguments"]), line)
             if group.kind in kinds:
                 open_groups[-1].groups.append(group)
             open_groups.append(group)
@@ -108,6 +109,10 @@ def parse(text: str, kinds: Collection[str]) -> Group:
             f"is cut short: it ends inside the {innermost.kind} of line {innermost.line:,}"
         )
     return innermost
+
+
+def _words(text: str) -> list[str]:
+    return _WORD.findall(_COMMENT.sub(" ", text))
 
 
 def names_in(function: str) -> set[str]:

@@ -30,6 +30,10 @@ def read(tmp_path_factory):
     return read
 
 
+def test_a_librarys_name_may_start_with_a_digit(read, text):
+    assert read(text.replace("(tiny)", '("45nm\x1b_tt")')).name == "45nm_tt"
+
+
 def gate(library, name):
     return next(each for each in library.gates if each.name == name)
 
@@ -59,6 +63,9 @@ def test_cells_have_their_areas_functions_and_delays(read, text):
     [
         lambda text: gzip.compress(text.encode()),
         lambda text: text.encode("utf-8-sig"),
+        lambda text: text.replace("area : ", "area : /* square microns */ "),
+        lambda text: text.replace("values (", "values ( /* by (load); */ "),
+        lambda text: text.replace("(1, pf)", "(1.0e+00, pf)"),
         lambda text: text.replace("\n", "\r\n"),
         lambda text: f"/* \N{COPYRIGHT SIGN} */ {text}".encode("latin-1"),
         lambda text: re.sub(r"cell \((\w+)\)", r'cell("\1")', text),
@@ -67,7 +74,18 @@ def test_cells_have_their_areas_functions_and_delays(read, text):
             "  cell (BUF)", "}\n" + text.partition("  cell")[0] + "cell (BUF)"
         ),
     ],
-    ids=["gzip", "bom", "crlf", "latin-1", "quoted", "no semicolon", "two libraries"],
+    ids=[
+        "gzip",
+        "bom",
+        "comment in a value",
+        "comment in a list",
+        "exponent",
+        "crlf",
+        "latin-1",
+        "quoted",
+        "no semicolon",
+        "two libraries",
+    ],
 )
 def test_a_library_is_the_same_however_it_was_saved(read, text, save):
     assert read(save(text)) == read(text)
