@@ -9,12 +9,15 @@ from systolica_hw.support.files import as_path, replacing
 
 from ..workloads.spreadsheet import save_rows
 from .comparison import Comparison
-from .costs import AREA, cost
+from .costs import AREA, CELL_AREA, cost
 from .page import write_page
 from .point import Performance, Point
 from .sweep import MEMORY_KEYS
 
 __all__ = ["Exploration"]
+
+_LATER_COLUMNS = ("sram_bytes", "vector_elements", "seconds", *CELL_AREA, "fmax_mhz")
+"""These come last in a CSV file, so that the released columns keep their places."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +37,8 @@ class Exploration(Comparison):
         rows = [
             {"number": each.number} | each.settings | self._figures(each) for each in self.points
         ]
-        save_rows(as_path(path), list(rows[0]), rows)
+        keys = [key for key in rows[0] if key not in _LATER_COLUMNS]
+        save_rows(as_path(path), [*keys, *_LATER_COLUMNS], rows)
 
     def write_html(self, path: str | PathLike[str]) -> None:
         """Write one page with the Pareto front, which needs no network."""

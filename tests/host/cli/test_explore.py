@@ -120,3 +120,15 @@ def test_a_pages_options_repeat_a_point(cli, tmp_path, workload, stated):
     options = json.loads(re.findall(r'"options": ?(\[.*?\])', page)[-1])
     again = cli("estimate", workload[0], *" ".join(options).split(), "--json").json
     assert (again["cycles"], again["macs"]) == (point["cycles"], point["macs"])
+
+
+def test_the_released_columns_of_the_csv_keep_their_places(cli, tmp_path):
+    cli("explore", "8x8x8", "--sweep=rows=4", "--predict", "-j1", "--csv=points.csv")
+    assert (
+        (tmp_path / "points.csv")
+        .read_text()
+        .startswith(
+            "number,rows,status,pareto,predicted,cycles,macs,utilization,bytes_read,bytes_written,"
+            "predicted_cycles,pes,memory_kib,energy_pj,luts,flip_flops,dsps,ram_blocks,speedup,reason,"
+        )
+    )
