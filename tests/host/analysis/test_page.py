@@ -183,6 +183,15 @@ def test_a_network_in_a_narrow_dark_window(show, model):
         assert (MEANINGS[cause] in terms) == bool(analysis.breakdown[cause.key])
 
 
+def test_a_limited_bandwidth_is_stated_and_sets_the_roofs_slope(show, record):
+    path, (run,) = record((23, 17, 19), memory=sy.MemoryModel(bandwidth=2))
+    page, moved = show(sy.analyze(path), width=420), (run.bytes_read, run.bytes_written)
+    slope = 2 * max(moved) / sum(moved)
+    expect(page.locator("#roofline")).to_contain_text(f"slope: {slope:.3g} bytes a cycle")
+    expect(page.locator("main")).to_contain_text("% used of 2 bytes a cycle")
+    assert not clipped(page)
+
+
 def test_a_layer_of_a_list_does_not_start_with_the_gap_of_the_one_before(show, vcd):
     analysis = sy.analyze(vcd)
     page, second = show(analysis), analysis.layers[1]

@@ -7,9 +7,11 @@ from ..bottleneck import Bottleneck
 from ..dataflows import dataflow
 from ..metrics import Metrics
 from ..summary import (
+    bandwidth_text,
     cores_note,
     energy_text,
     imbalance_text,
+    layers_note,
     loss_text,
     overlap_text,
     path_text,
@@ -45,6 +47,8 @@ def write_page(metrics: Metrics, bottleneck: Bottleneck, path: str | PathLike[st
         qualifier=dataflow(metrics.config).qualifier,
         data=payload(metrics),
         energy=energy_text(metrics),
+        bandwidth=bandwidth_text(metrics),
+        layers_note=layers_note(metrics),
         cores_note=cores_note(metrics),
         imbalance=imbalance_text(metrics),
         overlap=overlap_text(metrics),

@@ -36,7 +36,9 @@ TERMS = {
     "Critical path": "The chain of commands, each waiting for the last, that decided the cycles. "
     "Fetch is the time in which it waited for a command to arrive.",
     "Roofline": "The most MACs a cycle that the bus (the slope) and the array (the level) allow, "
-    "for some MACs a byte of traffic.",
+    "for some MACs a byte of traffic. Where main memory has a bandwidth, the slope is at most "
+    "the busier direction's part of that.",
+    "Bandwidth": "The bytes a cycle that main memory can move, reads and writes together.",
     "Imbalance": "By what share the core with the most MACs exceeds the mean.",
     "Cycle of the waveform": "Counted from the end of reset, as a trace's window is.",
 }

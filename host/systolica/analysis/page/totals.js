@@ -56,18 +56,19 @@ function logAxis(low, high, from, to, labelPixels) {
 }
 
 function drawRoofline() {
-  const { intensity, ridge, achieved, attainable, peak } = data.roofline, { left, top, bottom, height } = ROOFLINE;
+  const { intensity, ridge, achieved, attainable, peak, bandwidth } = data.roofline, { left, top, bottom, height } = ROOFLINE;
   const right = widthOf("roofline") - ROOFLINE.right;
   const least = Math.min(ridge, intensity || ridge) / 8, most = Math.max(ridge, intensity) * 8, floor = least * peak / ridge;
   const x = logAxis(least, most, left, right, 32), y = logAxis(Math.min(floor, achieved / 2 || floor), peak * 2, bottom, top, 16);
   const round = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 1 }).format;
+  const slope = peak / ridge, slopeName = bandwidth ? "slope" : "bus";
   const shapes = [
     ...x.ticks.flatMap((value) => [line([x.at(value), top, x.at(value), bottom], "grid"), label(round(value), x.at(value), bottom + 10)]),
     ...y.ticks.flatMap((value) => [line([left, y.at(value), right, y.at(value)], "grid"), label(round(value), left - 4, y.at(value), "end")]),
     label("MACs a byte of the busier bus direction", (left + right) / 2, height - 10), uprightLabel("MACs a cycle", 8, (top + bottom) / 2),
     line([left, y.at(floor), x.at(ridge), y.at(peak), right, y.at(peak)], "ink", 2),
     label(`${SEVERAL ? "arrays" : "array"}: ${count(peak)}`, right, y.at(peak) - 10, "end"),
-    label(`bus: ${count(peak / ridge)} bytes a cycle`, left + 2, y.at(peak) - 10, "start"),
+    label(`${slopeName}: ${count(Number(slope.toPrecision(3)))} bytes a cycle`, left + 2, y.at(peak) - 10, "start"),
   ];
   if (achieved) {
     // The label lies under the point, and runs to the right as far as there is room.
