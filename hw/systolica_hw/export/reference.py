@@ -45,7 +45,8 @@ The SRAMs keep their size in bytes, and a sum of int8 products takes four. Their
 `kB`. Letter case, indentation, and comments after `#` or `;` do not matter.
 
 Nothing else carries over: not the offsets, bandwidth, banks, layouts or sparsity. The command line
-names these keys and sections in one warning. `bus_bits` and `--latency` decide the bandwidth.
+names these keys and sections in one warning. `--bandwidth`
+[limits main memory](simulators.md#bandwidth).
 
 A missing key, `Dataflow: is`, or a size beyond the allowed values is refused, with the settings
 that override it. So a 256×256 array needs `--set rows=64 --set cols=64`, or in Python
