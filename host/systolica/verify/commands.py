@@ -5,17 +5,13 @@ from typing import Any
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.encoding import fields
+from systolica_hw.spec.geometry import round_up
 from systolica_hw.spec.isa import Command, Load, Matmul, Space, Store, Transfer
 from systolica_hw.spec.limits import geometry
 
 __all__ = ["can_start", "fill", "reveal", "revealed_bytes", "round_up", "transfer", "whole_rows"]
 
 _OFFSETS = 1 << fields(Transfer)["chip_offset"].width
-
-
-def round_up(value: int, step: int) -> int:
-    """The least multiple of `step` that is at least `value`."""
-    return value + -value % step
 
 
 def whole_rows(config: Config, space: Space, start: int, stop: int) -> range:
