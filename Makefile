@@ -35,7 +35,8 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 # LAYERS=DIR adds a folder of SCALE-Sim's layer lists, MODELS=DIR one of MLPerf Tiny's models,
-# and IMPORTS=DIR one of the others in docs/networks.md.
+# and IMPORTS=DIR one of the others in docs/networks.md. BESIDE=DIR compares speeds with
+# another checkout.
 # A missed target fails this, once all have run. `make bench-gemm` runs one.
 BENCHMARKS := simulation gemm bandwidth analysis variants areas attention boards
 BENCHMARKS += $(if $(LAYERS),networks explore) $(if $(MODELS),models) $(if $(IMPORTS),imports page)
@@ -43,6 +44,7 @@ bench: $(READY)
 	$(MAKE) --keep-going --jobs=1 --no-print-directory $(BENCHMARKS:%=bench-%)
 
 DATA :=
+bench-simulation: DATA = $(if $(BESIDE),"$(BESIDE)")
 bench-networks bench-explore: DATA = "$(LAYERS)"
 bench-models: DATA = "$(MODELS)"
 bench-imports: DATA = "$(IMPORTS)"

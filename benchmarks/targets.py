@@ -1,7 +1,7 @@
 """What the benchmarks share: running the command line, and showing figures beside targets."""
 
 import json
-import os
+import resource
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -14,14 +14,17 @@ Row = tuple[str, str, str, bool]
 """A figure's name, its measured value, its target, and whether it meets that."""
 
 
-def systolica(*arguments: str) -> tuple[dict[str, Any], float]:
+def python(*arguments: str, interpreter: str = sys.executable) -> tuple[Any, float]:
+    """Run a new interpreter, and return the JSON that it prints and its CPU seconds."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    output = subprocess.run([interpreter, *arguments], stdout=subprocess.PIPE, check=True).stdout
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return json.loads(output), after.ru_utime - before.ru_utime + after.ru_stime - before.ru_stime
+
+
+def systolica(*arguments: str, interpreter: str = sys.executable) -> tuple[dict[str, Any], float]:
     """Run a command as a user would, and return its JSON and its CPU seconds."""
-    command = [sys.executable, "-m", "systolica", *arguments, "--json"]
-    before = os.times()
-    output = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
-    after = os.times()
-    user = after.children_user - before.children_user
-    return json.loads(output), user + after.children_system - before.children_system
+    return python("-m", "systolica", *arguments, "--json", interpreter=interpreter)
 
 
 def show(rows: Sequence[Row]) -> int:
