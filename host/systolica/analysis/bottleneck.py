@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from systolica_hw.spec.config import KEYS
 from systolica_hw.spec.geometry import ceil_pow2
 from systolica_hw.spec.isa import Engine
-from systolica_hw.spec.registers import Activity
+from systolica_hw.spec.registers import WAITS, Activity
 
 from .causes import Cause
 from .dataflows import dataflow
@@ -49,6 +49,11 @@ class Bottleneck:
 class _Advice(NamedTuple):
     setting: str | None
     words: str
+
+
+_SHARED_RESCALER = _Advice(
+    None, "stores and vector commands take turns at the rescaler, so rescale in one of them only"
+)
 
 
 def find_bottleneck(metrics: Metrics) -> Bottleneck:
@@ -220,6 +225,8 @@ def _for_vectors(metrics: Metrics) -> _Advice:
     activity = _activity_during(metrics, Cause.WAITING_FOR_VECTOR, Engine.VECTOR)
     if np.mean(activity == Activity.BANK) > _OFTEN:
         return _try(metrics, "scratchpad_banks", "the vector engine's banks are contended")
+    if np.mean(activity == Activity.RESCALER) > _OFTEN / 2:
+        return _SHARED_RESCALER
     if np.mean(activity == Activity.WORKING) > _OFTEN:
         # No more lanes are built than a beat has bytes, or than cover the columns.
         widths = {
@@ -251,6 +258,8 @@ def _for_transfers(metrics: Metrics, cause: Cause, engine: Engine) -> _Advice:
 
     if np.mean(activity == Activity.BANK) > _OFTEN:
         return _try(metrics, f"{memory}_banks", f"the {memory}'s banks are contended")
+    if np.mean(activity == Activity.RESCALER) > _OFTEN / 2:
+        return _SHARED_RESCALER
     if beats > _OFTEN:
         return _try(metrics, "bus_bits", f"the bus carries a beat in {beats:.0%} of those")
     slow_rescale = not is_load and (config.rescale_lanes or config.cols) < config.cols
@@ -258,6 +267,6 @@ def _for_transfers(metrics: Metrics, cause: Cause, engine: Engine) -> _Advice:
         return _try(metrics, "rescale_lanes", "rescaling is slower than the bus")
     if np.mean(bursts >= config.max_bursts) > _OFTEN:
         return _try(metrics, "max_bursts", "too few bursts are in flight to hide the latency")
-    if np.mean(activity >= Activity.WAIT_LOAD) > _OFTEN:
+    if np.mean(np.isin(activity, WAITS)) > _OFTEN:
         return _try(metrics, f"{memory}_kib", "the transfers themselves wait for earlier commands")
     return _Advice("latency", "the bus is mostly idle, so lower main memory's latency")

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from systolica_hw.spec.isa import Engine
-from systolica_hw.spec.registers import Activity
+from systolica_hw.spec.registers import WAITS, Activity
 from systolica_sim.waveform import CoreProbes, Probes
 
 from .array import Phases
@@ -140,7 +140,7 @@ def _why_no_vector(
         causes[matrix == Activity[f"WAIT_{engine.name}"]] = cause
         # After the last matrix command, or before a barrier, the cause is whichever engine still
         # has work that it can do.
-        remains = (activity[engine] != Activity.IDLE) & (activity[engine] < Activity.BARRIER)
+        remains = ~np.isin(activity[engine], [Activity.IDLE, Activity.BARRIER, *WAITS])
         causes[starved & np.where(more_to_come, blocker == engine, remains)] = cause
     return causes
 

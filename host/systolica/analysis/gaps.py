@@ -40,7 +40,14 @@ SENTENCES = {
     Reason.NO_PRODUCT: "no product is left, and the run waits for {blocker}",
 }
 
-_HAS_WORK = (Activity.WORKING, Activity.BUS, Activity.BANK, Activity.WEIGHTS, Activity.HAZARD)
+_HAS_WORK = (
+    Activity.WORKING,
+    Activity.BUS,
+    Activity.BANK,
+    Activity.WEIGHTS,
+    Activity.HAZARD,
+    Activity.RESCALER,
+)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -209,6 +209,9 @@ def _engines(config: Config) -> _Bins:
         for names in possible.values():
             names.append("WAIT_VECTOR")
         possible[Engine.VECTOR] = ["WAIT_LOAD", "WAIT_MATRIX", "WAIT_VECTOR", "WAIT_STORE"]
+        if config.rescale_group:
+            possible[Engine.VECTOR].append("RESCALER")
+            possible[Engine.STORE].append("RESCALER")
 
     def doing(activity: Activity, engines: Sequence[Engine], seen: Seen) -> bool:
         return any(all(cycle[each] == activity for each in engines) for cycle in seen.activities)

@@ -18,6 +18,7 @@ from .memory.scratchpad import Scratchpad
 from .memory.tables import Tables
 from .parts.block import Block
 from .read_arbiter import ReadArbiter
+from .rescale.rescaler import Rescaler
 from .vector.engine import VectorEngine
 
 __all__ = ["Core"]
@@ -55,6 +56,12 @@ class Core(Block):
             connect(m, getattr(sequencer, f"{name}_commands"), engine.commands)
             connect(m, engine.status, getattr(sequencer, f"{name}_status"))
         m.d.comb += self.macs.eq(matrix.macs)
+
+        if config.rescale_group or config.vector_group:
+            m.submodules.rescaler = rescaler = Rescaler(config)
+            connect(m, store.rescaler, rescaler.store)
+            if config.vector_group:
+                connect(m, vector.rescaler, rescaler.vector)
 
         connect(m, sequencer.bus, reads.fetch)
         connect(m, load.bus, reads.load)

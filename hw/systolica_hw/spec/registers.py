@@ -21,6 +21,7 @@ __all__ = [
     "FAULT_ENGINE_SHIFT",
     "MAGIC",
     "SHARED_COUNTERS",
+    "WAITS",
     "Activity",
     "Control",
     "Counter",
@@ -146,6 +147,11 @@ class Activity(_Named):
     WAIT_MATRIX = 9, "Its next command waits for a matrix command."
     WAIT_VECTOR = 10, "Its next command waits for a vector command."
     WAIT_STORE = 11, "Its next command waits for a store."
+    RESCALER = 12, "It waits for its turn at the rescaler, which stores and vector commands share."
+
+
+WAITS = tuple(Activity[f"WAIT_{engine.name}"] for engine in Engine)
+"""The activities in which an engine's next command waits for another command."""
 
 
 class Counter(_Named):

@@ -9,6 +9,7 @@ from amaranth.lib.wiring import Out, connect, flipped
 from cocotb import start_soon
 
 from systolica_hw.rtl.parts.block import Block
+from systolica_hw.rtl.rescale.rescaler import Rescaler
 from systolica_hw.spec.encoding import fields, slots
 from systolica_hw.spec.isa import Command
 
@@ -17,6 +18,7 @@ from .bench import chance, now
 __all__ = [
     "Placed",
     "WithAxiPins",
+    "WithRescaler",
     "answer_reads",
     "attach_ram",
     "decoded",
@@ -57,6 +59,25 @@ class Placed(Block):
         m = Module()
         m.submodules.cell = self._cell
         connect(m, flipped(self), self._cell)
+        return m
+
+
+class WithRescaler(Block):
+    """An engine that is the only client of a rescaler."""
+
+    def __init__(self, kind, client, config):
+        self._engine, self._client, self._config = kind(config), client, config
+        members = self._engine.signature.members
+        super().__init__(**{name: members[name] for name in members if name != "rescaler"})
+
+    def elaborate(self, platform):
+        m = Module()
+        m.submodules.engine = engine = self._engine
+        if engine.rescaler.lanes.result:
+            m.submodules.rescaler = rescaler = Rescaler(self._config)
+            connect(m, engine.rescaler, getattr(rescaler, self._client))
+        for name in self.signature.members:
+            connect(m, flipped(getattr(self, name)), getattr(engine, name))
         return m
 
 

@@ -39,6 +39,7 @@ _DOING = {
     Activity.BANK: "waits for a bank",
     Activity.WEIGHTS: "waits for its weights to enter the array",
     Activity.HAZARD: "waits for an accumulator row",
+    Activity.RESCALER: "waits for the rescaler",
     Activity.BARRIER: "waits for the other cores",
 }
 """What is said of the command whose turn it is. In any other state, it is in the pipeline."""

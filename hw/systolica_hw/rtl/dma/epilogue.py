@@ -7,14 +7,15 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from ...spec.config import SUM_BYTES, Config
-from ...spec.isa import Store
+from ...spec.isa import Engine, Store
 from ..memory.tables import CHANNEL, channel_group, table_read_port
 from ..parts.block import Block
 from ..parts.lanes import select, split
-from ..parts.pipeline import delayed, taps, wire
+from ..parts.pipeline import delayed, wire
+from ..parts.stage import Stage
 from ..parts.streams import copy_fields
+from ..rescale.rescaler import lanes_port, rescale_latency
 from .chunker import group_bytes
-from .rescale import Rescaler, rescale_latency
 from .runs import chunk_layout
 
 __all__ = ["Epilogue", "first_sum"]
@@ -32,17 +33,19 @@ class Epilogue(Block):
     """Takes a chunk with its row of `sums` and group of `channels` every cycle, and never stalls.
 
     `latency` cycles later, `group` is the aligned group that holds the chunk, which starts at its
-    byte `first`. Without rescale lanes, all that is left is the choice of group, and a sum
-    may be of any size.
+    byte `first`. A chunk with `rescale` must have a turn at the `rescaler`. Without rescale lanes,
+    all that is left is the choice of group, and a sum may be of any size.
     """
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        self.latency = 2 + rescale_latency(config) if config.rescale_group else 0
+        self.latency = 1 + rescale_latency(config) if config.rescale_group else 0
         super().__init__(
+            valid=In(1),
             chunk=In(chunk_layout(config, Store)),
             sums=In(8 * config.accumulator.row_bytes),
             channels=In(table_read_port(config).members["data"].shape),
+            rescaler=Out(lanes_port(config, Engine.STORE)),
             group=Out(config.bus_bits),
             first=Out(range(config.bus_bytes)),
         )
@@ -60,39 +63,39 @@ class Epilogue(Block):
             m.d.comb += self.group.eq(Cat(*_group(sums, element, plain)))
             return m
 
-        # Narrow to the wider of the two kinds of group, and add the bias.
-        wide, options = channel_group(config), taps(m, chunk.options, self.latency, name="options")
-        sums = _registered(m, _group(sums, element, wide), "sum")
-        channels = split(self.channels, CHANNEL.size)
-        channels = [CHANNEL(channel) for channel in _registered(m, channels, "channel")]
-        place = delayed(m, element[: exact_log2(wide)], 1, name="place")
-        for n, channel in enumerate(channels):
-            total = sums[n] + Mux(options[1].bias, channel.bias, 0)
-            sums[n] = wire(m, total[:_SUM_BITS], f"biased{n}")
+        # Narrow to the wider of the two kinds of group.
+        wide, stage = channel_group(config), Stage(m, self.valid, chunk)
+        channels = [CHANNEL(channel) for channel in split(self.channels, CHANNEL.size)]
+        sums = stage.keep_all(_group(sums, element, wide), "sum")
+        biases, multipliers, shifts = (
+            stage.keep_all((channel[name] for channel in channels), name)
+            for name in ("bias", "multiplier", "shift")
+        )
+        place = stage.keep(element[: exact_log2(wide)], "place")
+        options = stage.next["options"]
 
-        values = _registered(m, _group(sums, place, lanes), "value")
-        scales = [Cat(channel.multiplier, channel.shift) for channel in channels]
-        scales = _registered(m, _group(scales, place, lanes), "scale")
-        rescalers = [Rescaler(config) for _ in values]
-        for lane, rescaler in enumerate(rescalers):
-            m.submodules[f"rescaler{lane}"] = rescaler
-            m.d.comb += [
-                rescaler.value.eq(values[lane]),
-                Cat(rescaler.multiplier, rescaler.shift).eq(scales[lane]),
-                *copy_fields(rescaler.settings, options[2], ["double_round", "zero_point"]),
-                Cat(rescaler.settings.low, rescaler.settings.high).eq(options[2].clamp),
-            ]
+        for n, bias in enumerate(biases):
+            sums[n] = wire(m, (sums[n] + Mux(options.bias, bias, 0))[:_SUM_BITS], f"biased{n}")
+        rescaler = self.rescaler
+        for ports, row in (
+            (rescaler.value, sums),
+            (rescaler.multiplier, multipliers),
+            (rescaler.shift, shifts),
+        ):
+            m.d.comb += [x.eq(y) for x, y in zip(ports, _group(row, place, lanes), strict=True)]
+        m.d.comb += [
+            *copy_fields(rescaler.rounding, options, ["double_round", "zero_point"]),
+            *(rescaler.rounding.clamp[end].eq(options.clamp[end]) for end in (0, 1)),
+            rescaler.rounding.clamped.eq(1),
+        ]
 
         unscaled = delayed(m, Cat(*_group(sums, place, plain)), self.latency - 1, name="unscaled")
-        rescaled = Cat(rescaler.result for rescaler in rescalers)
-        m.d.comb += self.group.eq(Mux(options[-1].rescale, rescaled, unscaled))
+        rescaled = Cat(result[:8] for result in rescaler.result)
+        rescales = delayed(m, rescale, self.latency, name="rescale")
+        m.d.comb += self.group.eq(Mux(rescales, rescaled, unscaled))
         return m
 
 
 def _group(row: list[Any], index: Any, size: int) -> list[Any]:
     """The aligned group of `size` elements of a row that holds element `index`."""
     return [select(index[exact_log2(size) :], row[n::size]) for n in range(min(size, len(row)))]
-
-
-def _registered(m: Module, lanes: list[Any], name: str) -> list[Any]:
-    return [delayed(m, lane, 1, name=f"{name}{n}") for n, lane in enumerate(lanes)]

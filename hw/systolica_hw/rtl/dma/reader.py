@@ -7,7 +7,7 @@ from amaranth.lib import data
 from amaranth.lib.wiring import Out, connect, flipped
 
 from ...spec.config import Config
-from ...spec.isa import Space, Store
+from ...spec.isa import Engine, Space, Store
 from ..memory.banked import read_latency, row_read_port
 from ..memory.scratchpad import scratchpad_latency, scratchpad_read_port
 from ..memory.tables import table_read_port
@@ -16,6 +16,7 @@ from ..parts.counting import tally
 from ..parts.lanes import rotate_bytes
 from ..parts.pipeline import delayed, taps, wire
 from ..parts.streams import Queue, copy_fields, fired
+from ..rescale.rescaler import rescaler_port
 from .epilogue import Epilogue, first_sum
 from .runs import chunk_layout, is_space
 
@@ -36,7 +37,8 @@ class ChunkReader(Block):
     """Fetches the bytes of one chunk a cycle.
 
     Nothing after a read can stall, so a chunk is read only once the queue at the end has room for
-    it. `conflict` is set while a chunk waits for a bank instead.
+    it. `conflict` is set while a chunk waits for a bank instead. A chunk that waits for its turn
+    at the `rescaler` is read anyway, to keep that out of the banks' arbitration.
     """
 
     def __init__(self, config: Config) -> None:
@@ -47,6 +49,7 @@ class ChunkReader(Block):
             scratchpad=Out(scratchpad_read_port(config, config.bus_bytes)),
             accumulator=Out(row_read_port(config.accumulator)),
             tables=Out(table_read_port(config)),
+            rescaler=Out(rescaler_port(config, Engine.STORE)),
             conflict=Out(1),
         )
 
@@ -66,15 +69,18 @@ class ChunkReader(Block):
 
         # The tables answer sooner than the accumulator, so they are asked later.
         chunks = taps(m, self.i.payload, ready, name="chunk")
+        valids = taps(m, fired(self.i), ready, name="valid", reset=True)
         asking = chunks[read - read_latency(config.table, config.ram_latency)]
         m.d.comb += [
             self.tables.request.valid.eq(asking.options.bias | asking.options.rescale),
             self.tables.request.p.row.eq(asking.cursor.table_row),
             self.tables.request.p.column.eq(first_sum(asking)),
+            epilogue.valid.eq(valids[read]),
             epilogue.chunk.eq(chunks[read]),
             epilogue.sums.eq(self.accumulator.data),
             epilogue.channels.eq(self.tables.data),
         ]
+        connect(m, epilogue.rescaler, flipped(self.rescaler.lanes))
 
         chunk, slack = chunks[ready], ready - read - epilogue.latency
         value = delayed(m, epilogue.group, slack, name="group")
@@ -89,7 +95,7 @@ class ChunkReader(Block):
             m, value, first - chunk.address, alignment=config.alignment, name="lanes"
         )
         m.d.comb += [
-            parcels.i.valid.eq(delayed(m, fired(self.i), ready, name="valid", reset=True)),
+            parcels.i.valid.eq(valids[ready]),
             parcels.i.p.data.eq(lanes),
             parcels.i.p.local.eq(chunk.options.to_scratchpad),
             *copy_fields(parcels.i.p, chunk, _CARRIED),
@@ -101,11 +107,13 @@ class ChunkReader(Block):
         in_scratchpad = is_space(self._config, Store, chunk.options, Space.SCRATCHPAD)
         scratchpad, accumulator = self.scratchpad.request, self.accumulator.request
         refused = Cat(each.valid & ~each.ready for each in (scratchpad, accumulator))
+        turn, rescales = self.rescaler.turn, chunk.options.rescale.any() & ~chunk.padding
         m.d.comb += [
             scratchpad.valid.eq(valid & ~chunk.padding & in_scratchpad),
             scratchpad.payload.eq(chunk.cursor.address),
             accumulator.valid.eq(valid & ~chunk.padding & ~in_scratchpad),
             accumulator.p.row.eq(chunk.cursor.address),
             self.conflict.eq(refused.any()),
-            self.i.ready.eq(valid & ~self.conflict),
+            turn.valid.eq(valid & ~self.conflict & rescales),
+            self.i.ready.eq(valid & ~self.conflict & (turn.ready | ~rescales)),
         ]

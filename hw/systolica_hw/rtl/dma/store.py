@@ -7,7 +7,7 @@ from amaranth.lib import data
 from amaranth.lib.wiring import Out, connect, flipped
 
 from ...spec.config import SUM_BYTES, Config
-from ...spec.isa import Store
+from ...spec.isa import Engine, Store
 from ...spec.registers import Activity, Fault
 from ..axi import bus_fault, write_channels
 from ..engine import STATUS, command_layout, first_activity, report
@@ -17,6 +17,7 @@ from ..memory.tables import table_read_port
 from ..parts.block import Block, probe, sink, source
 from ..parts.pipeline import delayed
 from ..parts.streams import Queue, chain, copy_fields, fired, queued, skid_depth
+from ..rescale.rescaler import rescaler_port
 from .front import FrontEnd
 from .packer import Packer
 from .reader import ChunkReader
@@ -42,6 +43,7 @@ class StoreEngine(Block):
             read_scratchpad=Out(scratchpad_read_port(config, config.bus_bytes)),
             read_accumulator=Out(row_read_port(config.accumulator)),
             read_tables=Out(table_read_port(config)),
+            rescaler=Out(rescaler_port(config, Engine.STORE)),
             write_scratchpad=source(scratchpad_write_layout(config)),
         )
 
@@ -60,6 +62,7 @@ class StoreEngine(Block):
         connect(m, reader.scratchpad, flipped(self.read_scratchpad))
         connect(m, reader.accumulator, flipped(self.read_accumulator))
         connect(m, reader.tables, flipped(self.read_tables))
+        connect(m, reader.rescaler, flipped(self.rescaler))
         chain(m, reader, packer)
         m.d.comb += [front.halt.eq(status.halt), front.completed.eq(fired(bus.b))]
         self._send(m, queued(m, packer.o, depth=skid_depth(config, 1), name="beats"), receipts.i)
@@ -80,6 +83,7 @@ class StoreEngine(Block):
         activity = first_activity(
             (fired(reader.i), Activity.WORKING),
             (reader.conflict, Activity.BANK),
+            (self.rescaler.turn.valid, Activity.RESCALER),
             (reader.i.valid | bus.aw.valid | bus.w.valid | bus.b.ready, Activity.BUS),
         )
         m.d.comb += status.activity.eq(

@@ -1,84 +1,56 @@
-"""Each lane's arithmetic: combine, multiply, round and clamp."""
+"""Each lane's arithmetic: its two factors, which the rescaler multiplies, rounds and clamps."""
 
 from typing import Any
 
-from amaranth import C, Cat, Module, Mux
+from amaranth import Module, Mux
 
 from ...spec.config import Config
 from ...spec.isa import Operation
 from ..parts.pipeline import wire
-from .inverse import PRODUCT_BITS, inverse
-from .operands import INT32, int32
-from .stage import Stage
+from ..parts.stage import Stage
+from ..parts.streams import copy_fields
+from ..rescale.rescaler import rescale_latency
+from ..rescale.rounding import ROUNDING
+from .inverse import inverse
+from .operands import int32
 from .steps import is_inverse
 
 __all__ = ["evaluate"]
 
-_MOST = (1 << INT32.width - 1) - 1
-_WIDE_BITS = INT32.width + 1
-"""A quotient beyond so many bits saturates, whatever the zero point."""
-
 
 def evaluate(
-    m: Module, config: Config, start: Stage, a: list[Any], b: list[Any]
+    m: Module, config: Config, start: Stage, a: list[Any], b: list[Any], rescaler: Any
 ) -> tuple[Stage, list[Any]]:
     """The stage that has each lane's clamped value, and those."""
-    product, stage = start["product"], start.next
-    left = start.keep_all(
-        (_combined(product.operation, *x) for x in zip(a, b, strict=True)), "left"
-    )
-    multiplies = wire(m, product.operation == Operation.MUL, "multiplies")
-    right = start.keep_all((Mux(multiplies, each, product.multiplier) for each in b), "right")
-    squares = start.keep(product.operation == Operation.SQUARED_DIFFERENCE, "squares")
+    product, end = start["product"], start.after(rescale_latency(config))
+    operation = product.operation
+    multiplies = wire(m, operation == Operation.MUL, "multiplies")
+    squares = wire(m, operation == Operation.SQUARED_DIFFERENCE, "squares")
+    m.d.comb += copy_fields(rescaler.rounding, product, ROUNDING.members)
+    for lane, left in enumerate(_first_factors(m, operation, a, b)):
+        right = Mux(squares, left, Mux(multiplies, b[lane], product.multiplier))
+        m.d.comb += [
+            rescaler.value[lane].eq(left),
+            rescaler.multiplier[lane].eq(right),
+            rescaler.shift[lane].eq(product.shift),
+        ]
 
-    # A 32-bit product takes one stage more than a PE's, to add up its parts.
-    cycles = config.multiplier_latency + 1
-    products = [x * Mux(squares, x, y) for x, y in zip(left, right, strict=True)]
-    products, stage = stage.keep_all(products, "product", cycles), stage.after(cycles)
-
-    rounding = stage["rounding"]
-    twice = rounding.double_round & (rounding.shift > 31)
-    nudges = (Cat(twice, twice & each[-1]).as_signed().shift_left(30) for each in products)
-    products = [(x + y)[:PRODUCT_BITS].as_signed() for x, y in zip(products, nudges, strict=True)]
-
-    # Lane 0 lends its shifter to the unit for reciprocals and roots.
-    inverts = is_inverse(stage["product"].operation)
-    height, places = inverse(m, start, a[0], stage)
-    products[0] = Mux(inverts, height, products[0])
-    places = stage.keep(Mux(inverts, places, rounding.shift), "places")
-    products, stage = stage.keep_all(products, "nudged"), stage.next
-
-    shifts = [places, *[stage["rounding"].shift] * (len(products) - 1)]
-    pairs = list(zip(products, shifts, strict=True))
-    quotients = stage.keep_all((product >> shift for product, shift in pairs), "quotient")
-    halves: Any = ((product & (C(1, 1) << shift)[1:]).any() for product, shift in pairs)
-    halves, stage = stage.keep_all(halves, "half"), stage.next
-
-    zero_point = stage["rounding"].zero_point
-    sums = (_narrowed(x) + half + zero_point for x, half in zip(quotients, halves, strict=True))
-    totals = stage.keep_all(sums, "rounded")
-    low, high = stage.keep_all(_bounds(stage["rounding"]), "bound")
-    stage = stage.next
-
-    clamped = (int32(Mux(x > high, high, Mux(x < low, low, x))) for x in totals)
-    return stage.next, stage.keep_all(clamped, "clamped")
+    inverting = Stage(m, start.valid & is_inverse(operation), product, start.depth)
+    inverted = inverse(m, inverting, a[0], end.depth)
+    first = Mux(inverting.after(end.depth - start.depth).valid, inverted, rescaler.result[0])
+    return end, [first, *rescaler.result[1:]]
 
 
-def _combined(operation: Any, a: Any, b: Any) -> Any:
-    """The first factor."""
-    chosen = Mux((a < b) == (operation == Operation.MIN), a, b)
-    term = Mux(operation == Operation.ADD, b, Mux(operation == Operation.MUL, 0, int32(-b)))
-    return Mux(operation.matches(Operation.MIN, Operation.MAX), chosen, int32(a + term))
-
-
-def _narrowed(quotient: Any) -> Any:
-    negative, top = quotient[-1], quotient[_WIDE_BITS - 1 :]
-    limit = Mux(negative, -(1 << _WIDE_BITS - 1), (1 << _WIDE_BITS - 1) - 1)
-    return Mux(top.any() & ~top.all(), limit, quotient[:_WIDE_BITS].as_signed())
-
-
-def _bounds(rounding: Any) -> list[Any]:
-    """The lowest and the highest result. Where a clamp's are crossed, the highest holds."""
-    low, high = rounding.clamp[0], rounding.clamp[1]
-    low = Mux(low < high, low, high)
-    return [Mux(rounding.clamped, low, -_MOST - 1), Mux(rounding.clamped, high, _MOST)]
+def _first_factors(m: Module, operation: Any, a: list[Any], b: list[Any]) -> list[Any]:
+    """One adder a lane adds, subtracts, compares or passes A."""
+    adds = wire(m, operation == Operation.ADD, "adds")
+    subtracts = wire(m, ~operation.matches(Operation.ADD, Operation.MUL), "subtracts")
+    chooses = wire(m, operation.matches(Operation.MIN, Operation.MAX), "chooses")
+    wants_less = wire(m, operation == Operation.MIN, "wants_less")
+    factors = []
+    for lane, (x, y) in enumerate(zip(a, b, strict=True)):
+        total = x + Mux(subtracts, ~y, Mux(adds, y, 0)) + subtracts
+        total = wire(m, total[: len(x) + 1], f"combined{lane}")
+        chosen = Mux(total[-1] == wants_less, x, y)
+        factors.append(wire(m, Mux(chooses, chosen, int32(total)), f"factor{lane}"))
+    return factors

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Module, Mux
 from amaranth.lib.wiring import Out, connect, flipped
 
 from ...spec.config import Config
-from ...spec.isa import Element, Vector
+from ...spec.isa import Element, Engine, Vector
 from ...spec.registers import Activity, Fault
 from ..engine import STATUS, command_layout, first_activity, report
 from ..memory.banked import row_read_port, row_write_layout
@@ -14,14 +14,15 @@ from ..memory.scratchpad import scratchpad_read_port, scratchpad_write_layout
 from ..parts.block import Block, probe, sink, source
 from ..parts.counting import tally
 from ..parts.pipeline import wire
+from ..parts.stage import Stage
 from ..parts.streams import Queue, fired, queued
+from ..rescale.rescaler import rescaler_port
 from .arithmetic import evaluate
 from .lookup import look_up
 from .operands import gather
 from .reduction import reduce
 from .results import pack, write
-from .stage import Stage
-from .steps import Role, StepWalker
+from .steps import Role, StepWalker, is_inverse
 
 __all__ = ["VectorEngine"]
 
@@ -30,8 +31,9 @@ class VectorEngine(Block):
     """Runs `Vector` commands, one read a cycle and back to back.
 
     Nothing after a read can stall, so a step that completes a result is issued only once the queue
-    at the end has room for it. A step that would leave a memory is never issued: the fault is
-    raised when all before it are written.
+    at the end has room for it, and a step that multiplies only with a turn at the `rescaler`. A
+    step that would leave a memory is never issued: the fault is raised when all before it are
+    written.
     """
 
     def __init__(self, config: Config) -> None:
@@ -41,23 +43,23 @@ class VectorEngine(Block):
             status=Out(STATUS),
             read_scratchpad=Out(scratchpad_read_port(config, config.bus_bytes)),
             read_accumulator=Out(row_read_port(config.accumulator)),
+            rescaler=Out(rescaler_port(config, Engine.VECTOR)),
             write_scratchpad=source(scratchpad_write_layout(config)),
             write_accumulator=source(row_write_layout(config.accumulator)),
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        config, status = self._config, self.status
+        config = self._config
         m.submodules.walker = walker = StepWalker(config)
         connect(m, flipped(self.commands), walker.i)
         steps = queued(m, walker.o, depth=1, name="steps")
-        step, issued = steps.p, Signal(name="issued")
 
-        stage = Stage(m, issued, step)
+        stage = Stage(m, wire(m, fired(steps), "issued"), steps.p)
         start, a, b = gather(
             m, config, stage, self.read_scratchpad.data, self.read_accumulator.data
         )
-        stage, lanes = evaluate(m, config, start, a, b)
+        stage, lanes = evaluate(m, config, start, a, b, self.rescaler.lanes)
         word = start.keep(a[0], "word", stage.depth - start.depth)
         stage, lanes = look_up(m, config, stage, lanes, word)
         stage, lanes = reduce(m, stage, lanes)
@@ -68,35 +70,46 @@ class VectorEngine(Block):
         m.d.comb += [results.i.valid.eq(stage.valid), results.i.payload.eq(result)]
         write(m, config, results.o, self.write_scratchpad, self.write_accumulator)
 
-        completes = step.joining.completes
-        owed = tally(m, up=issued & completes, down=fired(results.o), limit=capacity, name="owed")
-        offered = wire(m, steps.valid & ~status.halt & (owed != capacity), "offered")
-        beyond = ~step.source.constant & self._beyond(step.source)
-        strays = wire(m, steps.valid & (beyond | completes & self._beyond(step.target)), "strays")
-        # A stray step's read is made anyway, to keep the check out of arbitration.
-        refused = self._request(m, offered & ~step.source.constant, step.source)
-        m.d.comb += [issued.eq(offered & ~refused & ~strays), steps.ready.eq(issued)]
-
-        fault = Mux(strays & ~owed.any(), Fault.BAD_ADDRESS, Fault.NONE)
-        report(m, status, finishing=fired(results.o) & results.o.p.last, fault=fault)
-        m.d.comb += status.quiet.eq(status.halt)
-        m.d.comb += status.activity.eq(
-            first_activity(
-                (issued, Activity.WORKING),
-                (refused | results.o.valid & ~results.o.ready, Activity.BANK),
-                (steps.valid & (owed == capacity), Activity.BANK),
-            )
-        )
+        self._issue(m, steps, results.o, capacity)
+        reads_a = fired(steps) & (steps.p.operand.role == Role.A)
         probe(
             m,
             platform,
-            vector_elements=Mux(issued & (step.operand.role == Role.A), step.joining.lanes, 0),
+            vector_elements=Mux(reads_a, steps.p.joining.lanes, 0),
             scratchpad_read_vector=fired(self.read_scratchpad.request),
             scratchpad_write_vector=fired(self.write_scratchpad),
             accumulator_read_vector=fired(self.read_accumulator.request),
             accumulator_write_vector=fired(self.write_accumulator),
         )
         return m
+
+    def _issue(self, m: Module, steps: Any, results: Any, capacity: int) -> None:
+        """Take a step once nothing can hold it up, and report what keeps it waiting."""
+        status, step, turn = self.status, steps.p, self.rescaler.turn
+        completes = step.joining.completes
+        up, down = fired(steps) & completes, fired(results)
+        owed = tally(m, up=up, down=down, limit=capacity, name="owed")
+        offered = wire(m, steps.valid & ~status.halt & (owed != capacity), "offered")
+        beyond = ~step.source.constant & self._beyond(step.source)
+        strays = wire(m, steps.valid & (beyond | completes & self._beyond(step.target)), "strays")
+        # A step that strays or lacks a turn is read anyway, to keep both out of arbitration.
+        refused = self._request(m, offered & ~step.source.constant, step.source)
+        able = wire(m, offered & ~refused & ~strays, "able")
+        multiplies = (step.operand.role == Role.A) & ~is_inverse(step.product.operation)
+        m.d.comb += [
+            turn.valid.eq(able & multiplies),
+            steps.ready.eq(able & (turn.ready | ~multiplies)),
+        ]
+
+        fault = Mux(strays & ~owed.any(), Fault.BAD_ADDRESS, Fault.NONE)
+        report(m, status, finishing=fired(results) & results.p.last, fault=fault)
+        activity = first_activity(
+            (steps.ready, Activity.WORKING),
+            (turn.valid, Activity.RESCALER),
+            (refused | results.valid & ~results.ready, Activity.BANK),
+            (steps.valid & (owed == capacity), Activity.BANK),
+        )
+        m.d.comb += [status.quiet.eq(status.halt), status.activity.eq(activity)]
 
     def _beyond(self, place: Any) -> Any:
         """Whether any element of a step's source or target lies outside its memory."""

@@ -3,29 +3,33 @@
 from itertools import pairwise
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import C, Cat, Module, Mux, Signal
 from amaranth.lib import data
 from amaranth.lib.memory import Memory
 
 from ...spec.isa import Operation
 from ...spec.knots import FRACTION_BITS, KNOT_BITS, KNOTS, SEGMENT_BITS
-from .stage import Stage
+from ..parts.stage import Stage
+from ..rescale.rounding import ROUNDING_CYCLES, rounded
+from .operands import INT32
 
-__all__ = ["PRODUCT_BITS", "inverse"]
+__all__ = ["inverse"]
 
-PRODUCT_BITS = 64
+_LONGEST_SHIFT = 63
 
 _TOP = 30
 """The highest bit of a positive int32."""
 
-_POINT = PRODUCT_BITS - 3
+_POINT = _LONGEST_SHIFT - 2
 """Where 1 lies in a result: low enough for the longest shift to round it to nothing."""
 
 _SEGMENT = data.StructLayout({"height": KNOT_BITS + 1, "drop": KNOT_BITS - SEGMENT_BITS})
 
 
-def inverse(m: Module, stage: Stage, a: Any, end: Stage) -> tuple[Any, Any]:
-    """A number, and the right shift that turns it into the result, three or more stages on."""
+def inverse(m: Module, stage: Stage, a: Any, depth: int) -> Any:
+    """The rounded and clamped result, in the stage of that `depth`: seven or more further on."""
+    # The stage that interpolates, which has the rounding and a register before it still to come.
+    end = stage.after(depth - stage.depth - ROUNDING_CYCLES - 1)
     a = Mux(a > 0, a[: _TOP + 1], 1)
     zeros = Signal(range(_TOP + 1))
     for bit, value in enumerate(a):
@@ -33,11 +37,11 @@ def inverse(m: Module, stage: Stage, a: Any, end: Stage) -> tuple[Any, Any]:
             m.d.comb += zeros.eq(_TOP - bit)
     a, zeros, stage = stage.keep(a, "argument"), stage.keep(zeros, "zeros"), stage.next
 
-    root, exponent = stage["product"].operation == Operation.RSQRT, (_TOP - zeros)[: len(zeros)]
+    root, exponent = stage["operation"] == Operation.RSQRT, (_TOP - zeros)[: len(zeros)]
     place = (a << zeros)[_TOP - SEGMENT_BITS - FRACTION_BITS : _TOP]
     row = stage.keep(Cat(place[FRACTION_BITS:], Mux(root, exponent[0], 2)), "segment")
     fraction = stage.keep(place[:FRACTION_BITS], "fraction", 2)
-    places = _POINT + Mux(root, exponent[1:], exponent) - stage["rounding"].shift
+    places = _POINT + Mux(root, exponent[1:], exponent) - stage["shift"]
     places, stage = stage.keep(places, "inverse_shift"), stage.next
 
     segments = [
@@ -47,11 +51,13 @@ def inverse(m: Module, stage: Stage, a: Any, end: Stage) -> tuple[Any, Any]:
     m.submodules.knots = rom
     read = rom.read_port()
     m.d.comb += [read.addr.eq(row), read.en.eq(stage.valid)]
-    places = Mux(places < 0, 0, Mux(places >= PRODUCT_BITS, PRODUCT_BITS - 1, places))
-    places = stage.keep(places[:6], "inverse_places", end.depth - stage.depth)
+    places = Mux(places < 0, 0, Mux(places > _LONGEST_SHIFT, _LONGEST_SHIFT, places))
+    places = stage.keep(places[:6], "inverse_places", end.depth + 1 - stage.depth)
     stage = stage.next
 
     cycles = end.depth - stage.depth
     drop = stage.keep((read.data.drop * fraction)[FRACTION_BITS:], "drop", cycles)
     height = stage.keep(read.data.height, "height", cycles)
-    return (height - drop)[: len(height)].shift_left(_POINT - KNOT_BITS), places
+    height = end.keep((height - drop)[: len(height)], "interpolated")
+    number = Cat(C(0, _POINT - KNOT_BITS), height, C(0, 2)).as_signed()
+    return rounded(m, end.next, number, places, bits=INT32.width, name="inverse")

@@ -9,8 +9,8 @@ from ...spec.isa import LOOKUP_ENTRIES, Lookup
 from ...spec.vector import TABLE_WORD_BYTES
 from ..memory.ram import Ram
 from ..parts.lanes import select, split
+from ..parts.stage import Stage
 from .operands import widened
-from .stage import Stage
 
 __all__ = ["look_up"]
 

@@ -11,7 +11,7 @@ from ..memory.banked import read_latency
 from ..memory.scratchpad import scratchpad_latency
 from ..parts.lanes import select, split
 from ..parts.pipeline import wire
-from .stage import Stage
+from ..parts.stage import Stage
 from .steps import Role, pace_lanes
 
 __all__ = ["INT32", "gather", "int32", "widened"]

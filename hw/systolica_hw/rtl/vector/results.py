@@ -11,8 +11,8 @@ from ...spec.isa import Element
 from ...spec.vector import word_lanes
 from ..memory.scratchpad import address_bits
 from ..parts.lanes import repeated, select, split, through
+from ..parts.stage import Stage
 from .operands import INT32
-from .stage import Stage
 from .steps import pace_lanes
 
 __all__ = ["pack", "write"]

@@ -15,6 +15,7 @@ from ..parts.counting import Loop, smaller
 from ..parts.lanes import select
 from ..parts.pipeline import wire
 from ..parts.streams import copy_fields, fired
+from ..rescale.rounding import ROUNDING
 
 __all__ = ["Pace", "Role", "StepWalker", "is_inverse", "pace_lanes", "step_layout"]
 
@@ -65,8 +66,7 @@ def step_layout(config: Config) -> data.StructLayout:
         {
             "source": group(**place, broadcast=1, constant=1),
             "operand": group("a_shift", offset=command["a_offset"], role=Role),
-            "product": group("operation", "multiplier"),
-            "rounding": group("shift", "double_round", "zero_point", "clamped", "clamp"),
+            "product": group("operation", "multiplier", "shift", *ROUNDING.members),
             "table": group("lookup", loads=1, word=range(LOOKUP_ENTRIES)),
             # The step begins a result or completes one, and so many of its lanes count.
             "joining": group(

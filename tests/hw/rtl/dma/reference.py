@@ -18,7 +18,7 @@ def rescale(value, multiplier, shift, *, zero_point, low, high, double_round):
     """TOSA's RESCALE, in integers that cannot overflow."""
     scaled = value * multiplier + (1 << shift >> 1)
     if double_round and shift > 31:
-        scaled += 1 << 30 if value >= 0 else -(1 << 30)
+        scaled += 1 << 30 if value * multiplier >= 0 else -(1 << 30)
     return min(max((scaled >> shift) + zero_point, low), high)
 
 

@@ -1,4 +1,5 @@
 import random
+from functools import partial
 
 import numpy as np
 import pytest
@@ -14,14 +15,22 @@ from systolica_hw.spec.limits import spaces
 from systolica_hw.spec.registers import Fault
 
 from ..bench import bench_test, chance
-from ..surroundings import WithAxiPins, answer_reads, attach_ram, decoded, finishes, write_bytes
+from ..surroundings import (
+    WithAxiPins,
+    WithRescaler,
+    answer_reads,
+    attach_ram,
+    decoded,
+    finishes,
+    write_bytes,
+)
 from .configs import CONFIGS
 from .reference import MAIN_BYTES, PAGE_BYTES, indices, random_box, rescale, sweep
 
 
 @pytest.mark.parametrize("config", CONFIGS.values(), ids=CONFIGS)
 def test_store_engine(simulate, config):
-    simulate(WithAxiPins, StoreEngine, config)
+    simulate(WithAxiPins, partial(WithRescaler, StoreEngine, "store"), config)
 
 
 class Memories:

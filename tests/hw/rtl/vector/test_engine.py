@@ -1,5 +1,6 @@
 import dataclasses
 import random
+from functools import partial
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from systolica_hw.spec.registers import Activity, Fault
 from systolica_hw.spec.vector import issue_cycles, operands
 
 from ..bench import bench_test, chance, now
-from ..surroundings import answer_reads, decoded, finishes, write_bytes
+from ..surroundings import WithRescaler, answer_reads, decoded, finishes, write_bytes
 
 SMALL = Config(rows=2, scratchpad_kib=8, accumulator_kib=16)
 CONFIGS = [
@@ -32,7 +33,7 @@ EDGES = [0, 1, -1, 2, 255, -256, 2**30, -(2**30), 2**31 - 1, -(2**31)]
 
 @pytest.mark.parametrize("config", CONFIGS)
 def test_vector_engine(simulate, config):
-    simulate(VectorEngine, config)
+    simulate(partial(WithRescaler, VectorEngine, "vector"), config)
 
 
 def number(bits):

@@ -1,0 +1,1 @@
+"""The multipliers and shifters that stores and the vector engine share."""
