@@ -45,6 +45,7 @@ write_verilog
 """
 
 _MODULE = re.compile(r"(?ms)^module (\S+?) ?\(.*?^endmodule\n")
+_REPEATED_BIT = re.compile(r"(?<=[{,] )(\w+(?:\[\d+\])?)(?:, \1(?=,| \})){2,}")
 _CLUTTER = re.compile(r"(?m)^ *(wire \[-1:0\]|\(\* (init|enum_\w+|generator) =).*\n")
 """Empty fields, which nothing uses, and attributes that only Yosys reads."""
 
@@ -97,7 +98,7 @@ def block_verilog(
     )
     if yosys.returncode:
         raise Error(f"Yosys could not write the Verilog: {yosys.stderr.strip()}")
-    modules = _MODULE.finditer(with_enables(_CLUTTER.sub("", yosys.stdout)))
+    modules = _MODULE.finditer(with_enables(_replicated(_CLUTTER.sub("", yosys.stdout))))
     return "\n".join(
         [
             "/* verilator lint_save */",
@@ -142,6 +143,11 @@ def _comment(text: str) -> str:
     """In ASCII. Tools take some words after `//` for directives, but none after `///`."""
     plain = text.translate(str.maketrans("×−–÷", "x--/")).encode("ascii", "replace").decode()
     return "".join(f"/// {line}".rstrip() + "\n" for line in plain.splitlines())
+
+
+def _replicated(verilog: str) -> str:
+    """Yosys extends a sign by listing its bit again and again, which is slow to read and to run."""
+    return _REPEATED_BIT.sub(lambda run: f"{{{run[0].count(',') + 1}{{{run[1]}}}}}", verilog)
 
 
 def _named_reads(module: str) -> str:

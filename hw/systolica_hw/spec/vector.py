@@ -9,6 +9,7 @@ from .isa import Element, Operation, Vector
 __all__ = [
     "TABLE_WORD_BYTES",
     "Operand",
+    "fold_cycles",
     "issue_cycles",
     "latency_cycles",
     "operands",
@@ -71,12 +72,17 @@ def word_lanes(config: Config) -> int:
     return min(config.vector_group, config.bus_bytes // Element.INT32.bytes)
 
 
-def latency_cycles(config: Config) -> int:
+def fold_cycles(config: Config) -> int:
+    """What a reduction `across` the lanes adds to the latency: one for each level of its tree."""
+    return (config.vector_group - 1).bit_length()
+
+
+def latency_cycles(config: Config, *, across: bool = True) -> int:
     """From a command's last read to the first of one that waits for it."""
     reading = 2 + config.ram_latency + (len(config.scratchpad.banks) > 1)
-    # The read, the multiplier and the table; then the tree across the lanes and all the rest.
+    # The read, the multiplier and the table; then all the rest.
     varying = reading + config.multiplier_latency + config.ram_latency
-    return varying + config.vector_group.bit_length() + 15
+    return varying + 16 + (fold_cycles(config) if across else 0)
 
 
 def issue_cycles(command: Vector, config: Config) -> int:

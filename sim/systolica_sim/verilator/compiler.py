@@ -40,6 +40,8 @@ _COMPILE = ("-std=gnu++17", "-w", "-pipe", "-pthread", "-fPIC", "-fno-semantic-i
 _HOT, _SUPPORT, _COLD = "-Os", "-O1", "-O0"
 """For the model's every cycle, for what surrounds the model, and for its initialisation."""
 
+_SIGNED = Path(__file__).with_name("signed.h")
+
 _RUNTIME = ("verilated.cpp", "verilated_threads.cpp")
 
 _UNIT_BYTES = 1 << 20
@@ -71,7 +73,7 @@ def build(program: Program, verilog: Path, top: str) -> Path:
     The key is the Verilog's text, so an edit to the generator that leaves it alone costs nothing.
     """
     verilator, design = find(VERILATOR), verilog.read_bytes()
-    recipe = digest(verilator.version, Path(__file__).read_bytes())
+    recipe = digest(verilator.version, Path(__file__).read_bytes(), _SIGNED.read_bytes())
     sources = digest_tree(program.main.parent)
     flags = (program.verilator_flags, program.compile_flags, program.link_flags)
     settings = (program.main.name, program.runtime, program.control, flags)
@@ -121,7 +123,8 @@ def _units(work: Path, main: Path) -> Iterator[tuple[Path, str]]:
         members.sort(key=lambda source: -source.stat().st_size)
         for index in range(min(count, len(members))):
             unit = work / f"unit{level}-{index}.cpp"
-            unit.write_text("".join(f'#include "{source}"\n' for source in members[index::count]))
+            included = [_SIGNED, *members[index::count]]
+            unit.write_text("".join(f'#include "{source}"\n' for source in included))
             yield unit, level
 
 

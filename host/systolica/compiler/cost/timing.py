@@ -111,7 +111,9 @@ class Timing:
 
     def vector(self, command: Vector) -> tuple[int, int]:
         """The cycles for which a command holds its engine, and those from then to its finish."""
-        return issue_cycles(command, self.config), latency_cycles(self.config)
+        return issue_cycles(command, self.config), latency_cycles(
+            self.config, across=command.across
+        )
 
     def transfer(self, command: Transfer) -> TransferCost:
         """The cost of a load or a store."""

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import C, Cat, Module, Signal
+from amaranth import C, Cat, Module, Mux, Signal
 from amaranth.lib import data
 from amaranth.lib.wiring import In, Out, connect, flipped
 
@@ -10,7 +10,7 @@ from ...spec.config import Config
 from ..parts.block import Block, sink, source
 from ..parts.counting import Loop
 from ..parts.lanes import select
-from ..parts.pipeline import delayed, settled
+from ..parts.pipeline import delayed, settled, wire
 from ..parts.streams import Queue, fired
 
 __all__ = ["CommandQueue"]
@@ -49,17 +49,16 @@ class CommandQueue(Block):
         tail = Loop(m, fired(self.i), final_slot, name="tail")
         leaving = delayed(m, fired(self.o), retimed, name="taken", reset=True)
         head = Loop(m, leaving, final_slot, name="head")
+        changing = wire(m, fired(self.i) | self.finished.any(), "changing")
         blocked = []
         for slot in range(depth):
-            counts = []
+            arrives, counts = fired(self.i) & (tail.index == slot), []
             for engine, given, finished in zip(engines, self.blockers, self.finished, strict=True):
                 count = Signal(
                     len(given), name=f"slot{slot}_{engine.name.lower()}", reset_less=True
                 )
-                with m.If(fired(self.i) & (tail.index == slot)):
-                    m.d.sync += count.eq(given)
-                with m.Elif(finished & count.any()):
-                    m.d.sync += count.eq(count - 1)
+                with m.If(changing):
+                    m.d.sync += count.eq(Mux(arrives, given, count - (finished & count.any())))
                 counts.append(count)
             blocked.append(Cat(count.any() for count in counts))
 

@@ -30,11 +30,12 @@ def first_sum(chunk: Any) -> Any:
 
 
 class Epilogue(Block):
-    """Takes a chunk with its row of `sums` and group of `channels` every cycle, and never stalls.
+    """Takes a chunk with its row of `sums` every cycle, and never stalls.
 
-    `latency` cycles later, `group` is the aligned group that holds the chunk, which starts at its
-    byte `first`. A chunk with `rescale` must have a turn at the `rescaler`. Without rescale lanes,
-    all that is left is the choice of group, and a sum may be of any size.
+    Its group of `channels` comes a cycle later or, with `retiming`, at the same time. `latency`
+    cycles later, `group` is the aligned group that holds the chunk, which starts at its byte
+    `first`. A chunk with `rescale` must have a turn at the `rescaler`. Without rescale lanes, all
+    that is left is the choice of group, and a sum may be of any size.
     """
 
     def __init__(self, config: Config) -> None:
@@ -67,8 +68,9 @@ class Epilogue(Block):
         wide, stage = channel_group(config), Stage(m, self.valid, chunk)
         channels = [CHANNEL(channel) for channel in split(self.channels, CHANNEL.size)]
         sums = stage.keep_all(_group(sums, element, wide), "sum")
+        early = config.handover_cycles
         biases, multipliers, shifts = (
-            stage.keep_all((channel[name] for channel in channels), name)
+            stage.keep_all((channel[name] for channel in channels), name, early)
             for name in ("bias", "multiplier", "shift")
         )
         place = stage.keep(element[: exact_log2(wide)], "place")

@@ -70,9 +70,12 @@ class ChunkReader(Block):
         # The tables answer sooner than the accumulator, so they are asked later.
         chunks = taps(m, self.i.payload, ready, name="chunk")
         valids = taps(m, fired(self.i), ready, name="valid", reset=True)
-        asking = chunks[read - read_latency(config.table, config.ram_latency)]
+        asked = read + 1 - config.handover_cycles - read_latency(config.table, config.ram_latency)
+        asking = chunks[asked]
         m.d.comb += [
-            self.tables.request.valid.eq(asking.options.bias | asking.options.rescale),
+            self.tables.request.valid.eq(
+                valids[asked] & (asking.options.bias | asking.options.rescale)
+            ),
             self.tables.request.p.row.eq(asking.cursor.table_row),
             self.tables.request.p.column.eq(first_sum(asking)),
             epilogue.valid.eq(valids[read]),

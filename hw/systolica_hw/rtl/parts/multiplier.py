@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Shape, signed
+from amaranth import C, Cat, Module, Mux, Shape, signed
 from amaranth.lib.wiring import In, Out
 
 from ...spec.geometry import ceil_div
@@ -40,18 +40,30 @@ class Multiplier(Cell):
 
 
 def _karatsuba(m: Module, a: Any, b: Any) -> Any:
-    """`a × b`, a cycle later, from three products of half the width where four are usual."""
-    half = ceil_div(max(len(a), len(b)), 2)
-    a_low, a_high, b_low, b_high = a[:half], a.shift_right(half), b[:half], b.shift_right(half)
-    low = delayed(m, a_low * b_low, 1, name="low")
-    high = delayed(m, a_high * b_high, 1, name="high")
-    # The two mixed products, added, need only two bits more than either. So does this, then.
-    bits = 2 * half + 2
-    both = delayed(m, ((a_low + a_high) * (b_low + b_high))[:bits], 1, name="both")
-    mixed = (both - low - high)[:bits]
-    mixed = mixed.as_signed() if high.shape().signed else mixed
-    upper = Cat(low[half:], high)
-    return Cat(low[:half], (upper + mixed)[: len(upper)])
+    """The bits of `a × b`, a cycle later, from three products of half the width in place of four.
+
+    The factors are taken as unsigned. That makes a negative one too large by two to the power of
+    its width, and the product by that times the other factor.
+    """
+    half, width = ceil_div(max(len(a), len(b)), 2), len(a) + len(b)
+    low = delayed(m, a[:half] * b[:half], 1, name="low")
+    high = delayed(m, a[half:] * b[half:], 1, name="high")
+    both = (a[:half] + a[half:]) * (b[:half] + b[half:])
+    both = delayed(m, both[: 2 * half + 1], 1, name="both")
+    mixed = (both - low - high)[: len(both)]
+
+    place = min(len(a), len(b))
+    excess = sum(
+        (
+            Mux(x[-1], y.as_unsigned(), 0).shift_left(len(x) - place)
+            for x, y in ((a, b), (b, a))
+            if x.shape().signed
+        ),
+        C(0, 0),
+    )
+    excess = delayed(m, excess[: width - place], 1, name="excess")
+    upper = Cat(low[half:], high) + mixed - excess.shift_left(place - half)
+    return Cat(low[:half], upper)
 
 
 class PairMultiplier(Cell):

@@ -133,4 +133,4 @@ class Rescaler(Block):
         nudged = product + Cat(twice, twice & product[-1]).as_signed().shift_left(30)
         nudged = stage.keep(nudged[: len(product)].as_signed(), f"{name}_nudged")
         shift = stage.keep(shift, f"{name}_shift")
-        return rounded(m, stage.next, nudged, shift, bits=bits, name=name)
+        return rounded(stage.next, nudged, shift, bits=bits, name=name)

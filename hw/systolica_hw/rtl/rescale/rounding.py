@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from amaranth import C, Cat, Module, Mux, signed
+from amaranth import C, Cat, Mux, signed
 from amaranth.lib import data
 
-from ..parts.pipeline import wire
+from ..parts.lanes import below
 from ..parts.stage import Stage
 
 __all__ = ["ROUNDING", "ROUNDING_CYCLES", "rounded"]
@@ -21,56 +21,48 @@ ROUNDING = data.StructLayout(
 ROUNDING_CYCLES = 3
 
 
-def rounded(m: Module, stage: Stage, product: Any, shift: Any, *, bits: int, name: str) -> Any:
+def rounded(stage: Stage, product: Any, shift: Any, *, bits: int, name: str) -> Any:
     """`round(product / 2**shift) + zero_point`, `ROUNDING_CYCLES` later, with ties rounded up.
 
     The result saturates to so many `bits`, and to `clamp` if the stage is `clamped`. Where the
     bounds are crossed, the highest holds. With fewer bits than a bound has, it must be `clamped`.
     """
     # A quotient that needs two more bits than the result is beyond it, whatever the zero point.
-    quotient, half, overflows = _divided(m, product, shift, bits + 1, name)
-    quotient, half = stage.keep(quotient, f"{name}_quotient"), stage.keep(half, f"{name}_half")
-    overflows = stage.keep(overflows, f"{name}_overflows", 2)
-    negative, stage = stage.keep(product[-1], f"{name}_negative", 2), stage.next
+    excess = _excess(product, bits + 1)
+    overflows = stage.keep((excess & ~below(shift, len(excess))).any(), f"{name}_overflows", 2)
+    negative = stage.keep(product[-1], f"{name}_negative", 2)
+    # Shifting by one place less keeps the half that decides the rounding.
+    halves = _shifted(Cat(C(0, 1), product).as_signed(), shift, bits + 2)
+    halves, stage = stage.keep(halves, f"{name}_halves"), stage.next
 
-    total = stage.keep(quotient + half + stage["zero_point"], f"{name}_total")
-    stage = stage.next
+    total = halves.shift_right(1) + stage["zero_point"] + halves[0]
+    total, stage = stage.keep(total[: bits + 2].as_signed(), f"{name}_total"), stage.next
 
     low, high = stage["clamp"][0], stage["clamp"][1]
     negative = Mux(overflows, negative, total[-1])
     small = total[: _SMALL.width].as_signed()
-    beyond = overflows | _exceeds(total, _SMALL.width)
+    beyond = overflows | _excess(total, _SMALL.width).any()
     above = Mux(beyond, ~negative, small > high) | (low > high)
     result = Mux(above, high, Mux(beyond | (small < low), low, small))
     if bits > _SMALL.width:
         extreme = Cat((~negative).replicate(bits - 1), negative)
-        saturated = Mux(overflows | _exceeds(total, bits), extreme, total[:bits]).as_signed()
+        saturated = Mux(overflows | _excess(total, bits).any(), extreme, total[:bits]).as_signed()
         result = Mux(stage["clamped"], result, saturated)
     return stage.keep(result[:bits].as_signed(), f"{name}_result")
 
 
-def _divided(m: Module, value: Any, shift: Any, bits: int, name: str) -> tuple[Any, Any, Any]:
-    """The low `bits` of `value >> shift`, the last bit to fall out, and whether more were needed.
+def _shifted(value: Any, shift: Any, bits: int) -> Any:
+    """The low `bits` of `value >> shift`.
 
     The longest shift comes first. Each level then keeps only the bits that the shorter shifts can
     still bring down, which halves the multiplexers of a plain `>>`.
     """
-    sign, half, lost = value[-1], C(0, 1), []
     for level in reversed(range(len(shift))):
-        places, moves = 1 << level, shift[level]
-        width = min(bits + places - 1, len(value))
-        choices = value.shift_right(places), value
-        lost.append(Mux(moves, *(_differs(each[width - 1 :], sign) for each in choices)))
-        half = Mux(moves, value[places - 1], half)
-        value = wire(m, Mux(moves, *choices)[:width].as_signed(), f"{name}_by{places}")
-    return value, half, Cat(*lost).any()
+        places = Cat(C(0, level), shift[level])
+        value = (value >> places)[: bits + (1 << level) - 1].as_signed()
+    return value
 
 
-def _differs(bits: Any, sign: Any) -> Any:
-    """Whether any of some bits is not the sign."""
-    return Mux(sign, ~bits.all(), bits.any()) if len(bits) else C(0, 1)
-
-
-def _exceeds(value: Any, bits: int) -> Any:
-    """Whether a signed value needs more than so many bits."""
-    return _differs(value[bits - 1 : -1], value[-1])
+def _excess(value: Any, bits: int) -> Any:
+    """A signed value's bits beyond so many, each set where it is not the sign."""
+    return Mux(value[-1], ~value[bits - 1 : -1], value[bits - 1 : -1])

@@ -8,12 +8,13 @@ from amaranth.lib.wiring import Out, connect, flipped
 from ...spec.config import Config
 from ...spec.isa import Element, Engine, Vector
 from ...spec.registers import Activity, Fault
+from ...spec.vector import fold_cycles
 from ..engine import STATUS, command_layout, first_activity, report
 from ..memory.banked import row_read_port, row_write_layout
 from ..memory.scratchpad import scratchpad_read_port, scratchpad_write_layout
 from ..parts.block import Block, probe, sink, source
 from ..parts.counting import tally
-from ..parts.pipeline import wire
+from ..parts.pipeline import taps, wire
 from ..parts.stage import Stage
 from ..parts.streams import Queue, fired, queued
 from ..rescale.rescaler import rescaler_port
@@ -89,7 +90,11 @@ class VectorEngine(Block):
         completes = step.joining.completes
         up, down = fired(steps) & completes, fired(results)
         owed = tally(m, up=up, down=down, limit=capacity, name="owed")
-        offered = wire(m, steps.valid & ~status.halt & (owed != capacity), "offered")
+        # A result that skips the tree across the lanes must not overtake one that is in it.
+        folds = up & step.joining.across
+        folding = taps(m, folds, fold_cycles(self._config), name="folding", reset=True)[1:]
+        overtakes = completes & ~step.joining.across & Cat(folding).any()
+        offered = wire(m, steps.valid & ~status.halt & (owed != capacity) & ~overtakes, "offered")
         beyond = ~step.source.constant & self._beyond(step.source)
         strays = wire(m, steps.valid & (beyond | completes & self._beyond(step.target)), "strays")
         # A step that strays or lacks a turn is read anyway, to keep both out of arbitration.

@@ -60,4 +60,4 @@ def inverse(m: Module, stage: Stage, a: Any, depth: int) -> Any:
     height = stage.keep(read.data.height, "height", cycles)
     height = end.keep((height - drop)[: len(height)], "interpolated")
     number = Cat(C(0, _POINT - KNOT_BITS), height, C(0, 2)).as_signed()
-    return rounded(m, end.next, number, places, bits=INT32.width, name="inverse")
+    return rounded(end.next, number, places, bits=INT32.width, name="inverse")

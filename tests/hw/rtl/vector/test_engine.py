@@ -153,6 +153,8 @@ async def every_operation_matches_on_whole_words(bench, config):
 @bench_test
 async def commands_take_a_cycle_a_read_with_no_gap(bench, config):
     commands, working = [random_command(config) for _ in range(15)], []
+    # Only a command that follows a reduction across the lanes, and is none itself, can wait.
+    commands.sort(key=lambda command: command.across)
 
     async def watch():
         while True:
