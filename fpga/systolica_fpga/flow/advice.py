@@ -112,8 +112,9 @@ def _less(resource: str, config: Config) -> str:
     if resource == "dsps":
         if config.cell_cols == 1 and _allows(config, cell_cols=2):
             remedies.append("set cell_cols=2 for two products a DSP")
-        if config.rescale_group:
-            remedies.append("lower rescale_lanes, which take four each")
+        lanes = {"rescale_lanes": config.rescale_group, "vector_lanes": config.vector_group}
+        if widest := [key for key, count in lanes.items() if count == max(1, *lanes.values())]:
+            remedies.append(f"lower {' and '.join(widest)}, which take four each")
     elif parts := [key for key in _OPTIONAL_PARTS if getattr(config, key) not in (0, False)]:
         remedies.append(f"turn off some of {', '.join(parts)}")
     return ", or ".join(remedies)
