@@ -69,12 +69,25 @@ class Core(Block):
             for channel in manager.signature.members:
                 connect(m, getattr(manager, channel), flipped(getattr(self.bus, channel)))
 
-        # Clients are in order of priority. The array cannot stall, so the matrix engine leads.
+        self._add_scratchpad(m, **engines)
+        self._add_accumulator(m, **engines)
+        if config.rescale_group or config.zero_points:
+            m.submodules.tables = tables = Tables(config)
+            connect(m, store.read_tables, tables.read)
+            connect(m, matrix.read_zero, tables.read_zero)
+            connect(m, load.tables, tables.write)
+        return m
+
+    def _add_scratchpad(
+        self, m: Module, load: Block, matrix: Block, store: Block, vector: Block | None = None
+    ) -> None:
+        """Clients are in order of priority. The array cannot stall, so the matrix engine leads."""
+        config = self._config
         readers = {"a": matrix.read_a, "b": matrix.read_b}
         writers = {"load": load.scratchpad}
         if config.scratchpad_stores:
             readers["store"], writers["store"] = store.read_scratchpad, store.write_scratchpad
-        if config.vector_group:
+        if vector:
             readers["vector"], writers["vector"] = vector.read_scratchpad, vector.write_scratchpad
         m.submodules.scratchpad = scratchpad = Scratchpad(
             config,
@@ -83,11 +96,15 @@ class Core(Block):
         )
         _serve(m, scratchpad, readers, writers)
 
+    def _add_accumulator(
+        self, m: Module, load: Block, matrix: Block, store: Block, vector: Block | None = None
+    ) -> None:
+        config = self._config
         readers = {"matrix": matrix.read_c, "store": store.read_accumulator}
         writers = {"matrix": matrix.write_c}
         if config.accumulator_loads:
             writers["load"] = load.accumulator
-        if config.vector_group:
+        if vector:
             readers["vector"], writers["vector"] = vector.read_accumulator, vector.write_accumulator
         m.submodules.accumulator = accumulator = BankedMemory(
             config.accumulator,
@@ -97,13 +114,6 @@ class Core(Block):
             ram_latency=config.ram_latency,
         )
         _serve(m, accumulator, readers, writers)
-
-        if config.rescale_group or config.zero_points:
-            m.submodules.tables = tables = Tables(config)
-            connect(m, store.read_tables, tables.read)
-            connect(m, matrix.read_zero, tables.read_zero)
-            connect(m, load.tables, tables.write)
-        return m
 
 
 def _serve(m: Module, memory: Block, readers: dict[str, Any], writers: dict[str, Any]) -> None:

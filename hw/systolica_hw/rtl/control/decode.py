@@ -26,7 +26,7 @@ from ..engine import command_bits, command_layout, slot_bits
 from ..parts.block import Block, probe, sink, source
 from ..parts.counting import Loop
 from ..parts.lanes import select, split
-from ..parts.pipeline import delayed, settled, wire
+from ..parts.pipeline import delayed, held, settled, wire
 from ..parts.streams import fired
 
 __all__ = ["Decoder", "decoded_layout"]
@@ -66,38 +66,55 @@ class Decoder(Block):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        config, incoming, decoded = self._config, self.i.p, self.o.p
+        config, retimed = self._config, self._config.handover_cycles
         count = COMMAND_BYTES // config.bus_bytes
-        beats = [Signal(config.bus_bits, name=f"beat{n}", reset_less=True) for n in range(count)]
-        word = wire(m, Cat(*beats), "word")
-
-        retimed = config.handover_cycles
-        full = Signal()
         beat = Loop(m, fired(self.i), C(count - 1, exact_log2(count)), name="beat")
+        beats = [
+            held(m, self.i.p.data, fired(self.i) & (beat.index == n), name=f"beat{n}")
+            for n in range(count)
+        ]
+        word, full = wire(m, Cat(*beats), "word"), Signal()
         m.d.sync += full.eq(full & ~fired(self.o) | beat.wraps)
         m.d.comb += self.i.ready.eq(~full if retimed else ~full | fired(self.o))
-        for number, register in enumerate(beats):
-            with m.If(fired(self.i) & (beat.index == number)):
-                m.d.sync += register.eq(incoming.data)
 
-        def first_seen(fault: Any, name: str) -> Signal:
+        self._decode(m, word)
+        fault = self._judge(m, word, beat)
+
+        runnable = settled(m, full & (fault == Fault.NONE), fired(self.o), retimed, name="runnable")
+        refused = delayed(m, Mux(full, fault, Fault.NONE), retimed, name="refused", reset=True)
+        m.d.comb += [self.o.valid.eq(runnable), self.fault.eq(refused)]
+        probe(m, platform, command=word, dispatch=fired(self.o))
+        return m
+
+    def _decode(self, m: Module, word: Any) -> None:
+        config, decoded = self._config, self.o.p
+        for engine, kind in engine_commands(config).items():
+            m.d.comb += decoded[engine.name.lower()].eq(command_bits(config, kind, word))
+        for kind in commands(config):
+            with m.If(word[:OPCODE_BITS] == kind.opcode):
+                m.d.comb += decoded.engine.eq(kind.engine)
+        waits = zip(decoded.waits, slot_bits(config, Command, word, "waits"), strict=True)
+        m.d.comb += [
+            *(wait.eq(bits) for wait, bits in waits),
+            decoded.notify.eq(Cat(*slot_bits(config, Command, word, "notify"))),
+            decoded.barrier.eq(word[:OPCODE_BITS] == Opcode.BARRIER),
+        ]
+
+    def _judge(self, m: Module, word: Any, beat: Loop) -> Signal:
+        """Why a whole command cannot run. Each check below overrides those before it."""
+        config, incoming, opcode = self._config, self.i.p, word[:OPCODE_BITS]
+
+        def first_seen(value: Any, name: str) -> Signal:
             """The first of a command's beats' values that is not zero."""
-            seen = Signal(fault.shape(), name=name, reset_less=True)
+            seen = Signal(value.shape(), name=name, reset_less=True)
             with m.If(fired(self.i) & ((beat.index == 0) | ~seen.any())):
-                m.d.sync += seen.eq(fault)
+                m.d.sync += seen.eq(value)
             return seen
 
         fault = Signal(Fault, name="found_fault")
-        m.d.comb += fault.eq(
-            Mux(word[:OPCODE_BITS].matches(*Opcode), Fault.NOT_BUILT, Fault.BAD_OPCODE)
-        )
-
-        for engine, kind in engine_commands(config).items():
-            m.d.comb += decoded[engine.name.lower()].eq(command_bits(config, kind, word))
-        m.d.comb += decoded.barrier.eq(word[:OPCODE_BITS] == Opcode.BARRIER)
-
+        m.d.comb += fault.eq(Mux(opcode.matches(*Opcode), Fault.NOT_BUILT, Fault.BAD_OPCODE))
         for kind in commands(config):
-            name, command = kind.opcode.name.lower(), decoded[kind.engine.name.lower()]
+            name, command = kind.opcode.name.lower(), self.o.p[kind.engine.name.lower()]
             verdict: Any = Fault.NONE
             for raised, mask in reversed(forbidden_bits(config, kind).items()):
                 forbidden = select(beat.index, split(C(mask, len(word)), config.bus_bits))
@@ -105,24 +122,13 @@ class Decoder(Block):
                     (incoming.data & forbidden).any(), f"{name}_{raised.name.lower()}"
                 )
                 verdict = Mux(seen, raised, verdict)
-            with m.If(word[:OPCODE_BITS] == kind.opcode):
-                m.d.comb += decoded.engine.eq(kind.engine)
+            with m.If(opcode == kind.opcode):
                 m.d.comb += fault.eq(Mux(self._has_route(kind, command), verdict, Fault.NOT_BUILT))
-
-        for wait, bits in zip(
-            decoded.waits, slot_bits(config, Command, word, "waits"), strict=True
-        ):
-            m.d.comb += wait.eq(bits)
-        m.d.comb += decoded.notify.eq(Cat(*slot_bits(config, Command, word, "notify")))
 
         unreadable = first_seen(bus_fault(incoming.resp), "unreadable")
         with m.If(unreadable.any()):
             m.d.comb += fault.eq(unreadable)
-        runnable = settled(m, full & (fault == Fault.NONE), fired(self.o), retimed, name="runnable")
-        refused = delayed(m, Mux(full, fault, Fault.NONE), retimed, name="refused", reset=True)
-        m.d.comb += [self.o.valid.eq(runnable), self.fault.eq(refused)]
-        probe(m, platform, command=word, dispatch=fired(self.o))
-        return m
+        return fault
 
     def _has_route(self, kind: type[Command], command: Any) -> Any:
         if not issubclass(kind, Transfer):

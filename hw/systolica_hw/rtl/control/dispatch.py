@@ -7,6 +7,7 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out, connect, flipped
 
 from ...spec.config import Config
+from ...spec.isa import Engine
 from ...spec.limits import engine_commands
 from ...spec.registers import Activity
 from ..engine import command_layout, first_activity
@@ -65,55 +66,21 @@ class Dispatcher(Block):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        config, decoded, barrier = self._config, self.i.p, self.barrier
-        passing = barrier.arrived & barrier.release
-        offered = self.i.valid & ~decoded.barrier.any()
-        names = [engine.name.lower() for engine in config.engines]
-        ports = [getattr(self, name) for name in names]
-        queues = [CommandQueue(config, port.commands.payload.shape()) for port in ports]
-
-        unfinished, blockers, notices = [], [], []
-        for engine, name, port, queue in zip(config.engines, names, ports, queues, strict=True):
-            m.submodules[f"{name}_queue"] = queue
-            limit = config.max_unfinished
-            count = tally(
-                m, up=queue.i.valid, down=port.finished, limit=limit, name=f"{name}_unfinished"
-            )
-            admits = offered & (decoded.engine == engine) & (count != limit) & queue.i.ready
-            m.d.comb += [
-                queue.i.valid.eq(
-                    settled(m, admits, queue.i.valid, config.settle_cycles, name=f"{name}_admitted")
-                ),
-                queue.i.payload.eq(decoded[name]),
-            ]
-            connect(m, queue.o, flipped(port.commands))
-
-            wait = decoded.waits[engine]
-            excess = wire(m, count - wait, f"{name}_excess")
-            left = Mux(port.finished, excess, excess + 1)[: len(count)]
-            blockers.append(Mux(wait.any() & ~excess[-1], left, 0))
+        engines, decoded, barrier = self._config.engines, self.i.p, self.barrier
+        queues, unfinished, blockers, notices = [], [], [], []
+        for engine in engines:
+            queue, count = self._admit(m, engine)
+            queues.append(queue)
             unfinished.append(count)
-
-            # The newest command's flag is in bit 0, so the oldest one's is `count` places up.
-            flags = Signal(limit, name=f"{name}_notify", reset_less=True)
-            with m.If(queue.i.valid):
-                m.d.sync += flags.eq(Cat(decoded.notify, flags))
-            notices.append(port.finished & select(count, [0, *flags]))
-
-            waits = (Activity[f"WAIT_{each.name}"] for each in config.engines)
-            m.d.comb += port.activity.eq(
-                first_activity(
-                    *zip(queue.waiting, waits, strict=True),
-                    (count.any(), Activity.PIPELINE),
-                    (barrier.arrived, Activity.BARRIER),
-                )
-            )
+            blockers.append(self._blockers(m, engine, count))
+            notices.append(self._notice(m, engine, queue.i.valid, count))
 
         for queue in queues:
-            m.d.comb += queue.finished.eq(Cat(port.finished for port in ports))
+            m.d.comb += queue.finished.eq(Cat(self._port(engine).finished for engine in engines))
             m.d.comb += [
                 mine.eq(given) for mine, given in zip(queue.blockers, blockers, strict=True)
             ]
+        passing = barrier.arrived & barrier.release
         m.d.comb += [
             self.i.ready.eq(Cat(queue.i.valid for queue in queues).any() | passing),
             barrier.arrived.eq(self.i.valid & decoded.barrier.any() & ~self.busy),
@@ -121,3 +88,49 @@ class Dispatcher(Block):
             self.notify.eq(Cat(*notices, passing & decoded.notify).any()),
         ]
         return m
+
+    def _port(self, engine: Engine) -> Any:
+        return getattr(self, engine.name.lower())
+
+    def _admit(self, m: Module, engine: Engine) -> tuple[CommandQueue, Signal]:
+        """An engine's queue, which takes its commands, and the count of those unfinished."""
+        config, decoded, port, name = (
+            self._config,
+            self.i.p,
+            self._port(engine),
+            engine.name.lower(),
+        )
+        m.submodules[f"{name}_queue"] = queue = CommandQueue(config, port.commands.payload.shape())
+        connect(m, queue.o, flipped(port.commands))
+        limit, taken = config.max_unfinished, queue.i.valid
+        count = tally(m, up=taken, down=port.finished, limit=limit, name=f"{name}_unfinished")
+        offered = self.i.valid & ~decoded.barrier.any() & (decoded.engine == engine)
+        admits = offered & (count != limit) & queue.i.ready
+        waits = (Activity[f"WAIT_{each.name}"] for each in config.engines)
+        activity = first_activity(
+            *zip(queue.waiting, waits, strict=True),
+            (count.any(), Activity.PIPELINE),
+            (self.barrier.arrived, Activity.BARRIER),
+        )
+        m.d.comb += [
+            taken.eq(settled(m, admits, taken, config.settle_cycles, name=f"{name}_admitted")),
+            queue.i.payload.eq(decoded[name]),
+            port.activity.eq(activity),
+        ]
+        return queue, count
+
+    def _blockers(self, m: Module, engine: Engine, count: Signal) -> Any:
+        """How many of an engine's commands must finish after this cycle, for the one on offer."""
+        wait = self.i.p.waits[engine]
+        excess = wire(m, count - wait, f"{engine.name.lower()}_excess")
+        left = Mux(self._port(engine).finished, excess, excess + 1)[: len(count)]
+        return Mux(wait.any() & ~excess[-1], left, 0)
+
+    def _notice(self, m: Module, engine: Engine, taken: Any, count: Signal) -> Any:
+        """Whether a command with `notify` finishes in an engine."""
+        # The newest command's flag is in bit 0, so the oldest one's is `count` places up.
+        name = f"{engine.name.lower()}_notify"
+        flags = Signal(self._config.max_unfinished, name=name, reset_less=True)
+        with m.If(taken):
+            m.d.sync += flags.eq(Cat(self.i.p.notify, flags))
+        return self._port(engine).finished & select(count, [0, *flags])

@@ -23,7 +23,8 @@ from .lookup import look_up
 from .operands import gather
 from .reduction import reduce
 from .results import pack, write
-from .steps import Role, StepWalker, is_inverse
+from .steps import Role, is_inverse
+from .walker import StepWalker
 
 __all__ = ["VectorEngine"]
 
