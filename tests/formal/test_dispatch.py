@@ -175,15 +175,15 @@ def test_covers(solver, queue_depth):
 
 
 @pytest.mark.parametrize(
-    ("claim", "block", "right", "wrong"),
+    ("claim", "method", "right", "wrong"),
     [
-        ("not_before_its_waits", Dispatcher, "excess + 1", "excess"),
-        ("not_before_its_waits", CommandQueue, "finished & count.any()", "count.any()"),
+        ("not_before_its_waits", Dispatcher._blockers, "excess + 1", "excess"),
+        ("not_before_its_waits", CommandQueue.elaborate, "finished & count.any()", "count.any()"),
         # Missing a finish in the very cycle of dispatch is a deadlock.
-        ("offered_once_due", Dispatcher, "Mux(port.finished, excess,", "Mux(0, excess,"),
-        ("within_max_unfinished", Dispatcher, " & (count != limit)", ""),
+        ("offered_once_due", Dispatcher._blockers, "self._port(engine).finished", "0"),
+        ("within_max_unfinished", Dispatcher._admit, " & (count != limit)", ""),
     ],
 )
-def test_a_broken_dispatcher_is_caught(solver, sabotage, claim, block, right, wrong):
-    sabotage(block.elaborate, right, wrong)
+def test_a_broken_dispatcher_is_caught(solver, sabotage, claim, method, right, wrong):
+    sabotage(method, right, wrong)
     solver.refute(*dispatcher(1), claim, depth=8)
