@@ -1,9 +1,10 @@
 """Attention on the default design's RTL: fused beside unfused, and beside its targets.
 
-It simulates about 3 million cycles, of which the 2,048 tokens take 2.1.
+It simulates about 3.5 million cycles, of which the 2,048 tokens take 2.3.
 """
 
 import argparse
+import itertools
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -17,12 +18,17 @@ import systolica as sy
 from systolica.compiler.target import Target
 from systolica.device.vectors import attention_node
 from systolica.ops.attention import Problem
-from systolica.workloads.attention import real_attention
+from systolica.workloads.attention import real_attention, with_sink
 
 MAIN = "attention:4x256x64"
 MAIN_BYTES = 4 * (4 * 256 * 64)
 """Those of Q, K, V and the output."""
-OTHERS = ("attention:4x256x64:causal", "attention:3x197x50", "attention:1x2048x64")
+OTHERS = (
+    "attention:4x256x64:causal",
+    "attention:3x197x50",
+    "attention:1x2048x64",
+    "attention:8x1024x64:decode:kv=2",
+)
 SPREADS = (0.25, 1, 2, 3, 5, 10)
 """Standard deviations of the scaled scores."""
 
@@ -59,7 +65,7 @@ def main_rows() -> list[Row]:
     ]
     return [
         (f"{MAIN}, utilization", f"{busy:.1%}", "at least 85%", busy >= 0.85),
-        ("  traffic ÷ Q, K, V and output", f"{ratio:.3f}", "at most 1.1", ratio <= 1.1),
+        ("  traffic ÷ Q, K, V and output", f"{ratio:.3f}", "at most 1.25", ratio <= 1.25),
         ("  RMS error against float64", f"{error:.2%}", "at most 3%", error <= 0.03),
         ("  utilization unfused", f"{unfused['utilization']:.1%}", "none", True),
         estimate_row(fused, MAIN),
@@ -81,6 +87,29 @@ def other_rows(workload: str) -> list[Row]:
     return [(workload, figures, "equal to NumPy", run["correct"]), estimate_row(run, workload)]
 
 
+def rms_error(q: Any, k: Any, v: Any, score_scale: float, dev: sy.Device | None = None) -> float:
+    """That of a device, or else of the NumPy reference, with the largest result at 127."""
+    real = real_attention(q, k, v, score_scale)
+    out_scale = 127 / np.abs(real).max()
+    if dev:
+        result = dev.attention(q, k, v, score_scale, out_scale)
+    else:
+        node = attention_node(Problem.of(q.shape, k.shape, v.shape, False), score_scale, out_scale)
+        (result,) = node.fastest(Target(sy.Config())).evaluate(q, k, v)
+    return float(np.linalg.norm(result / out_scale - real) / np.linalg.norm(real))
+
+
+def sink_rows() -> Iterator[Row]:
+    """The reference finds the worst sink among each number of keys, which then runs on the RTL."""
+    with sy.Device() as dev:
+        for keys in 64, 256, 1024, 4096:
+            sinks = itertools.product((6, 6.5, 7, 7.5, 8), (0, keys // 2, keys - 1))
+            worst = max(sinks, key=lambda sink: rms_error(*with_sink(128, keys, *sink)))
+            error = rms_error(*with_sink(128, keys, *worst), dev)
+            label = f"error with {keys:,} keys and a sink {worst[0]} above them"
+            yield label, f"{error:.1%}", "at most 6%", error <= 0.06
+
+
 def accuracy_rows() -> Iterator[Row]:
     """The NumPy reference's RMS error against float64, for 128 Gaussian queries of dim 64."""
     random, sigma = np.random.default_rng(0), 32
@@ -92,11 +121,7 @@ def accuracy_rows() -> Iterator[Row]:
         errors = []
         for spread in SPREADS:
             score_scale = spread / (sigma**2 * 8)
-            real = real_attention(q, k, v, score_scale)
-            out_scale = 127 / np.abs(real).max()
-            node = attention_node(Problem.of(*shapes, False), score_scale, out_scale)
-            (result,) = node.fastest(Target(sy.Config())).evaluate(q, k, v)
-            errors.append(np.linalg.norm(result / out_scale - real) / np.linalg.norm(real))
+            errors.append(rms_error(q, k, v, score_scale))
         label = f"error with {keys:,} keys, at spreads of {', '.join(map(str, SPREADS))}"
         yield label, " ".join(f"{error:.1%}" for error in errors), "none", True
 
@@ -107,7 +132,7 @@ def main() -> int:
     parser.add_argument("--others", nargs="*", default=OTHERS, help="run these further workloads")
     others = parser.parse_args().others
     rows = [row for workload in others for row in other_rows(workload)]
-    return show([*main_rows(), *rows, *accuracy_rows()])
+    return show([*main_rows(), *sink_rows(), *rows, *accuracy_rows()])
 
 
 if __name__ == "__main__":

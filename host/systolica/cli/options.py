@@ -49,7 +49,7 @@ WorkloadArgument = Annotated[
         help="MxNxK for random data, where A is M×K and B is K×N; A.npy B.npy, of values that "
         "fit the dtype; LIST.csv, of GEMM or convolution layers as SCALE-Sim writes them; "
         "MODEL.tflite or MODEL.onnx; MODEL.sy, from `compile`; or attention:HEADSxSEQxDIM, "
-        "which may end in :causal.",
+        "which may end in :causal or :decode.",
     ),
 ]
 ModelArgument = Annotated[str, typer.Argument(metavar="MODEL", help="A .tflite or .onnx file.")]

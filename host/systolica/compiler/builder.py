@@ -1,12 +1,14 @@
 """The stream API without a device: it notes commands, and allocates what they need as data."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from systolica_hw.spec.config import Config
+from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.geometry import round_up
 from systolica_hw.spec.isa import Command, Space
 
@@ -17,6 +19,7 @@ from ..runtime.lowering.transfer import repeated_columns
 from ..runtime.memory.allocator import Block
 from ..runtime.memory.memories import BUFFER_ALIGNMENT, Banks, Memories, Shape, dense_layout
 from ..runtime.memory.views import Buffer, Storage, Tile
+from .parameters import Patch, Term, patches_between
 
 __all__ = [
     "CONSTANTS",
@@ -43,6 +46,9 @@ class Instruction(NamedTuple):
 
     command: Command
     segment: int = NO_SEGMENT
+    patches: tuple[Patch, ...] = ()
+    loop: Term | None = None
+    """How often it runs, together with its neighbours that have the same."""
 
 
 class Recorder(Calls):
@@ -62,6 +68,35 @@ class Recorder(Calls):
             number = np.frombuffer(self._main.constants, source.dtype, 1, source.address).copy()
             source = self._main.constant(number.repeat(columns))
         super().load(tile, source, fill)
+
+    def varying(self, call: Callable[..., None], *terms: tuple[Term, int]) -> None:
+        """Enqueue what `call` does for the values that some terms have when the program runs.
+
+        Each term comes with a value to compile for. That must be the largest, if it is a length.
+        Only addresses in main memory, lengths and the diagonal may vary, in proportion.
+        """
+        earlier, origins = self.take(), [origin for _, origin in terms]
+        call(*origins)
+        instructions = self.take()
+        for position, (term, origin) in enumerate(terms):
+            if term.limits == range(origin, origin + 1):
+                continue
+            distance = -1 if origin else 1
+            call(*origins[:position], origin + distance, *origins[position + 1 :])
+            if len(others := self.take()) != len(instructions):
+                raise InputError("the number of its commands cannot follow a parameter")
+            for number, (own, other) in enumerate(zip(instructions, others, strict=True)):
+                found = patches_between(own.command, other.command, term, origin, distance)
+                instructions[number] = own._replace(patches=(*own.patches, *found))
+        earlier += instructions
+        self._noted = earlier
+
+    @contextmanager
+    def repeating(self, count: Term) -> Iterator[None]:
+        """Have the commands within run so many times, which may be none. Loops do not nest."""
+        first = len(self._noted)
+        yield
+        self._noted[first:] = [each._replace(loop=count) for each in self._noted[first:]]
 
     def take(self) -> list[Instruction]:
         """Return the commands so far, and forget them."""

@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from os import PathLike
-from typing import Self
+from typing import Any, Self
+
+import numpy as np
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import ConfigError
@@ -16,7 +18,9 @@ from ..ir import Graph
 from ..runtime.arrays import as_integer
 from ..runtime.control.ring import free_bytes
 from ..runtime.settings import ConfigLike, as_config, as_memory, differences
+from .builder import image_of
 from .cost.replay import Prediction
+from .op import Op
 from .program import Program
 from .program_cost import predict_layers, total
 from .program_file import load_program, save_program
@@ -41,6 +45,7 @@ class Executable(Program):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a `.sy` file, whole or not at all."""
+        self.check_fixed("saved")
         save_program(self, as_path(path))
 
     @classmethod
@@ -52,6 +57,34 @@ class Executable(Program):
     def memory_bytes(self) -> int:
         """The main memory that it takes, besides the command rings."""
         return sum(segment.size for segment in self.segments)
+
+    def bound(self, *inputs: Any) -> Self:
+        """The commands for these inputs, of which only the parameters are read.
+
+        A program without parameters has the same commands for any.
+        """
+        if not self.parameters:
+            return self
+        wanted = {parameter.segment for parameter in self.parameters}
+        given = {
+            port.segment: port.tensor.checked(np.asarray(values))
+            for port, values in zip(self.inputs, inputs, strict=True)
+            if port.segment in wanted
+        }
+        segments = {n: self.segments[n].data or image_of(self.config, given[n]) for n in wanted}
+        sections = [section.bound(segments) for section in self.sections]
+        layers = list(self.layers)
+        if self.graph:
+            known = dict(zip(self.graph.inputs, inputs, strict=True))
+            for number, node in enumerate(self.graph.nodes):
+                if isinstance(node, Op) and node.parameters and (whole := layers[number]).macs:
+                    macs = node.macs_at(
+                        *(np.asarray(known.get(t, t.values)) for t in node.parameters)
+                    )
+                    layers[number] = whole._replace(
+                        macs=macs, limit=whole.limit * macs // whole.macs
+                    )
+        return replace(self, sections=sections, layers=layers)
 
     def commands(self, core: int = 0) -> list[Command]:
         """A core's commands, whose addresses in main memory count from their segments."""

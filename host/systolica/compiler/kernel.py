@@ -41,6 +41,8 @@ class LazyKernel(ABC):
     """How many it uses, from core 0."""
     length: int
     """Roughly how many steps it has."""
+    most_emitted = 4096
+    """With more steps it is emitted as it runs, and gains nothing from overlapping neighbours."""
 
     @abstractmethod
     def steps(self) -> Iterator[Step]:

@@ -62,6 +62,20 @@ class Op(Node):
         """The border of its zero point that it reads around an input."""
         return {}
 
+    @property
+    def parameters(self) -> Sequence[Tensor]:
+        """The int32 inputs that the host reads, to patch its commands before each run."""
+        return ()
+
+    @property
+    def in_place(self) -> bool:
+        """Whether its output is `x` with some elements overwritten, which ends the life of `x`."""
+        return False
+
+    def macs_at(self, *parameters: Any) -> int:
+        """Its useful multiply-accumulates, given the values of its `parameters`."""
+        return self.macs
+
     def emit(self, core: ProgramBuilder, *places: Any) -> None:
         """Enqueue its commands on a core, given where its outputs and then its inputs lie."""
         raise InputError(f"a {type(self).__name__} has neither `emit` nor `lower`")

@@ -2,16 +2,19 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 from numpy.typing import NDArray
 
 from systolica_hw.spec.config import Config
+from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.geometry import ceil_div
 
 from ..ir import Tensor
 from ..runtime.loader import Batch, Commands, Segment
 from .kernel import LazyKernel
+from .parameters import Parameter, Segments, Template
 
 __all__ = ["Layer", "Port", "Program", "Section"]
 
@@ -68,6 +71,8 @@ class Section:
     generate: Callable[[], Iterator[Sequence[Commands]]] | None = None
     kernel: LazyKernel | None = None
     """Of a section that can be generated, which runs apart from its neighbours."""
+    templates: Sequence[Template] = ()
+    """For each core, how its stored commands follow the parameters, if any do."""
 
     @property
     def length(self) -> int:
@@ -96,6 +101,14 @@ class Section:
         """The same with its commands stored."""
         return replace(self, stored=self.commands())
 
+    def bound(self, segments: Segments) -> Self:
+        """The same for one run."""
+        if not self.templates:
+            return self
+        pairs = zip(self.templates, self.commands(), strict=True)
+        stored = [template.bound(commands, segments) for template, commands in pairs]
+        return replace(self, stored=stored, templates=())
+
 
 @dataclass(frozen=True, eq=False)
 class Program:
@@ -109,6 +122,20 @@ class Program:
     layers: Sequence[Layer]
     sections: Sequence[Section]
     """The commands, in the order in which they run."""
+
+    @cached_property
+    def parameters(self) -> set[Parameter]:
+        """The elements of its inputs that its commands depend on."""
+        templates = (template for section in self.sections for template in section.templates)
+        return {parameter for template in templates for parameter in template.parameters}
+
+    def check_fixed(self, purpose: str) -> None:
+        """Raise if its commands depend on its inputs."""
+        if names := sorted({repr(parameter.name) for parameter in self.parameters}):
+            raise InputError(
+                f"the model cannot be {purpose}: the host patches its commands before each run, "
+                f"from {', '.join(names)}"
+            )
 
     def batches(self) -> Iterator[Batch]:
         """The commands as the launcher takes them."""

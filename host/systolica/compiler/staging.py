@@ -18,6 +18,7 @@ from .needs import COPIES, check_needs
 
 __all__ = [
     "Index",
+    "Slots",
     "Stage",
     "along",
     "as_axis",
@@ -77,6 +78,23 @@ def sum_bytes(core: ProgramBuilder, shape: Sequence[int]) -> int:
     """The room that a tile takes in the accumulator."""
     rows = math.prod(shape[:-1]) * ceil_div(shape[-1], core.config.cols)
     return rows * core.config.accumulator.row_bytes
+
+
+class Slots:
+    """Keeps the latest blocks of an operand on chip, along the first axis of `tiles`."""
+
+    def __init__(self, tiles: Tile) -> None:
+        self._tiles = tiles
+        self._held: dict[object, Tile] = {}
+
+    def get(self, name: object, load: Callable[[Tile], None]) -> Tile:
+        """The slot of that name. If there is none, `load` fills a new one or else the oldest."""
+        held = self._held
+        if name not in held:
+            full = len(held) == self._tiles.shape[0]
+            held[name] = held.pop(next(iter(held))) if full else self._tiles[len(held)]
+            load(held[name])
+        return held[name]
 
 
 class Stage:

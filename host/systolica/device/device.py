@@ -163,26 +163,31 @@ class Device(Runtime):
         out_scale: float = 1.0,
         causal: bool = False,
         *,
+        lengths: ArrayLike | None = None,
         fuse: bool = True,
         out: Buffer | None = None,
     ) -> Any:
-        """`out_scale * softmax(score_scale * q @ k.T) @ v` for each head, with 8-bit weights.
+        """`out_scale * softmax(score_scale * q @ k.T) @ v` for each head.
 
         Operands and result are int8 `[heads, seq, dim]`. The `seq` of `q` and the `dim` of `v` may
         differ from the others', and are the result's. With `causal`, the last query sees every
-        key, and each earlier one a key less.
+        key, and each earlier one a key less. `k` and `v` may have one head for each group of
+        `q`'s. `lengths` masks padding: only so many keys count, in all heads or in each of equal
+        runs of them.
 
         The scores stay on chip. Without `fuse` they and the weights go through main memory, which
         changes no result. Earlier commands finish first, and `last_run` is set.
         """
         q, k, v = map(on_device_or_host, "qkv", (q, k, v))
         problem = Problem.of(q.shape, k.shape, v.shape, causal)
-        node = vectors.attention_node(problem, score_scale, out_scale)
+        counts = None if lengths is None else as_integers("lengths", lengths, "int32")
+        node = vectors.attention_node(problem, score_scale, out_scale, counts)
         # Its scales are factors of the stored values, so any integers that fit will do.
         operands = [
             x if isinstance(x, Buffer) else as_integers(name, x, "int8")
             for name, x in zip("qkv", (q, k, v), strict=True)
         ]
+        operands += [] if counts is None else [counts]
         with self.lock:
             return run_node(self, node.fastest(target_of(self)), operands, out, fuse=fuse)
 

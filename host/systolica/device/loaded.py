@@ -37,6 +37,8 @@ class Loaded:
         order = sorted(own, key=lambda number: own[number].role not in ("input", "output"))
         self._buffers = {number: dev.empty(own[number].size, np.uint8) for number in order}
         self._write(list(own))
+        self.latest = executable
+        """As it was bound for the latest run."""
 
     def view(self, port: Port) -> Buffer:
         """Where an input or an output lies, unless a run is given another place for it."""
@@ -47,8 +49,9 @@ class Loaded:
 
     def run(self, inputs: Sequence[Operand], outputs: Mapping[int, Buffer]) -> dict[int, int]:
         """Run once, and return when each layer ended. `outputs` has places for some segments."""
-        dev, executable = self._dev, self.executable
         self.check_held()
+        dev, executable = self._dev, self.executable.bound(*inputs)
+        self.latest = executable
         places = self._buffers | dict(outputs)
         for port, operand in zip(executable.inputs, inputs, strict=True):
             if isinstance(operand, Buffer):

@@ -112,7 +112,7 @@ class Model:
         """What each node took in the latest call. The figures sum to those of `last_run`."""
         if self._ends is None:
             raise InputError("there are no last layers: the model has not been called")
-        executable = self.executable
+        executable = self._loaded.latest
         nodes: Sequence[Node | Layer] = self.graph.nodes if self.graph else executable.layers
         ends = accumulate((self._ends.get(n, 0) for n in range(len(nodes))), max, initial=0)
         return [

@@ -50,11 +50,14 @@ def pool(kind: type[Pool], x: Operand, window: Any, stride: Any, padding: Any) -
     )
 
 
-def attention_node(problem: Problem, score_scale: float, out_scale: float) -> Attention:
+def attention_node(
+    problem: Problem, score_scale: float, out_scale: float, lengths: Operand | None = None
+) -> Attention:
     """That of `Device.attention`, whose scales are factors of the stored values."""
     scale, factor = as_real("score_scale", score_scale), as_real("out_scale", out_scale)
     q, k, v, result = map(Tensor, ("q", "k", "v", "result"), problem.shapes, (1, 1, factor, 1))
-    return Attention("attention", q, result, k, v, scale, problem.causal)
+    counts = None if lengths is None else Tensor("lengths", lengths.shape, dtype=np.int32)
+    return Attention("attention", q, result, k, v, scale, problem.causal, lengths=counts)
 
 
 def ends(x: Operand, given: Numbers, wanted: Numbers) -> tuple[Tensor, Tensor]:

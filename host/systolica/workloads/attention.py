@@ -23,7 +23,7 @@ from ..ops.attention import Attention, Problem
 from .layer import Outcome
 from .report import LayerCost
 
-__all__ = ["AttentionLayer", "real_attention"]
+__all__ = ["AttentionLayer", "real_attention", "with_sink"]
 
 _SIGMA = 32
 _SCORES_AT_ONCE = 1 << 22
@@ -66,8 +66,7 @@ class AttentionLayer:
 
     def run(self, device: Device, random: np.random.Generator, tune: bool = False) -> Outcome:
         problem, causal = self.problem, self.problem.causal
-        normal = (random.normal(0, _SIGMA, shape) for shape in problem.shapes[:3])
-        q, k, v = (np.clip(np.rint(values), -128, 127).astype(np.int8) for values in normal)
+        q, k, v = (_gaussian(random, shape) for shape in problem.shapes[:3])
         score_scale = 1 / (_SIGMA**2 * math.sqrt(problem.dim))
         real = real_attention(q, k, v, score_scale, causal=causal)
         out_scale = 127 / (np.abs(real).max() or 1)
@@ -87,11 +86,33 @@ class AttentionLayer:
         return compile_graph(Graph.of(self._node().fastest(target)), target)
 
 
+def with_sink(
+    queries: int, keys: int, excess: float, place: int
+) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any], float]:
+    """A head of q, k and v, and its `score_scale`, with an attention sink as real models have.
+
+    Scores have unit variance, except that the key at `place` scores `excess` for every query. Its
+    value is an eighth of the others' size.
+    """
+    random, dim, shared = np.random.default_rng(0), 64, 4
+    q, k, v = (_gaussian(random, (1, rows, dim)) for rows in (queries, keys, keys))
+    score_scale = 1 / (_SIGMA**2 * math.sqrt(dim - shared))
+    q[..., :shared], k[..., :shared], k[0, place] = 127, 0, 0
+    k[0, place, :shared] = min(round(excess / (score_scale * 127 * shared)), 127)
+    v[0, place] = np.rint(v[0, place] / 8)
+    return q, k, v, score_scale
+
+
+def _gaussian(random: np.random.Generator, shape: tuple[int, ...]) -> NDArray[np.int8]:
+    return np.asarray(np.clip(np.rint(random.normal(0, _SIGMA, shape)), -128, 127), np.int8)
+
+
 def real_attention(
     q: NDArray[Any], k: NDArray[Any], v: NDArray[Any], score_scale: float, *, causal: bool = False
 ) -> NDArray[np.float64]:
     """`softmax(score_scale * q @ k.T) @ v` for each head, in float64."""
     (heads, queries, _), keys = q.shape, k.shape[1]
+    k, v = (np.repeat(each, heads // len(k), axis=0) for each in (k, v))
     result = np.empty((heads, queries, v.shape[2]))
     for rows in np.array_split(
         np.arange(queries), ceil_div(heads * queries * keys, _SCORES_AT_ONCE)

@@ -32,7 +32,10 @@ WorkloadLike = Workload | Graph | Executable | str | PathLike[str]
 
 _TIMES = r"\s*[xX×*]\s*"
 _LIKE_A_SHAPE = r"[-+\d\sxX×*.,]*\d[-+\d\sxX×*.,]*"
-_ATTENTION = r"attention\s*(:\s*(?P<shape>.*?)\s*(?P<causal>:\s*causal)?)?"
+_ATTENTION = (
+    r"attention\s*(:\s*(?P<shape>.*?)\s*(:\s*(?P<kind>causal|decode))?"
+    r"\s*(:\s*kv\s*=\s*(?P<shared>\d{1,15}))?)?"
+)
 _LIST_SUFFIXES = (".csv", ".tsv", ".txt")
 
 _MAX_DIGITS = 15
@@ -47,9 +50,10 @@ def parse_workload(
     mean: Numbers = None,
     scale: Numbers = None,
 ) -> Workload:
-    """`MxNxK`, two `.npy` files, a layer list, a model's file or `attention:HxSxD[:causal]`.
+    """`MxNxK`, two `.npy` files, a layer list, a model's file or `attention:HxSxD`.
 
-    In `MxNxK`, A is M×K and B is K×N.
+    In `MxNxK`, A is M×K and B is K×N. Attention may go on with `:causal`, or with `:decode` for one
+    query against a cache of S keys, and then with `:kv=N` for N heads of keys and values.
 
     A shape may use `X`, `×`, `*` or spaces for `x`, and be split over several words. No operand
     is made or read yet, except a model's: `inputs` are `.npy` files or images for it, and the rest
@@ -68,7 +72,7 @@ def parse_workload(
         m, n, k = _sides(text, "MxNxK, like 64x8x32")
         return Workload.of(GemmLayer.random(f"{m}x{n}x{k}", m, n, k))
     if match := re.fullmatch(_ATTENTION, text, re.IGNORECASE):
-        return Workload.of(_attention(match["shape"] or "", causal=bool(match["causal"])))
+        return Workload.of(_attention(match["shape"] or "", match["kind"], match["shared"]))
     lists = [word for word in words if word.lower().endswith(_LIST_SUFFIXES)]
     if len(words) == len(lists) == 1:
         return _layer_list(as_path(words[0]))
@@ -110,11 +114,15 @@ def _layer(listed: ListedLayer) -> Layer:
     return GemmLayer(listed.name, a, b)
 
 
-def _attention(text: str, *, causal: bool) -> AttentionLayer:
-    shape = _sides(text, "attention:HEADSxSEQxDIM[:causal], like attention:4x256x64")
-    name = f"attention:{'x'.join(map(str, shape))}{':causal' * causal}"
+def _attention(text: str, kind: str | None, shared: str | None) -> AttentionLayer:
+    form = "attention:HEADSxSEQxDIM[:causal][:kv=HEADS], or with :decode, like attention:4x256x64"
+    heads, keys, dim = _sides(text, form)
+    kind = kind and kind.lower()
+    parts = "attention", f"{heads}x{keys}x{dim}", kind, shared and f"kv={int(shared)}"
+    name = ":".join(filter(None, parts))
+    q, k = (heads, 1 if kind == "decode" else keys, dim), (int(shared or heads), keys, dim)
     with naming(name):
-        return AttentionLayer(name, Problem.of(shape, shape, shape, causal))
+        return AttentionLayer(name, Problem.of(q, k, k, kind == "causal"))
 
 
 def _sides(text: str, form: str) -> tuple[int, ...]:

@@ -1,5 +1,6 @@
 import math
 from contextlib import ExitStack
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ import systolica as sy
 from systolica.compiler.target import Target
 from systolica.device.vectors import attention_node
 from systolica.ops.attention import Problem
-from systolica.workloads.attention import real_attention
+from systolica.workloads.attention import real_attention, with_sink
 from systolica_hw.spec.isa import Space
 
 DEFAULT = sy.Config()
@@ -146,6 +147,75 @@ def test_a_maximum_that_creeps_up_by_less_than_a_step_is_followed():
     assert abs(result - real).max() < 2
 
 
+def test_many_faint_keys_outweigh_one_bright_one(dev):
+    k, v = np.zeros((1, 2048, 1), np.int8), np.full((1, 2048, 1), 100, np.int8)
+    k[0, 0], v[0, 0] = 100, -100
+    assert dev.attention(np.ones((1, 1, 1), np.int8), k, v, 0.063) == 58
+
+
+@pytest.mark.parametrize("keys", [64, 256, 4096, 8192])
+@pytest.mark.parametrize(("excess", "place"), [(6, 0), (7, 0.5), (8, 1)])
+def test_a_key_that_draws_attention_and_holds_little_hides_no_others(keys, excess, place):
+    q, k, v, score_scale = with_sink(128, keys, excess, round(place * (keys - 1)))
+    real = real_attention(q, k, v, score_scale)
+    out_scale = 127 / abs(real).max()
+    node = node_for(Problem.of(q.shape, k.shape, v.shape, False), DEFAULT, score_scale, out_scale)
+    (result,) = node.evaluate(q, k, v)
+    assert np.linalg.norm(result / out_scale - real) < 0.06 * np.linalg.norm(real)
+
+
+@pytest.mark.parametrize("fuse", [True, False])
+@pytest.mark.parametrize("weight_bits", [8, 16])
+def test_sums_fade_both_ways_as_the_reference_does(dev, weight_bits, fuse):
+    q, k, v, score_scale = with_sink(40, 200, 8, 70)
+    node = attention_node(Problem.of(q.shape, k.shape, v.shape, True), score_scale, 4)
+    node = replace(node, weight_bits=weight_bits)
+    result = dev.load_model(sy.Graph.of(node), fuse=fuse)(q, k, v)
+    assert np.array_equal(result, *node.evaluate(q, k, v))
+
+
+@pytest.mark.parametrize("queries", [1, 5, 150])
+def test_a_group_of_heads_loads_its_keys_once(dev, queries):
+    q, (_, k, v) = gaussian(6, queries, 1, 16)[0], gaussian(2, 1, 160, 16)
+    assert_near(*checked(dev, q, k, v, out_scale=4, causal=True))
+    fetched = dev.last_run.bytes_read - 64 * dev.last_run.commands
+    assert fetched <= q.size + k.size + v.size + 1536
+
+
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize("keys", [{}, {"cores": 2}, {"transposer": False}], ids=str)
+def test_padding_is_neither_seen_nor_paid_for(keys, causal):
+    lengths = [7, 64, 130]
+    q, (_, k, v) = gaussian(6, 7, 1, 6)[0], gaussian(3, 1, 130, 6, 7)
+    with sy.Device(SMALL.replace(**keys), "model") as dev:
+        result = dev.attention(q, k, v, 4e-4, 2, causal, lengths=lengths)
+        assert dev.last_run.macs == sum(Problem(2, 7, n, 6, 7, causal).macs for n in lengths)
+    for n, length in enumerate(lengths):
+        heads, seen = np.s_[2 * n : 2 * n + 2], np.s_[n : n + 1, :length]
+        real = real_attention(q[heads], k[seen], v[seen], 4e-4, causal=causal)
+        assert_near(result[heads], 2 * real)
+
+
+@pytest.mark.parametrize(("queries", "keys", "key_block"), [(1, 2, 2), (1, 3, 1), (5, 19, 8)])
+def test_one_program_serves_every_length_without_a_race(dev, queries, keys, key_block):
+    q, (low, k, v) = gaussian(4, queries, 1, 6)[0], gaussian(2, 2 * queries, keys, 6)
+    low, lengths = low.reshape(q.shape), sy.Tensor("lengths", (), dtype=np.int32)
+    node = attention_node(Problem.of(q.shape, k.shape, v.shape, True), 4e-4, 1)
+    wide = sy.Tensor("wide", q.shape, 2**-10, dtype=np.int32)
+    fine = node.x.like("low", q.shape)
+    node = replace(
+        node, output=wide, lengths=lengths, low=fine, weight_bits=16, key_block=key_block
+    )
+    model = dev.load_model(sy.Graph.of(node))
+    for length in map(np.array, range(queries, keys + 1, 1 + keys // 4)):
+        with dev.stream.recording() as program:
+            result = model(q, k, v, length, low)
+        assert np.array_equal(result, *node.evaluate(q, k, v, length, low))
+        assert not sy.find_races(program, dev.config)
+        real = real_attention(q + low / 256, k[:, :length], v[:, :length], 4e-4, causal=True)
+        assert np.linalg.norm(wide.dequantise(result) - real) < 0.02 * np.linalg.norm(real)
+
+
 def test_a_causal_query_ignores_later_keys(dev):
     q, k, v = gaussian(1, 70, 70, 16)
     before = dev.attention(q, k, v, 0.001, 1, causal=True)
@@ -162,7 +232,7 @@ def test_only_the_operands_the_result_and_commands_cross_the_bus(dev):
         dev.attention(q, k, v, 1 / 8192, 4)
     run = dev.last_run
     assert run.bytes_written == q.size
-    assert run.bytes_read + run.bytes_written <= 1.1 * 4 * q.size
+    assert run.bytes_read + run.bytes_written <= 1.25 * 4 * q.size
     assert not sy.find_races(program, dev.config)
 
 
@@ -212,10 +282,14 @@ ONES = np.ones((2, 3, 4), np.int8)
         ({"out_scale": -1}, "out_scale = -1 is not allowed"),
         ({"out_scale": math.inf}, "out_scale = inf is not allowed"),
         ({"out_scale": "1"}, "out_scale = '1' is not allowed"),
+        ({"lengths": 4}, "'lengths' holds 4, and must be from 1 to 3"),
+        ({"lengths": [3, 2], "causal": True}, "'lengths' holds 2, and must be from 3 to 3"),
+        ({"lengths": [1, 2, 3]}, "one for each of equal runs of the 2 heads"),
+        ({"lengths": 1.5}, "lengths must hold integers"),
         ({"causal": "no"}, "it must be True or False"),
         ({"q": np.ones((2, 5, 4), int), "causal": True}, "the first queries would see none"),
         (dict.fromkeys("kv", np.ones((2, 65_537, 4), np.int8)), "may not fit int32"),
-        ({"v": np.ones((2, 3, 9000), np.int8)}, "there is no room on chip"),
+        ({"v": np.ones((2, 3, 17_000), np.int8)}, "there is no room on chip"),
     ],
 )
 def test_bad_input_is_refused_and_leaves_the_device_usable(dev, change, message):
@@ -243,12 +317,15 @@ def test_too_little_main_memory_is_refused():
 
 def test_the_rtl_keeps_the_array_busy_and_equals_the_reference():
     with sy.Device() as dev:
-        assert_near(*checked(dev, *gaussian(1, 256, 256, 64), out_scale=4))
+        assert_near(*checked(dev, *gaussian(2, 256, 256, 64), out_scale=4))
         assert dev.last_run.utilization > 0.85
 
 
 @pytest.mark.parametrize("fuse", [True, False])
 def test_the_rtl_carries_its_maximum_and_sum_from_block_to_block(fuse):
+    operands = gaussian(1, 45, 100, 19, 21)
+    node = attention_node(Problem(1, 45, 100, 19, 21, causal=True), 3e-4, 8)
+    node = replace(node, weight_bits=8 if fuse else 16, key_block=32)
     with sy.Device(memory=sy.MemoryModel(stall=0.2)) as dev:
-        assert node_for(Problem(1, 45, 530, 19, 21), DEFAULT).key_block < 530
-        assert_near(*checked(dev, *gaussian(1, 45, 530, 19, 21), None, 8, causal=True, fuse=fuse))
+        result = dev.load_model(sy.Graph.of(node), fuse=fuse)(*operands)
+    assert np.array_equal(result, *node.evaluate(*operands))

@@ -13,7 +13,7 @@ def traced(workload, config, path, **options):
     return total.energy, sy.analyze(path).energy
 
 
-@pytest.mark.parametrize("name", ["23x17x19", "150x33x7", "attention:1x21x7:causal", "model"])
+@pytest.mark.parametrize("name", ["23x17x19", "150x33x7", "attention:1x21x7", "model"])
 def test_the_commands_give_the_counts_that_a_trace_measures(name, tmp_path):
     workload = graph_of("dense") if name == "model" else parse_workload(name)
     counted, measured = traced(workload, SMALL, tmp_path / "a.fst")

@@ -28,6 +28,7 @@ def test_names(words, name):
         ("attention", "give three whole numbers as attention:HEADSxSEQxDIM"),
         ("attention:4x256", "'4x256' is not a shape"),
         ("attention:4x256x64:casual", r"\[:causal\]"),
+        ("attention:4x256x64:kv=3", "one head for each of several equal groups"),
         ("attention:4x0x64", "no empty axis"),
         ("attention:1x70000x64", "the most are 65,536 keys"),
         ("attention:999999999999x64x64", "too large for any main memory"),
@@ -48,6 +49,14 @@ def test_unfused_gives_the_same_for_more_traffic():
     assert abs(fused.result.astype(int)).max() >= 125
     assert 0.005 < fused.as_dict()["layers"][0]["rms_error"] < 0.03
     assert unfused.total.bytes_written >= fused.total.bytes_written + 5 * 2 * 100 * 100
+
+
+def test_a_query_against_a_cache_reads_that_once():
+    workload = parse_workload("attention:6x700x32 : Decode : kv = 2")
+    total = run_workload(workload, DEFAULT, "model").total
+    assert (workload.name, total.correct) == ("attention:6x700x32:decode:kv=2", True)
+    assert total.macs == 6 * 700 * 2 * 32
+    assert 1 < total.bytes_read / (2 * 700 * 2 * 32) < 1.1
 
 
 def test_a_wrong_result_is_found(monkeypatch):

@@ -93,7 +93,7 @@ class Costs:
                 timing = timing.on_chip
             self._lowered[key] = [
                 self._cost(command, timing)
-                for command, _ in self._core.stream.take()
+                for command, *_ in self._core.stream.take()
                 if isinstance(command, Matmul | Transfer)
             ]
         return self._lowered[key]

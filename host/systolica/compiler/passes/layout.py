@@ -74,7 +74,7 @@ class _Sharing:
 
     def _share_outputs(self, op: Op) -> None:
         source = op.inputs[0]
-        if source in self._private:
+        if source in self._private and not op.in_place:
             return
         storage = self.storages[source]
         with suppress(InputError):

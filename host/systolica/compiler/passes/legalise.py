@@ -3,7 +3,7 @@
 Lowering a layer also prepares its weights, which are constants from then on.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -34,6 +34,8 @@ def run(work: Compilation) -> Compilation:
             obstacles.append((layer + 1, type(nodes[layer]).__name__, str(error)))
     if obstacles:
         raise InputError(brief("layer", obstacles))
+    ops = [node for node in layers if isinstance(node, Op)]
+    _check_operands(ops, graph)
     if not graph.state:
         return work.rewritten(layers, {})
 
@@ -44,12 +46,41 @@ def run(work: Compilation) -> Compilation:
         layers[node] = len(work.source.nodes) - 1
         return node.output
 
+    overwritten = {op.x: op.output for op in ops if op.in_place}
+    if kept := [
+        old for old, new in overwritten.items() if old.state and graph.updates.get(old) is not new
+    ]:
+        raise InputError(f"tensor {kept[0].name!r} is overwritten, so the result must update it")
+    pending = {state: new for state, new in graph.updates.items() if state not in overwritten}
     # An old value that is still wanted at the end is set aside before any is overwritten.
-    ends = dict.fromkeys([*graph.outputs, *graph.updates.values()])
+    ends = dict.fromkeys([*graph.outputs, *pending.values()])
     aside = {tensor: copied(tensor) if tensor.state else tensor for tensor in ends}
-    updates = {state: copied(aside[new]) for state, new in graph.updates.items()}
+    updates = {state: copied(aside[new]) for state, new in pending.items()}
     outputs = [aside[tensor] for tensor in graph.outputs]
     return replace(work, graph=Graph(graph.inputs, list(layers), outputs, updates), layers=layers)
+
+
+def _check_operands(ops: Sequence[Op], graph: Graph) -> None:
+    """Raise unless the host knows every parameter, and nothing reads what was overwritten."""
+    inputs, overwritten = set(graph.inputs), dict[Tensor, str]()
+    for op in ops:
+        for tensor in op.parameters:
+            if not (tensor in inputs or tensor.constant):
+                raise InputError(
+                    f"{op.name}: the host reads tensor {tensor.name!r}, which must therefore be an "
+                    "input of the graph or a constant"
+                )
+        _check_intact(op.inputs, overwritten)
+        if op.in_place:
+            if op.x.constant:
+                raise InputError(f"{op.name} overwrites {op.x.name!r}: give that state=True")
+            overwritten[op.x] = op.name
+    _check_intact([*graph.outputs, *graph.updates.values()], overwritten)
+
+
+def _check_intact(read: Sequence[Tensor], overwritten: Mapping[Tensor, str]) -> None:
+    if gone := next((tensor for tensor in read if tensor in overwritten), None):
+        raise InputError(f"tensor {gone.name!r} is read after {overwritten[gone]} overwrote it")
 
 
 def show(work: Compilation) -> str:

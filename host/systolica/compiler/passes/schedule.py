@@ -31,9 +31,6 @@ from .memory import inner
 
 __all__ = ["Concede", "run", "show"]
 
-_MOST_EMITTED_STEPS = 4096
-"""A longer kernel is emitted as it runs. It gains nothing from overlapping its neighbours."""
-
 
 class Concede(Exception):
     """Some nodes cannot be scheduled where their operands lie. Plan again, with more conceded."""
@@ -106,7 +103,7 @@ class _Scheduler:
         lazy = scheduled if isinstance(scheduled, LazyKernel) else None
         site = lazy.site if lazy else site
         borders = list(self._fill_borders(op, site.cores[0]))
-        if lazy and (borders or (work.ops[1:2] and lazy.length <= _MOST_EMITTED_STEPS)):
+        if lazy and (borders or (work.ops[1:2] and lazy.length <= lazy.most_emitted)):
             scheduled = lazy.emitted()
         if isinstance(scheduled, Kernel):
             # Last, because the weights must not queue behind a load that waits for its room.

@@ -1,6 +1,7 @@
 """Ordering: each command gets its waits, and cores that share bytes get a barrier between them."""
 
 import functools
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,18 +10,20 @@ import numpy as np
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.encoding import with_waits
-from systolica_hw.spec.isa import Barrier
+from systolica_hw.spec.isa import Barrier, Engine
 
 from ...disassembler import disassemble
 from ...errors import naming
 from ...runtime.loader import Commands
 from ...runtime.memory.views import Buffer
-from ...runtime.ordering.dependencies import Dependencies
+from ...runtime.ordering.dependencies import Dependencies, Waits
 from ...runtime.ordering.legality import checked
+from ...runtime.ordering.regions import Region
 from ..builder import WORKSPACE, Instruction
 from ..compilation import Compilation
 from ..kernel import LazyKernel
 from ..op import Op
+from ..parameters import Template
 from ..program import Section
 
 __all__ = ["ordered", "run", "show"]
@@ -49,7 +52,9 @@ def run(work: Compilation) -> Compilation:
             continue
         with naming(work.label(op)):
             stored = [ordered(*each, config) for each in zip(kernel.programs, cores, strict=False)]
-        sections.append(Section(layer, stored))
+        varies = any(each.patches or each.loop for program in kernel.programs for each in program)
+        templates = list(map(_template, kernel.programs)) if varies else []
+        sections.append(Section(layer, stored, templates=templates))
     return replace(work, sections=sections)
 
 
@@ -68,16 +73,55 @@ def show(work: Compilation) -> str:
 def ordered(program: Iterable[Instruction], earlier: Dependencies, config: Config) -> Commands:
     """A core's next commands, checked and encoded, with the waits that a stream would give them."""
     encoded, segments = [], []
-    for command, segment in program:
-        data, regions = checked(command, config)
-        base = segment << _SEGMENT_BITS
-        accesses = [each if each.space is not None else each.moved(base) for each in regions]
-        if not isinstance(command, Barrier):
-            data = with_waits(data, earlier.waits(command.engine, accesses))
-        earlier.record(command.engine, accesses)
-        encoded.append(data)
-        segments.append(segment)
+    for loop, instructions in itertools.groupby(program, lambda each: each.loop):
+        body = [(each, *_checked(each, config)) for each in instructions]
+        # A loop's first turn follows what came before it, and every other turn follows a turn.
+        turns = [
+            [_recorded(each.command.engine, accesses, earlier) for each, _, accesses in body]
+            for _ in range(2 if loop else 1)
+        ]
+        if loop:
+            earlier.fence()
+        for (each, data, _), *waits in zip(body, *turns, strict=True):
+            barrier = isinstance(each.command, Barrier)
+            encoded.append(data if barrier else with_waits(data, functools.reduce(_both, waits)))
+            segments.append(each.segment)
     return Commands(b"".join(encoded), np.array(segments, np.int32))
+
+
+def _checked(instruction: Instruction, config: Config) -> tuple[bytes, list[Region]]:
+    """Its bytes and its accesses. One whose address is patched may reach all of its segment."""
+    data, regions = checked(instruction.command, config)
+    base = instruction.segment << _SEGMENT_BITS
+    anywhere = any(patch.slot.field == "address" for patch in instruction.patches)
+
+    def far(region: Region) -> Region:
+        if anywhere:
+            return Region.box(None, base, [1], [1 << _SEGMENT_BITS], writes=region.writes)
+        return region.moved(base)
+
+    return data, [each if each.space is not None else far(each) for each in regions]
+
+
+def _recorded(engine: Engine, accesses: Sequence[Region], earlier: Dependencies) -> Waits:
+    waits = earlier.waits(engine, accesses)
+    earlier.record(engine, accesses)
+    return waits
+
+
+def _both(first: Waits, second: Waits) -> Waits:
+    """The stricter wait for each engine."""
+    pairs = zip(first, second, strict=True)
+    return tuple(min((wait for wait in pair if wait is not None), default=None) for pair in pairs)
+
+
+def _template(program: Sequence[Instruction]) -> Template:
+    loops = []
+    for count, group in itertools.groupby(range(len(program)), lambda n: program[n].loop):
+        numbers = list(group)
+        if count:
+            loops.append((range(numbers[0], numbers[-1] + 1), count))
+    return Template({n: each.patches for n, each in enumerate(program) if each.patches}, loops)
 
 
 def _generated(kernel: LazyKernel, config: Config, *, fenced: bool) -> Iterator[list[Commands]]:

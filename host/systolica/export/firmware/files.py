@@ -51,6 +51,7 @@ def export_c(executable: Executable, directory: str | PathLike[str], *, name: st
     """
     if not isinstance(executable, Executable):
         raise InputError(f"only an Executable exports, not {type(executable).__name__}: compile it")
+    executable.check_fixed("exported")
     paths = check_export(directory, name)
     environment = c_templates(__package__)
     make_folder(paths[0].parent)

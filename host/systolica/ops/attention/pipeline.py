@@ -1,17 +1,17 @@
 """Attention as calls of the stream API, for one core."""
 
 import itertools
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
-from systolica_hw.spec.config import Config
-
-from ...runtime.calls import Calls
+from ...compiler.builder import Recorder
+from ...compiler.staging import Slots
 from ...runtime.memory.views import Buffer, Tile
-from .blocking import SIDES, Bands, Blocking, Step, steps
-from .problem import FADE_BITS, Problem, Scales
-from .tiles import Side, Slots, Tiles
+from .blocking import Band, Step
+from .keys import Keys
+from .scales import FADE_BITS, TOTAL_BITS, Scales
+from .tiles import Rows, Tiles
 
 __all__ = ["Job", "Pipeline", "Spills"]
 
@@ -19,22 +19,22 @@ _TABLE_RANGE = 0, 255
 
 
 class Spills(NamedTuple):
-    """What separate operators hand to each other through main memory."""
+    """What separate operators hand to each other through main memory. `Rows` has their axes."""
 
     scores: Buffer
     weights: Buffer
     fades: Buffer
-    """For each head, block of keys and query."""
+    """With a first axis for the blocks of keys."""
     totals: Buffer
 
 
 class Job(NamedTuple):
     """What all cores share."""
 
-    problem: Problem
     scales: Scales
-    blocking: Blocking
-    q: Buffer
+    key_block: int
+    q: Sequence[Buffer]
+    """Each byte of the queries, from the highest."""
     k: Buffer
     v: Buffer
     result: Buffer
@@ -43,190 +43,220 @@ class Job(NamedTuple):
 
 
 class Pipeline:
-    """A step is *scored* on the array, *weighed* on the vector engine and *mixed* on the array.
+    """A step is *scored* on the array, *weighed* and *tallied* on the vector engine, and *mixed*.
 
-    After their last step, its queries are *finished* on the vector engine.
+    After its last step, a band is *finished* on the vector engine.
     """
 
-    def __init__(
-        self,
-        config: Config,
-        stream: Calls,
-        job: Job,
-        tiles: Tiles,
-        bands: Bands,
-        numbers: Sequence[int],
-    ) -> None:
-        self._config, self._stream, self._job, self._tiles = config, stream, job, tiles
-        self._bands, self._numbers = bands, numbers
-        self._held_queries, self._held_keys, self._held_values = (
-            Slots(stream, each) for each in (tiles.queries, tiles.keys, tiles.values)
-        )
-        self._stored = 0
+    def __init__(self, stream: Recorder, job: Job, tiles: Tiles, keys: Keys) -> None:
+        self._stream, self._job, self._tiles, self._keys = stream, job, tiles, keys
+        self._held_queries = list(map(Slots, tiles.queries))
+        self._held_keys, self._held_values = Slots(tiles.keys), Slots(tiles.values)
+        self._turns, self._stored = itertools.cycle(tiles.rows), 0
 
-    def fused(self) -> Iterator[None]:
-        """Enqueue the pipeline, pausing after each side's turn.
+    def fused(self, steps: Iterable[Step]) -> Iterator[None]:
+        """Enqueue the pipeline, pausing after each step.
 
-        In a turn, the vector engine catches up with a side, and the array then mixes that step and
-        scores the next. Each engine so always has the other side to work on.
+        The array scores a step while the vector engine tallies the one before. It mixes that one
+        while the vector engine weighs the new scores. So they are never in the same bank of sums.
         """
         self._load_tables()
-        turns: deque[Step | None] = deque([None] * 2 * SIDES)
-        for step in itertools.chain(self._steps(), list(turns)):
-            mixed, scored = turns[0], turns[SIDES]
-            # Loads go first, so that they start while the commands before their users run.
-            if scored:
-                self._values(scored)
-            if step:
-                self._queries(step)
-                self._keys(step)
-            if mixed and mixed.last:
-                self._finish(mixed)
-            if scored:
-                self._weigh(scored)
-                self._mix(scored)
-            if step:
-                self._score(step)
-            turns.popleft()
-            turns.append(step)
+        weighed: tuple[Step, Rows] | None = None
+        for step in steps:
+            rows = self._rows(step)
+            if self._keys.repeats(step):
+                assert weighed
+                self._tally_and_mix(*weighed)
+                with self._keys.repeating(step):
+                    self._score(step, rows)
+                    self._values(step)
+                    self._weigh(step, rows)
+                    self._tally_and_mix(step, rows)
+                self._finish(step.band)
+                weighed = None
+            else:
+                self._score(step, rows)
+                if weighed:
+                    self._tally_and_mix(*weighed)
+                # The load starts early, while the commands before its user run.
+                self._values(step)
+                self._weigh(step, rows)
+                if weighed and weighed[0].last:
+                    self._finish(weighed[0].band)
+                weighed = step, rows
+            yield
+        if weighed:
+            self._tally_and_mix(*weighed)
+            self._finish(weighed[0].band)
             yield
 
-    def unfused(self, spills: Spills) -> Iterator[None]:
-        """Enqueue the same arithmetic as three operators, from main memory to main memory."""
-        stream, block = self._stream, self._job.blocking.keys
+    def unfused(self, passes: Sequence[Iterable[Step]], spills: Spills) -> Iterator[None]:
+        """Enqueue the same arithmetic as three operators, each of which has all of the steps."""
+        stream = self._stream
 
-        def places(step: Step) -> Spills:
-            head, rows, keys = step.band.head, _slice(step.queries), _slice(step.keys)
-            matrices = spills.scores[head, rows, keys], spills.weights[head, rows, keys]
-            fades = spills.fades[head, step.keys.start // block, rows]
-            return Spills(*matrices, fades, spills.totals[head, rows])
+        def place(buffer: Buffer, step: Step) -> Buffer:
+            return buffer[..., _slice(step.band.heads), _slice(step.queries), :]
 
-        def handed_on(step: Step) -> list[tuple[Buffer, Tile]]:
-            side, place = self._side(step), places(step)
-            pairs = [(place.weights, side.weights)]
+        def scores(step: Step, rows: Rows) -> tuple[Buffer, Tile]:
+            spilled = place(spills.scores, step)[..., _slice(step.keys)]
+            return spilled, rows.scores[..., : len(step.keys)]
+
+        def handed_on(step: Step, rows: Rows) -> Iterator[tuple[Buffer, Tile]]:
+            weights = place(spills.weights, step)[..., _slice(step.keys)]
+            yield weights, rows.weights[..., : len(step.keys)]
             if step.keys.start:
-                pairs.append((place.fades, side.fade))
+                yield place(spills.fades[step.keys.start // self._job.key_block], step), rows.fade
             if step.last:
-                pairs.append((place.totals, side.total))
-            return pairs
+                band = step._replace(queries=step.band.queries)
+                yield place(spills.totals, band), self._band_rows(step.band).total
 
         self._load_tables()
-        for step in filter(None, self._steps()):
-            self._score(step)
-            stream.store(places(step).scores, self._side(step).scores)
+        for step in passes[0]:
+            self._score(step, rows := self._rows(step))
+            stream.store(*scores(step, rows))
             yield
-        for step in filter(None, self._steps()):
-            stream.load(self._side(step).scores, places(step).scores)
-            self._weigh(step)
-            for buffer, tile in handed_on(step):
+        for step in passes[1]:
+            buffer, tile = scores(step, rows := self._rows(step))
+            stream.load(tile, buffer)
+            self._weigh(step, rows)
+            self._tally(step, rows)
+            for buffer, tile in handed_on(step, rows):
                 stream.store(buffer, tile)
             yield
-        for step in filter(None, self._steps()):
-            for buffer, tile in handed_on(step):
+        for step in passes[2]:
+            for buffer, tile in handed_on(step, rows := self._rows(step)):
                 stream.load(tile, buffer)
-            self._mix(step)
+            self._mix(step, rows)
             if step.last:
-                self._finish(step)
+                self._finish(step.band)
             yield
 
-    def _score(self, step: Step) -> None:
-        self._stream.matmul(self._side(step).scores, self._queries(step), self._keys(step))
+    def _score(self, step: Step, rows: Rows) -> None:
+        stream, parts = self._stream, self._queries(step)
+        load = partial(self._keys.load, step, operand=self._job.k)
+        keys = self._held_keys.get(self._keys.name(step), load)
 
-    def _weigh(self, step: Step) -> None:
-        """Raise the running maximum, turn scores into weights, and add those to the total."""
-        vector, side, scales = self._stream.vector, self._side(step), self._job.scales
-        fewest, first = self._job.problem.seen(step.queries[0]), not step.keys.start
-        tril = fewest - 1 - step.keys.start if fewest < step.keys.stop else None
-        vector(side.top if first else side.spare, side.scores, tril=tril, reduce="max")
-        if not first:
-            self._raise_top(side, self._tiles.fades[step.side])
-        vector(
-            side.weights,
-            side.scores,
-            side.top,
-            "sub",
-            multiplier=-scales.score_multiplier,
-            shift=scales.score_shift,
-            clamp=_TABLE_RANGE,
-            table=self._tiles.exps[step.side],
-            tril=tril,
-        )
-        if not first:
-            vector(side.total, side.total, side.fade, "mul", shift=FADE_BITS)
-        vector(
-            side.total if first else side.spare,
-            side.weights,
-            multiplier=scales.total_multiplier,
-            shift=scales.total_shift,
-            reduce="sum",
-        )
-        if not first:
-            vector(side.total, side.total, side.spare)
+        def multiply(queries: Tile, accumulate: bool, count: int) -> None:
+            stream.matmul(rows.scores[..., :count], queries, keys[:count].T, accumulate)
 
-    def _raise_top(self, side: Side, fades: Tile) -> None:
-        """Join the block's maximum, in `spare`, to `top`, and find how earlier keys fade.
+        self._keys.counted(step, partial(multiply, parts[0], False))
+        for low in parts[1:]:
+            stream.vector(rows.scores, rows.scores, a_shift=8)
+            self._keys.counted(step, partial(multiply, low, True))
 
-        Both maxima are rounded to steps before they are subtracted, so errors do not add up over
-        many small rises.
-        """
+    def _weigh(self, step: Step, rows: Rows) -> None:
+        """Choose each query's reference for this block, and turn its scores into weights."""
+        vector, scales, first = self._stream.vector, self._job.scales, not step.keys.start
+        top, reference = (rows.best, rows.reference) if first else (rows.top, rows.next_reference)
+        to_grid = scales.to_grid
+
+        def find_top(count: int, tril: int | None) -> None:
+            vector(top, rows.scores[..., :count], tril=tril, reduce="max", **to_grid)
+
+        def look_up(byte: int, count: int, tril: int | None) -> None:
+            vector(
+                rows.weights[byte, ..., :count],
+                rows.scores[..., :count],
+                reference,
+                "sub",
+                multiplier=-scales.score_multiplier,
+                shift=scales.score_shift,
+                zero_point=scales.lead,
+                clamp=_TABLE_RANGE,
+                table=self._tiles.exps[byte],
+                tril=tril,
+            )
+
+        self._keys.masked(step, find_top)
+        if first:
+            vector(reference, top, multiplier=scales.grid)
+        else:
+            vector(reference, top, rows.best, "max", b_zero=scales.depth, multiplier=scales.grid)
+            vector(rows.best, rows.best, top, "max")
+        for byte in range(rows.weights.shape[0]):
+            self._keys.masked(step, partial(look_up, byte))
+
+    def _tally(self, step: Step, rows: Rows) -> None:
+        """Find how the earlier keys fade, and add the weights to the total."""
         vector, scales = self._stream.vector, self._job.scales
-        multiplier, shift = scales.score_multiplier, scales.score_shift
-        vector(side.fade, side.top, multiplier=multiplier, shift=shift)
-        vector(side.top, side.top, side.spare, "max")
-        vector(side.spare, side.top, multiplier=multiplier, shift=shift)
-        vector(side.fade, side.spare, side.fade, "sub", clamp=_TABLE_RANGE, table=fades)
 
-    def _mix(self, step: Step) -> None:
-        side, later = self._side(step), bool(step.keys.start)
-        if later:
-            self._stream.vector(side.mixed, side.mixed, side.fade, "mul", shift=FADE_BITS)
-        self._stream.matmul(side.mixed, side.weights, self._values(step), accumulate=later)
+        def add_up(total: Tile, count: int) -> None:
+            vector(total, rows.weights[..., :count], a_shift=TOTAL_BITS, reduce="sum")
 
-    def _finish(self, step: Step) -> None:
-        """Divide by the total, and store the band if these are its last queries."""
-        stream, side, scales, band = self._stream, self._side(step), self._job.scales, step.band
-        slots = self._tiles.results
-        results = slots[self._stored % slots.shape[0], : len(band.queries)]
-        stream.vector(side.total, side.total, op="reciprocal", shift=scales.reciprocal_shift)
-        stream.vector(
-            results[_within(step)], side.mixed, side.total, "mul", shift=scales.result_shift
+        if not step.keys.start:
+            self._keys.counted(step, partial(add_up, rows.total))
+            return
+        vector(
+            rows.fade,
+            rows.next_reference,
+            rows.reference,
+            "sub",
+            zero_point=scales.depth,
+            clamp=_TABLE_RANGE,
+            table=self._tiles.fades,
+            **scales.to_grid,
         )
-        if step.queries.stop == band.queries.stop:
-            stream.store(self._job.result[band.head, _slice(band.queries)], results)
-            self._stored += 1
+        # In this order, no command reads what the one just before it writes.
+        self._keys.counted(step, partial(add_up, rows.added))
+        vector(rows.total, rows.total, rows.fade, "mul", shift=FADE_BITS)
+        vector(rows.reference, rows.next_reference)
+        vector(rows.total, rows.total, rows.added)
+
+    def _mix(self, step: Step, rows: Rows) -> None:
+        stream, later, values = self._stream, bool(step.keys.start), self._values(step)
+        if later:
+            stream.vector(rows.mixed, rows.mixed, rows.fade, "mul", shift=FADE_BITS)
+        self._keys.counted(
+            step, lambda n: stream.matmul(rows.mixed, rows.weights[..., :n], values[:n], later)
+        )
+
+    def _tally_and_mix(self, step: Step, rows: Rows) -> None:
+        self._tally(step, rows)
+        self._mix(step, rows)
+
+    def _finish(self, band: Band) -> None:
+        """Join the bytes of the weights, divide by the total, and store."""
+        vector, rows, scales = self._stream.vector, self._band_rows(band), self._job.scales
+        total, mixed = rows.total[0], rows.mixed[0]
+        if rows.total.shape[0] > 1:
+            for tile in rows.total, rows.mixed:
+                vector(tile[1], tile[1], shift=8)
+            for tile in rows.total, rows.mixed:
+                vector(tile[0], tile[0], tile[1])
+        vector(total, total, multiplier=scales.total_multiplier, shift=scales.total_shift)
+        vector(total, total, op="reciprocal", shift=scales.reciprocal_shift)
+        results = mixed
+        if slots := self._tiles.results:
+            results = slots[self._stored % slots.shape[0], :, : len(band.queries)]
+        vector(results, mixed, total, "mul", shift=scales.result_shift)
+        self._stream.store(self._job.result[_slice(band.heads), _slice(band.queries)], results)
+        self._stored += 1
 
     def _load_tables(self) -> None:
-        for tile in self._tiles.exps:
-            self._stream.load(tile, self._job.exps)
-        for tile in self._tiles.fades:
-            self._stream.load(tile, self._job.fades)
+        self._stream.load(self._tiles.exps, self._job.exps)
+        if self._tiles.fades:
+            self._stream.load(self._tiles.fades, self._job.fades)
 
-    def _steps(self) -> Iterable[Step | None]:
-        bands = map(self._bands.__getitem__, self._numbers)
-        return steps(self._job.problem, self._job.blocking, self._config, bands)
+    def _rows(self, step: Step) -> Rows:
+        """The part of the next tiles that a step's queries fill."""
+        return Rows(*(tile[..., _within(step), :] for tile in next(self._turns)))
 
-    def _side(self, step: Step) -> Side:
-        """The part of its side's tiles that a step fills."""
-        side = Side(*(tile[: len(step.queries)] for tile in self._tiles.sides[step.side]))
-        keys = len(step.keys)
-        return side._replace(scores=side.scores[:, :keys], weights=side.weights[:, :keys])
+    def _band_rows(self, band: Band) -> Rows:
+        return Rows(*(tile[..., : len(band.queries), :] for tile in self._tiles.rows[0]))
 
-    def _queries(self, step: Step) -> Tile:
+    def _queries(self, step: Step) -> list[Tile]:
         band = step.band
-        block = self._job.q[band.head, _slice(band.queries)]
-        return self._held_queries.get(band, block)[_within(step)]
 
-    def _keys(self, step: Step) -> Tile:
-        name, block = self._block(self._job.k, step)
-        return self._held_keys.get(name, block.T)[:, : len(step.keys)]
+        def load(q: Buffer, tile: Tile) -> None:
+            rows = q[_slice(band.heads), _slice(band.queries)]
+            self._stream.load(tile[:, : len(band.queries)], rows)
+
+        pairs = zip(self._held_queries, self._job.q, strict=True)
+        return [slots.get(band, partial(load, q))[:, _within(step)] for slots, q in pairs]
 
     def _values(self, step: Step) -> Tile:
-        return self._held_values.get(*self._block(self._job.v, step))[: len(step.keys)]
-
-    def _block(self, operand: Buffer, step: Step) -> tuple[tuple[int, int], Buffer]:
-        """The name and the rows of a whole block of keys, which later queries may see more of."""
-        head, start = step.band.head, step.keys.start
-        return (head, start), operand[head, start : start + self._job.blocking.keys]
+        load = partial(self._keys.load, step, operand=self._job.v)
+        return self._held_values.get(self._keys.name(step), load)
 
 
 def _slice(indices: range) -> slice:

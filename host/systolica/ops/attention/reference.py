@@ -6,43 +6,41 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...model.vector_arithmetic import inverse
-from ..fixed_point import rounded
-from .problem import FADE_BITS, Scales
+from ..fixed_point import rounded, rounded_once
+from .scales import FADE_BITS, TOTAL_BITS, Scales
 
-__all__ = ["reference_attention"]
+__all__ = ["reference_head"]
 
 Array = NDArray[Any]
 
 
-def reference_attention(
+def reference_head(
     q: Array, k: Array, v: Array, scales: Scales, key_block: int, *, causal: bool
-) -> NDArray[np.int8]:
-    """Attention that takes `key_block` keys at a time. No other blocking changes the result."""
-    heads = zip(q, k, v, strict=True)
-    return np.stack([_head(*head, scales, key_block, causal) for head in heads])
-
-
-def _head(q: Array, k: Array, v: Array, scales: Scales, key_block: int, causal: bool) -> Array:
-    def steps(scores: Array) -> Array:
-        return rounded(scores * scales.score_multiplier, scales.score_shift)
-
-    exps, fades = scales.weights.astype(np.int64), scales.fades.astype(np.int64)
+) -> Array:
+    """One head, before it saturates. Of all blocking, only `key_block` changes the result."""
+    tables, fades = scales.tables.astype(np.int64), scales.fades.astype(np.int64)
     last_seen = np.arange(len(q))[:, None] + len(k) - (len(q) if causal else 1)
-    top = _product(q, k[:1].T)
-    total, mixed = np.zeros_like(top), np.zeros_like(top)
+    # A column of ones gives the total.
+    v = np.pad(v, [(0, 0), (0, 1)], constant_values=1 << TOTAL_BITS)
+    sums = np.zeros((len(tables), len(q), v.shape[1]), np.int64)
+    best = reference = rounded_once(_product(q, k[:1].T), **scales.to_grid)
     for start in range(0, len(k), key_block):
         block = slice(start, start + key_block)
         scores, seen = _product(q, k[block].T), np.arange(len(k))[block] <= last_seen
-        earlier, top = top, np.where(seen, np.maximum(scores, top), top).max(-1, keepdims=True)
-        fade = fades[np.minimum(steps(top) - steps(earlier), 255)]
-        weights = np.where(seen, exps[np.clip(steps(top - scores), 0, 255)], 0)
-        added = rounded(weights * scales.total_multiplier, scales.total_shift).sum(
-            -1, keepdims=True
-        )
-        total = rounded(total * fade, FADE_BITS) + added
-        mixed = rounded(mixed * fade, FADE_BITS) + _product(weights, v[block])
+        top = np.where(seen, scores, scores[:, :1]).max(-1, keepdims=True)
+        top, sees = rounded_once(top, **scales.to_grid), seen[:, :1]
+        earlier = reference
+        reference = np.where(sees, np.maximum(top, best - scales.depth), earlier)
+        best = np.maximum(best, top)
+        below = reference * scales.grid - scores
+        steps = rounded_once(below, scales.score_multiplier, scales.score_shift) + scales.lead
+        weights = np.where(seen, tables[:, np.clip(steps, 0, 255)], 0)
+        fade = fades[np.clip(reference - earlier + scales.depth, 0, 255)]
+        sums = rounded(sums * fade, FADE_BITS) + _product(weights, v[block])
+    mixed, total = np.split(sums[0] + rounded(sums[1:], 8).sum(0), [-1], axis=-1)
+    total = rounded_once(total, scales.total_multiplier, scales.total_shift)
     share = inverse(total, scales.reciprocal_shift, root=False)
-    return np.asarray(np.clip(rounded(mixed * share, scales.result_shift), -128, 127), np.int8)
+    return rounded(mixed * share, scales.result_shift)
 
 
 def _product(a: Array, b: Array) -> Array:

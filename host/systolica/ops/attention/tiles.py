@@ -1,7 +1,7 @@
 """Where attention keeps things on chip, so that neither engine waits for the other's banks."""
 
 import itertools
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
@@ -12,53 +12,44 @@ from systolica_hw.spec.isa import LOOKUP_ENTRIES
 
 from ...compiler.builder import ProgramBuilder
 from ...errors import CapacityError
-from ...runtime.calls import Calls
-from ...runtime.memory.views import Buffer, Tile
-from .blocking import SIDES, Blocking, blockings
+from ...runtime.memory.views import Tile
+from .blocking import Blocking, Form, blockings
 from .problem import Problem
 
-__all__ = ["Side", "Slots", "Tiles", "fitting"]
+__all__ = ["LEAST_VARYING", "Rows", "Tiles", "fitting"]
+
+LEAST_VARYING = 3
+"""Commands for one key have another form, and patches are found from two lengths above that."""
 
 
-class Side(NamedTuple):
-    """The tiles of one side, with a row for each of its queries."""
+class Rows(NamedTuple):
+    """Tiles that end in the axes of a band's heads, its queries, and a row for each."""
 
     scores: Tile
+    weights: Tile
+    """This and the next three have a first axis for the bytes of a weight."""
     mixed: Tile
     """The running sums of weighted values."""
-    weights: Tile
-    top: Tile
-    """The running maximum."""
     total: Tile
     """The running sum of weights."""
+    added: Tile
+    """One block's part of that."""
+    top: Tile
+    """A block's best score, in points of the grid."""
+    best: Tile
+    """The best of those so far."""
+    reference: Tile
+    """The score that the sums and the total are relative to."""
+    next_reference: Tile
     fade: Tile
-    spare: Tile
-
-
-class Slots:
-    """Keeps the latest blocks of an operand on chip."""
-
-    def __init__(self, stream: Calls, tiles: Tile) -> None:
-        self._stream, self._tiles = stream, tiles
-        self._turns = itertools.cycle(range(tiles.shape[0]))
-        self._held: dict[Hashable, int] = {}
-
-    def get(self, name: Hashable, block: Buffer) -> Tile:
-        """The matrix `block`, which replaces the oldest unless one of that name is there."""
-        if missing := name not in self._held:
-            slot = next(self._turns)
-            self._held = {old: at for old, at in self._held.items() if at != slot} | {name: slot}
-        tile = self._tiles[self._held[name], : block.shape[0], : block.shape[1]]
-        if missing:
-            self._stream.load(tile, block)
-        return tile
 
 
 class Tiles:
     """One core's tiles. `held` gets them, so that they can be freed if not all fit.
 
-    With `apart`, each side has half of the accumulator's banks and a quarter of the scratchpad's.
-    Another quarter holds queries and results, and the last holds keys and values.
+    With `apart`, the scores and the sums each have half of the accumulator's banks. A quarter of
+    the scratchpad's holds numbers and tables, one weights, one queries and results, and the last
+    keys and values.
     """
 
     def __init__(
@@ -67,57 +58,58 @@ class Tiles:
         held: ExitStack,
         problem: Problem,
         blocking: Blocking,
+        form: Form,
         *,
         apart: bool,
     ) -> None:
-        config, (rows, keys, slots) = core.config, blocking
-        dim, value_dim = problem.dim, problem.value_dim
+        config, (heads, queries, keys, slots, size) = core.config, blocking
+        dim, value_dim, band = problem.dim, problem.value_dim, (heads, queries)
+        keys = max(keys, LEAST_VARYING) if form.varying else keys
 
         def banks(count: int, part: int, parts: int) -> range | None:
             first = part * count // parts
             return range(first, max((part + 1) * count // parts, first + 1)) if apart else None
 
         def scratch(quarter: int, *shape: int, dtype: DTypeLike = np.int8) -> Tile:
-            # Of two banks, the second is left to keys and values.
-            count = len(config.scratchpad.banks)
-            place = banks(count, quarter if count > 2 or quarter == 3 else 0, 4)
+            place = banks(len(config.scratchpad.banks), quarter, 4)
             return held.enter_context(core.scratchpad(shape, dtype, place))
 
-        def side(number: int) -> Side:
-            half = banks(len(config.accumulator.banks), number, SIDES)
-            sums = (
-                held.enter_context(core.accumulator((rows, n), half)) for n in (keys, value_dim)
-            )
-            weights = scratch(number, rows, keys, dtype=np.uint8)
-            scores, mixed = sums
-            numbers = scratch(number, 4, rows, 1, dtype=np.int32)
-            return Side(scores, mixed, weights, *(numbers[index] for index in range(4)))
+        def sums(half: int, *shape: int) -> Tile:
+            place = banks(len(config.accumulator.banks), half, 2)
+            return held.enter_context(core.accumulator(shape, place))
 
-        self.sides = [side(number) for number in range(SIDES)]
-        self.exps = [scratch(n, LOOKUP_ENTRIES, dtype=np.uint8) for n in range(SIDES)]
-        fading = range(SIDES if keys < problem.keys else 0)
-        self.fades = [scratch(n, LOOKUP_ENTRIES, dtype=np.int32) for n in fading]
-        bands = min(slots, 2), SIDES * rows
-        self.queries = scratch(2, *bands, dim)
-        self.results = scratch(2, *bands, value_dim)
+        scores, mixed = sums(0, *band, keys), sums(1, size, *band, value_dim)
+        weights = scratch(1, min(slots, 2), size, *band, keys, dtype=np.uint8)
+        totals = [scratch(0, size, *band, 1, dtype=np.int32) for _ in range(2)]
+        numbers = [scratch(0, *band, 1, dtype=np.int32) for _ in range(5)]
+        self.rows = [
+            Rows(scores, weights[n], mixed, *totals, *numbers) for n in range(weights.shape[0])
+        ]
+        """Steps take turns in these, which differ only in their weights."""
+        self.exps = scratch(0, size, LOOKUP_ENTRIES, dtype=np.uint8)
+        fading = blocking.keys < problem.keys
+        self.fades = scratch(0, LOOKUP_ENTRIES, dtype=np.int32) if fading else None
+        self.queries = [scratch(2, min(slots, 2), *band, dim) for _ in range(form.query_bytes)]
+        self.results = None if form.wide_result else scratch(2, min(slots, 2), *band, value_dim)
         # Without a transposer, a load lays each key down a column.
         columns = scratch(3, slots, *((keys, dim) if config.transposer else (dim, keys)))
-        self.keys = columns.transpose(0, 2, 1) if config.transposer else columns
+        self.keys = columns if config.transposer else columns.transpose(0, 2, 1)
         self.values = scratch(3, slots, keys, value_dim)
 
 
 def fitting(
-    cores: Sequence[ProgramBuilder], problem: Problem, key_block: int | None = None
+    cores: Sequence[ProgramBuilder], problem: Problem, form: Form
 ) -> tuple[Blocking, list[Tiles]]:
     """The best blocking for which every core has room, and their tiles."""
-    ranked = blockings(problem, cores[0].config, key_block)
+    ranked = blockings(problem, cores[0].config, form)
     for apart, blocking in itertools.product((True, False), ranked):
         with suppress(CapacityError), ExitStack() as attempt:
-            tiles = [Tiles(core, attempt, problem, blocking, apart=apart) for core in cores]
+            tiles = [Tiles(core, attempt, problem, blocking, form, apart=apart) for core in cores]
             attempt.pop_all()
             return blocking, tiles
-    advice = f"lower key_block from {key_block}" if (key_block or 1) > 1 else "free some tiles"
+    block = form.key_block or 1
+    advice = f"lower key_block from {block}" if block > 1 else "free some tiles"
     raise CapacityError(
-        f"there is no room on chip for attention's tables, two queries of dim {problem.dim:,} and "
-        f"their sums of dim {problem.value_dim:,}: {advice}, or use larger memories"
+        f"there is no room on chip for attention's tables, a query of dim {problem.dim:,} and "
+        f"its sums of dim {problem.value_dim:,}: {advice}, or use larger memories"
     )
