@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.geometry import round_up
-from systolica_hw.spec.isa import Command, Space
+from systolica_hw.spec.isa import Command, Engine, Space
 
 from ..runtime.arrays import as_array, as_dtype, as_values
 from ..runtime.calls import Calls
@@ -42,7 +43,7 @@ Taken = Mapping[Space, Sequence[range]]
 
 
 class Instruction(NamedTuple):
-    """A command that has no waits yet, and the segment that its address counts from."""
+    """A command that lacks the waits for its data, and the segment that its address counts from."""
 
     command: Command
     segment: int = NO_SEGMENT
@@ -58,6 +59,9 @@ class Recorder(Calls):
         super().__init__(config, None)
         self._main = main
         self._noted: list[Instruction] = []
+        self._unfinished: int | None = None
+        self.stores = 0
+        """The store commands so far."""
 
     def load(self, tile: Tile, source: Buffer, fill: float = 0) -> None:
         """As a stream does, it fills a table or the accumulator from a row of a single number."""
@@ -98,6 +102,11 @@ class Recorder(Calls):
         yield
         self._noted[first:] = [each._replace(loop=count) for each in self._noted[first:]]
 
+    def await_stores(self, count: int) -> None:
+        """Have the next command wait for the first stores, although it shares no byte with them."""
+        if self.stores - count < self._config.max_unfinished:
+            self._unfinished = self.stores - count
+
     def take(self) -> list[Instruction]:
         """Return the commands so far, and forget them."""
         noted, self._noted = self._noted, []
@@ -105,9 +114,13 @@ class Recorder(Calls):
 
     def _append(self, commands: Iterable[Command], buffer: Buffer | None = None) -> None:
         segment = buffer._storage.segment if buffer else None
-        self._noted += (
-            Instruction(x, NO_SEGMENT if segment is None else segment) for x in commands
-        )
+        for command in commands:
+            if self._unfinished is not None:
+                waits = (self._unfinished if each is Engine.STORE else None for each in Engine)
+                command, self._unfinished = replace(command, waits=tuple(waits)), None
+            if command.engine is Engine.STORE:
+                self.stores += 1
+            self._noted.append(Instruction(command, NO_SEGMENT if segment is None else segment))
 
 
 class MainMemory:

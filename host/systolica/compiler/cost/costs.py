@@ -41,6 +41,10 @@ class Costs:
         """The costs of each kind of action so far, for which the first of that kind stands."""
         self._banks: dict[Slot, int] = {}
 
+    def of(self, action: Action) -> list[Any]:
+        """The costs of an action's commands."""
+        return self.product(action) if action.engine is Engine.MATRIX else self.transfer(action)
+
     def product(self, action: Action) -> list[Any]:
         """The costs of a product's commands, which depend only on its sizes."""
         assert action.stored

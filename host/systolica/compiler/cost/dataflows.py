@@ -1,5 +1,6 @@
 """What the compiler must know of each dataflow: how a product is tiled, and what that costs."""
 
+import functools
 import math
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
@@ -193,6 +194,7 @@ def accumulator_read_cycles(config: Config) -> int:
     return config.ram_latency + (2 if len(config.accumulator.banks) > 1 else 1)
 
 
+@functools.lru_cache(maxsize=64)
 def dataflow(config: Config) -> Dataflow:
     """That of a configuration."""
     return {"ws": _WeightStationary, "os": _OutputStationary}[config.dataflow](config)
@@ -205,9 +207,13 @@ def _reads(
     tile = cycles / (depth * width)
     if accumulate:
         return ((0, cycles, m / tile),)
-    # Each column's first tile overwrites. Only the last column's place is kept exactly.
-    last = cycles - depth * tile
-    times = [(0.0, last, m / tile * (depth - 1) / depth), (last + tile, cycles, m / tile)]
+    # Each column's first tile overwrites. Between the first and the last, that is averaged.
+    column, share = depth * tile, m / tile
+    last = cycles - column
+    times = (
+        [(tile, column, share), (column, last, share * (depth - 1) / depth)] if width > 1 else []
+    )
+    times.append((last + tile, cycles, share))
     return tuple(time for time in times if time[0] < time[1] and depth > 1)
 
 

@@ -7,16 +7,24 @@ from typing import NamedTuple
 from systolica_hw.spec.isa import Engine
 
 from .bandwidth import Bandwidth, Slowdown
+from .reads import ReadChannel
 from .timing import ProductCost, Timing, TransferCost
 
 __all__ = ["NONE", "Pipeline"]
 
 NONE = -1
-"""The number of a product or a store that has always been finished."""
+"""The number of a command that has always been finished."""
+
+
+class _Load(NamedTuple):
+    ready: float
+    product: int
+    cost: TransferCost
 
 
 class _Product(NamedTuple):
     ready: float
+    load: int
     store: int
     cost: ProductCost
     bank: int
@@ -35,24 +43,27 @@ _Reading = tuple[float, float, int, float]
 
 
 class Pipeline:
-    """Takes commands in program order, each with the time at which its waits are met.
+    """Takes so many `commands` in program order, each with the time at which its waits are met.
 
-    A store is slowed by products that come after it, so it is timed only when something needs its
-    finish. No product after that can overlap it. Where loads take bandwidth from stores, a product
-    that waits for a store is put off likewise, so that the loads which overtake both come first.
+    Later commands can delay earlier ones: their fetch delays a load, and their products slow a
+    store. So a command is timed as late as possible.
     """
 
-    def __init__(self, timing: Timing, *, serial: bool) -> None:
+    def __init__(self, timing: Timing, commands: int, *, serial: bool) -> None:
         config = timing.config
-        self._timing, self._serial = timing, serial
-        self._depth, self._prefetch = config.queue_depth, config.prefetch_depth + 1
-        self._fetching = timing.command_beats * timing.beat
-        self._dispatched = deque([0.0] * self._prefetch, maxlen=self._prefetch)
-        """When the latest commands left the prefetch buffer, each making room for another."""
-        self._left: dict[Engine, list[float]] = {engine: [] for engine in Engine}
-        self._fetched = self._reads_free = self._writes_free = self._finish = 0.0
-        self._loading: deque[tuple[float, float, float]] = deque(maxlen=self._prefetch)
+        self._timing, self._serial, self._depth = timing, serial, config.queue_depth
         self._bandwidth = Bandwidth()
+        self._reads = ReadChannel(timing, self._bandwidth)
+        prefetched = min(config.prefetch_depth + 1, commands)
+        self._fetched = deque(self._reads.fetch(0) for _ in range(prefetched))
+        """When each command that has been asked for can be dispatched."""
+        self._unasked = commands - prefetched
+        self.dispatched = 0.0
+        """When the latest command entered its queue."""
+        self._left: dict[Engine, list[float]] = {engine: [] for engine in Engine}
+        self._writes_free = self._finish = 0.0
+        self._held: deque[_Load] = deque()
+        self._loaded: dict[int, float] = {}
         self._blocked: deque[_Product] = deque()
         self._multiplied: list[float] = []
         self._untimed: deque[_Store] = deque()
@@ -66,42 +77,44 @@ class Pipeline:
         self.blocker: tuple[Engine, int] | None = None
         """The latest command that dispatch had to wait for, to leave a full queue."""
 
-    def load(self, cost: TransferCost, ready: float) -> float:
-        """Add a load, and return when it finishes."""
-        timing = self._timing
-        start = self._dispatch(Engine.LOAD, ready)
-        first = max(start + timing.load, self._reads_free)
-        cycles = self._bandwidth.take(first, cost.cycles, cost.memory_cycles)
-        self._reads_free = first + cycles
-        self.starts[Engine.LOAD].append((first - timing.load, cycles))
-        finish = self._reads_free - cost.slack
-        self._left[Engine.LOAD].append(max(start, finish - timing.load - cost.window) + 1)
-        self._loading.append((start, finish, cost.window))
+    def load(self, cost: TransferCost, ready: float, product: int = NONE) -> int:
+        """Add a load, and return its number for `loaded`.
+
+        It also waits for the `product` of that number.
+        """
+        number = self._reads.loads + len(self._held)
+        self._load_end(number - self._depth)
+        start = self._dispatch(Engine.LOAD, ready, len(self._held))
+        self._held.append(_Load(start, product, cost))
         self.read_beats += cost.beats
-        self._finish = max(self._finish, finish)
-        return finish
+        return number
+
+    def loaded(self, number: int) -> float:
+        """When a load finishes. Asking fixes that, whatever is fetched afterwards."""
+        if number not in self._loaded:
+            self._loaded[number] = self._load_end(number)
+        return self._loaded[number]
 
     def product(
-        self, cost: ProductCost, ready: float, bank: int, *, clash: bool, store: int = NONE
+        self, cost: ProductCost, ready: float, bank: int, *, clash: bool, load: int, store: int
     ) -> int:
         """Add a product into an accumulator bank, and return its number for `multiplied`.
 
-        It also waits for the `store` of that number.
+        It also waits for the `load` and the `store` of those numbers.
         """
         number = self.products
         self.multiplied(number - self._depth)
         start = self._dispatch(Engine.MATRIX, ready, len(self._blocked))
-        self._blocked.append(_Product(start, store, cost, bank, clash))
-        if not self._timing.shared_beat:
-            self.multiplied(number)
-        self._release()
+        self._blocked.append(_Product(start, load, store, cost, bank, clash))
         return number
 
     def multiplied(self, number: int) -> float:
         """When a product finishes."""
         while len(self._multiplied) <= number:
-            self.stored(self._blocked[0].store)
-            self._release()
+            if (store := self._blocked[0].store) < len(self._stored):
+                self._time_product(self._blocked.popleft())
+            else:
+                self.stored(store)
         return self._multiplied[number] if number >= 0 else 0.0
 
     def store(self, cost: TransferCost, ready: float, bank: int, product: int = NONE) -> int:
@@ -119,8 +132,12 @@ class Pipeline:
     def stored(self, number: int) -> float:
         """When a store finishes."""
         while len(self._stored) <= number:
+            # The products that do not wait for it may slow it, and loads may take its bandwidth.
+            while self._blocked and self._blocked[0].store < len(self._stored):
+                self._time_product(self._blocked.popleft())
+            while self._held and self._held[0].product < len(self._multiplied):
+                self._time_load()
             self._time_store(self._untimed.popleft())
-            self._release()
         return self._stored[number] if number >= 0 else 0.0
 
     @property
@@ -128,58 +145,62 @@ class Pipeline:
         """How many have been added."""
         return len(self._multiplied) + len(self._blocked)
 
-    @property
-    def dispatched(self) -> float:
-        """When the latest command entered its queue."""
-        return self._dispatched[-1]
-
     def finish(self) -> float:
         """When every command so far has finished."""
         self.stored(len(self._stored) + len(self._untimed) - 1)
-        return self._finish
+        self.multiplied(self.products - 1)
+        return max(self.loaded(self._reads.loads + len(self._held) - 1), self._finish)
 
     def _dispatch(self, engine: Engine, ready: float, untimed: int = 0) -> float:
-        """Fetch and queue the next command, and return when it may start.
+        """Queue the next command, and return when it may start.
 
         `untimed` of the engine's commands are not yet among those that have left its queue.
         """
-        timing, dispatched = self._timing, self._dispatched
-        asked, beats = dispatched[0], self._fetching
-        arrival = asked + timing.fetch
-        for start, finish, window in self._loading:
-            if start <= asked < finish:
-                # It queues behind the data that was asked for before it.
-                arrival = max(arrival, min(finish, asked + window))
-        self._fetched = max(arrival, self._fetched) + beats
-        if timing.shared_beat:
-            self._bandwidth.take(arrival, beats, timing.command_beats * timing.shared_beat)
-        if self._reads_free > arrival:
-            self._reads_free += beats
-        self.read_beats += timing.command_beats
-
-        time = max(self._fetched, dispatched[-1] + 1)
-        left = self._left[engine]
+        time, left = max(self._fetched.popleft(), self.dispatched + 1), self._left[engine]
         if (freeing := len(left) + untimed - self._depth) >= 0 and left[freeing] > time:
             time, self.blocker = left[freeing], (engine, freeing)
-        dispatched.append(time)
+        self.dispatched = time
+        self.read_beats += self._timing.command_beats
+        if self._unasked:
+            self._unasked -= 1
+            while self._held and self._may_start(self._held[0], time):
+                self._time_load()
+            self._fetched.append(self._reads.fetch(time))
         return max(time + 2, self.finish() if self._serial else ready)
 
-    def _release(self) -> None:
-        """Time the products that wait for no untimed store."""
-        while self._blocked and self._blocked[0].store < len(self._stored):
-            self._time_product(self._blocked.popleft())
+    def _load_end(self, number: int) -> float:
+        """When a load finishes, unless later fetches delay it."""
+        while self._reads.loads <= number:
+            self._time_load()
+        return self._reads.loaded(number) if number >= 0 else 0.0
+
+    def _may_start(self, load: _Load, time: float) -> bool:
+        """False if the product that it waits for is itself still waiting for data by then."""
+        untimed = load.product - len(self._multiplied)
+        return untimed < 0 or self._load_end(self._blocked[untimed].load) <= time
+
+    def _time_load(self) -> None:
+        ready, product, cost = self._held[0]
+        ready = max(ready, self.multiplied(product))
+        self._held.popleft()
+        start, cycles, left = self._reads.load(cost, ready)
+        self.starts[Engine.LOAD].append((start, cycles))
+        self._left[Engine.LOAD].append(left)
 
     def _time_product(self, product: _Product) -> None:
-        ready, store, cost, bank, clash = product
-        start = max(max(ready, self.stored(store)) + cost.lead, self.array_free[-1])
-        cycles = cost.cycles + (cost.clash if clash else 0)
+        ready, load, store, cost, bank, clash = product
+        ready = max(ready, self.loaded(load), self.stored(store))
+        start = max(ready + cost.lead, self.array_free[-1])
+        # The weights that are read while the array is idle take no cycles from the inputs.
+        early = min(start - self.array_free[-1], cost.lead)
+        cycles = cost.cycles + (max(cost.clash - early, 0) if clash else 0)
         self.array_free.append(free := start + cycles)
         self.starts[Engine.MATRIX].append((start - cost.lead, cycles))
         # The tiles on their way to the array have left the queue.
         ahead = self._timing.dataflow.tiles_ahead
         self._left[Engine.MATRIX].append(free - min(ahead * cost.last, cycles))
         drain = self._timing.drain
-        origin, stretch = start + drain, cycles / cost.cycles
+        origin, stretch = start + drain - self._timing.bank_lag, cycles / cost.cycles
         for begin, end, share in cost.reads:
             reading = origin + begin * stretch, origin + end * stretch, bank, share / stretch
             self._readings.append(reading)

@@ -21,7 +21,7 @@ from ..schedule.neighbours import ALONE, Neighbours
 from ..schedule.plan import Plan
 from .costs import Costs, Lowered, Usages
 from .pipeline import NONE, Pipeline
-from .timing import Timing
+from .timing import ProductCost, Timing, TransferCost
 from .usage import Usage, side_by_side, summed
 
 __all__ = ["Prediction", "Replay", "schedule_usage"]
@@ -128,65 +128,68 @@ class Replay:
 
     def _run(self, core: int, serial: bool) -> list[float]:
         """A core's cycles, its beats read and written, and its commands."""
-        self._pipeline = pipeline = Pipeline(self._timing, serial=serial)
-        self._loaded: dict[Slot, float] = {}
-        self._preloaded: dict[Slot, float] = {}
-        self._products: dict[Slot, int] = {}
-        self._stores: dict[Slot, int] = {}
-        """The last of each that uses a slot."""
-        plan, earlier, marks = self._plan, self._timed, []
-
-        def counts() -> tuple[float, ...]:
-            return pipeline.read_beats, pipeline.write_beats, self._timed - earlier
-
+        plan, costs, earlier, marks = self._plan, self._costs, self._timed, []
         drifts = self._timing.shared_beat or self._timing.balanced(plan.nest.terms)
         sample = _DRIFT_STEPS if drifts else _SAMPLE_STEPS
         if plan.steps <= _DRIFT_STEPS * len(plan.shares):
             # A short run never settles, and costs little to replay whole.
             sample = plan.steps
-        for item in sampled_actions(plan, self._costs.table_slots, core, sample):
+        program = [
+            (item, [] if isinstance(item, Sample) else costs.of(item))
+            for item in sampled_actions(plan, costs.table_slots, core, sample)
+        ]
+        length = sum(len(commands) for _, commands in program)
+        self._pipeline = pipeline = Pipeline(self._timing, length, serial=serial)
+        self._loads: dict[Slot, int] = {}
+        self._products: dict[Slot, int] = {}
+        self._stores: dict[Slot | None, int] = {}
+        """The last of each that uses a slot."""
+
+        def counts() -> tuple[float, ...]:
+            return pipeline.read_beats, pipeline.write_beats, self._timed - earlier
+
+        for item, commands in program:
+            self._timed += len(commands)
             if isinstance(item, Sample):
                 marks.append((item, pipeline.products, counts()))
             elif item.writes is None:
-                self._store(item)
-            elif item.stored:
-                self._multiply(item, item.writes)
+                self._store(item, commands)
+            elif item.engine is Engine.MATRIX:
+                self._multiply(item, item.writes, commands)
             else:
-                self._load(item, item.writes)
+                self._load(item.writes, commands)
         end = pipeline.finish(), *counts()
         timed = ((mark, (pipeline.array_free[n], *others)) for mark, n, others in marks)
         return list(_extrapolated(timed, end))
 
-    def _load(self, action: Action, target: Slot) -> None:
-        pipeline = self._pipeline
-        ready = max(
-            pipeline.stored(self._stores.pop(target, NONE)),
-            pipeline.multiplied(self._products.get(target, NONE)),
-        )
-        for cost in self._costs.transfer(action):
-            self._timed += 1
-            self._loaded[target] = pipeline.load(cost, ready)
-        if target[0] == "c":
-            self._preloaded[target] = self._loaded[target]
+    def _load(self, target: Slot, commands: list[TransferCost]) -> None:
+        ready = self._pipeline.stored(self._stores.pop(target, NONE))
+        for cost in commands:
+            self._loads[target] = self._pipeline.load(cost, ready, self._products.get(target, NONE))
+        if self._neighbours.overlapped:
+            # Within a graph the queues are full already, so no burst of fetches delays this load.
+            self._pipeline.loaded(self._loads.get(target, NONE))
 
-    def _multiply(self, action: Action, target: Slot) -> None:
-        loaded, reads, bank = self._loaded, action.reads, self._costs.bank
-        ready = max(self._preloaded.pop(target, 0.0), *(loaded.get(slot, 0.0) for slot in reads))
-        clash, store = bank(reads[0]) == bank(reads[1]), self._stores.pop(target, NONE)
-        for cost in self._costs.product(action):
-            self._timed += 1
-            number = self._pipeline.product(cost, ready, bank(target), clash=clash, store=store)
-        for slot in target, *reads:
+    def _multiply(self, action: Action, target: Slot, commands: list[ProductCost]) -> None:
+        slots, bank = (*action.reads, target), self._costs.bank
+        load = max([self._loads.get(slot, NONE) for slot in slots])
+        store = max(self._stores.pop(target, NONE), self._stores.get(action.gate, NONE))
+        clash = bank(slots[0]) == bank(slots[1])
+        for cost in commands:
+            number = self._pipeline.product(
+                cost, 0, bank(target), clash=clash, load=load, store=store
+            )
+        for slot in slots:
             self._products[slot] = number
 
-    def _store(self, action: Action) -> None:
-        sums = action.reads[0]
-        ready = max(self._loaded.get(slot, 0.0) for slot in action.reads)
-        for cost in self._costs.transfer(action):
-            self._timed += 1
-            number = self._pipeline.store(cost, ready, self._costs.bank(sums), self._products[sums])
-            for slot in action.reads:
-                self._stores[slot] = number
+    def _store(self, action: Action, commands: list[TransferCost]) -> None:
+        pipeline, sums = self._pipeline, action.reads[0]
+        # The product has waited for any load of the sums' slot, which leaves the tables.
+        ready = max((pipeline.loaded(self._loads[slot]) for slot in action.reads[1:]), default=0)
+        for cost in commands:
+            number = pipeline.store(cost, ready, self._costs.bank(sums), self._products[sums])
+        for slot in (*action.reads, action.gate) if action.gate else action.reads:
+            self._stores[slot] = number
 
 
 @functools.lru_cache(maxsize=512)
@@ -203,8 +206,7 @@ def schedule_usage(
             if isinstance(item, Sample):
                 marks.append((item, total))
             else:
-                commands = usages.product(item) if item.stored else usages.transfer(item)
-                total = summed([total, *commands])
+                total = summed([total, *usages.of(item)])
         return _extrapolated(marks, total)
 
     cores = {kind: of_core(kinds.index(kind)) for kind in dict.fromkeys(kinds)}

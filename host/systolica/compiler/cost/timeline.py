@@ -1,7 +1,7 @@
 """When each command of any program is predicted to finish, as it contends for banks and bus."""
 
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -50,9 +50,9 @@ class _Pending(NamedTuple):
     banks: set[_Bank]
 
 
-def timeline(commands: Iterable[Command], timing: Timing, *, serial: bool = False) -> list[Times]:
+def timeline(commands: Sequence[Command], timing: Timing, *, serial: bool = False) -> list[Times]:
     """Time one core's commands by their waits. With `serial`, each waits for all earlier ones."""
-    pipeline, everything = _Timeline(timing), serial_waits(timing.config)
+    pipeline, everything = _Timeline(timing, len(commands)), serial_waits(timing.config)
     added = [
         (
             each.engine,
@@ -73,8 +73,8 @@ def timeline(commands: Iterable[Command], timing: Timing, *, serial: bool = Fals
 class _Timeline(Pipeline):
     """A pipeline that follows the commands' own waits, and has the vector engine."""
 
-    def __init__(self, timing: Timing) -> None:
-        super().__init__(timing, serial=False)
+    def __init__(self, timing: Timing, commands: int) -> None:
+        super().__init__(timing, commands, serial=False)
         self._config = timing.config
         self._finishes: dict[Engine, list[_Finish]] = {engine: [] for engine in Engine}
         self._claims: deque[_Claim] = deque()
@@ -90,9 +90,10 @@ class _Timeline(Pipeline):
             for engine, earlier in self._finishes.items()
             if (unfinished := waits[engine]) is not None and unfinished < len(earlier)
         }
-        # The pipeline itself follows the waits between products and stores to main memory.
+        # The pipeline itself follows the waits between products, loads and stores to main memory.
+        load = awaited.pop(Engine.LOAD, NONE) if isinstance(command, Matmul) else NONE
         other = NONE
-        if isinstance(command, Store):
+        if isinstance(command, Load | Store):
             other = awaited.pop(Engine.MATRIX, NONE)
         elif isinstance(command, Matmul) and awaited.get(Engine.STORE) not in self._local:
             other = awaited.pop(Engine.STORE, NONE)
@@ -101,13 +102,13 @@ class _Timeline(Pipeline):
         accesses = regions(command, self._config)
         banks = [self._bank(x) for x in accesses if not (x.writes and x.space is Space.SCRATCHPAD)]
         if isinstance(command, Matmul):
-            finish = self._product(command, ready, other, *banks[:3])
+            finish = self._product(command, ready, load, other, *banks[:3])
         elif isinstance(command, Vector):
             finish = self._vector(command, ready, set(banks))
         elif isinstance(command, Store):
             finish = self._store(command, ready, other, banks)
         elif isinstance(command, Load):
-            finish = partial(float, self.load(self._timing.transfer(command), ready))
+            finish = partial(self.loaded, self.load(self._timing.transfer(command), ready, other))
         else:
             # A barrier takes no time of its own, and counts among the stores.
             finish = partial(
@@ -125,10 +126,10 @@ class _Timeline(Pipeline):
         return region.space, middle // memory.row_bytes // memory.bank_rows
 
     def _product(
-        self, command: Matmul, ready: float, store: int, a: _Bank, b: _Bank, c: _Bank
+        self, command: Matmul, ready: float, load: int, store: int, a: _Bank, b: _Bank, c: _Bank
     ) -> _Finish:
         cost = self._timing.product(command)
-        number = self.product(cost, ready, c[1], clash=a == b, store=store)
+        number = self.product(cost, ready, c[1], clash=a == b, load=load, store=store)
         share = max((share for *_, share in cost.reads), default=1.0)
         self._claims.append(_Claim(number, {a, c}, share))
         return partial(self.multiplied, number)

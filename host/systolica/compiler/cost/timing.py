@@ -42,12 +42,14 @@ class TransferCost(NamedTuple):
     slack: float
     """How much earlier than that its last beat passes, where bursts in flight limit its rate."""
     window: float
-    """The cycles of data that its addresses run ahead by."""
+    """The cycles of data that its addresses may run ahead by."""
     duty: float
     """The share of its cycles in which data moves."""
     beats: int
     memory_cycles: float = 0.0
     """In which main memory earns its bytes, if reads and writes compete for those."""
+    addressing: float = 1.0
+    """The cycles to send its addresses, if none is held back."""
 
 
 class Timing:
@@ -71,6 +73,8 @@ class Timing:
         self.command_beats = COMMAND_BYTES // config.bus_bytes
         self.fetch = latency + 4 + 3 * config.handover_cycles + config.settle_cycles
         """From asking for a command to its first beat's decoding."""
+        self.prefetched = (config.prefetch_depth + 1) * self.command_beats * self.beat
+        """The bus's cycles for the commands that can be on their way at once."""
         self._response = latency
         self._read_trip = latency + 2
         self._write_trip = latency + reading + epilogue + skids + 1
@@ -79,6 +83,12 @@ class Timing:
         self.store = self._write_trip + 3 + skids // 2 + 2 * config.settle_cycles
         self.drain = self.dataflow.drain
         """From a vector's entering the array to its sums' being written."""
+        self.bank_lag = reading + config.adder_latency + skids + 1 + 2 * config.handover_cycles
+        """From a product's last read of the accumulator to the first of a store that awaits it."""
+        self.lead = config.rows * (2 if config.transposer else 1)
+        """To bring in a product's first weights."""
+        self.handover = self.store + self.lead + self.drain - self.bank_lag
+        """From a store's last read of the accumulator to the first of a product that awaits it."""
         self.latency = self.fetch + self.load + self.drain + self.store
         """Of the smallest product, from its fetch to its store."""
 
@@ -140,10 +150,11 @@ class Timing:
         rounds, rest = divmod(bursts - 1, self.bursts)
         alone = rounds * trip + (rest + 1) * moving / bursts
         cycles = max(moving, limited)
-        window = moving * min(self.bursts / bursts, 1)
+        window = moving * self.bursts / bursts
         slack = max(cycles - max(moving, alone), 0)
         duty = unthrottled / cycles / self.cores
-        return TransferCost(cycles + fills, slack, window, duty, beats, beats * self.shared_beat)
+        earning = beats * self.shared_beat
+        return TransferCost(cycles + fills, slack, window, duty, beats, earning, bursts * step)
 
     def beats(self, commands: Sequence[Command]) -> tuple[int, int]:
         """The bus beats that a program reads, its own commands included, and those it writes."""

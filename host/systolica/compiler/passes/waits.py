@@ -84,7 +84,8 @@ def ordered(program: Iterable[Instruction], earlier: Dependencies, config: Confi
             earlier.fence()
         for (each, data, _), *waits in zip(body, *turns, strict=True):
             barrier = isinstance(each.command, Barrier)
-            encoded.append(data if barrier else with_waits(data, functools.reduce(_both, waits)))
+            strictest = functools.reduce(_both, waits, each.command.waits)
+            encoded.append(data if barrier else with_waits(data, strictest))
             segments.append(each.segment)
     return Commands(b"".join(encoded), np.array(segments, np.int32))
 

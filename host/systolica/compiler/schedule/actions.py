@@ -3,6 +3,7 @@
 Both the lowering and the predictor follow this sequence, so they cannot disagree about it.
 """
 
+import math
 from collections.abc import Hashable, Iterable, Iterator
 from operator import itemgetter
 from typing import NamedTuple
@@ -28,8 +29,10 @@ class Action(NamedTuple):
     reads: tuple[Slot, ...] = ()
     """For a product A and B, and for a store C. Then the tables, if it uses any."""
     stored: Block | None = None
-    """For a product, the block of the result that it is a part of."""
+    """For a product or a store, the block of the result that it is a part of."""
     accumulate: bool = False
+    gate: Slot | None = None
+    """A product waits for the latest store that has the same gate. Each range of banks has one."""
 
 
 class Sample(NamedTuple):
@@ -93,6 +96,8 @@ class _Walk:
             for level in range(levels + 1)
         ]
         self._inner_steps = [plan.count(axes, at + 1, levels) for at in range(levels) if sample]
+        banks, paced = plan.schedule.c.banks or ((0, 0),), plan.schedule.paced
+        self._gates = [("gate", banks.index(each)) if paced else None for each in banks]
         operator = plan.schedule.operator
         self._zeros = operator.column_zeros
         self._epilogue = operator.rescale or (operator.bias and not plan.preloads)
@@ -148,11 +153,29 @@ class _Walk:
         preloads = self._plan.preloads
         c = fetched("c", stored) if preloads else self._slots["c"].find(stored)[0]
         reads = (a, b, fetched("tables", stored)) if self._zeros else (a, b)
-        found.append(Action(Engine.MATRIX, block, c, reads, stored, preloads or not first))
+        gate = self._gates[c[1] % len(self._gates)]
+        accumulate = preloads or not first
+        found.append(
+            Action(Engine.MATRIX, block, c, reads, stored, accumulate, gate if first else None)
+        )
         if last:
-            tables = (fetched("tables", stored),) if self._epilogue else ()
-            found.append(Action(Engine.STORE, stored, None, (c, *tables)))
+            sums = (c, fetched("tables", stored)) if self._epilogue else (c,)
+            *head, rest = self._parts(stored)
+            found += (Action(Engine.STORE, part, None, sums, stored, gate=gate) for part in head)
+            found.append(Action(Engine.STORE, rest, None, sums, stored))
         return found
+
+    def _parts(self, stored: Block) -> list[Block]:
+        """A block of the result, with the last rows parted from it if the schedule is paced."""
+        if not (paced := self._plan.schedule.paced):
+            return [stored]
+        sums = math.prod(len(stored[axis]) for axis in self._nest.axes["c"])
+        axis = next((axis for axis in self._nest.rows if stored[axis][1:]), None)
+        if axis is None or sums <= paced:
+            return [stored]
+        rows = stored[axis]
+        late = max(paced * len(rows) // sums, 1)
+        return [stored | {axis: rows[:-late]}, stored | {axis: rows[-late:]}]
 
 
 def _ordered(plan: Plan, steps: _Walk) -> Iterator[Action | Sample]:

@@ -19,13 +19,17 @@ _MAX_BYTES = 1 << 20
 class _File(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    format_version: Literal[1]
+    format_version: Literal[1, 2]
     schedule: Structure
 
 
 def save_schedule(schedule: Structure, path: str | PathLike[str]) -> None:
     """Replace a file, in one step."""
-    text = _File(format_version=1, schedule=schedule).model_dump_json(indent=2)
+    # Version 2 adds `paced`. Without that, a file stays one that earlier releases open.
+    stored = _File(format_version=2 if schedule.paced else 1, schedule=schedule)
+    text = stored.model_dump_json(
+        indent=2, exclude=None if schedule.paced else {"schedule": {"paced"}}
+    )
     with replacing(as_path(path)) as file:
         file.write(f"{text}\n".encode())
 

@@ -32,6 +32,7 @@ def listing(schedule: Structure, loaded: str = "ab") -> str:
         level -= 1
     when = " once complete" if any(loop.axis in nest.depth for loop in loops[:level]) else ""
     store = f"store {block('c', level)}{when}{_staging(schedule.c)}{_lag(schedule.lags[1])}"
+    store += f", paced by {schedule.paced}" if schedule.paced else ""
     return "\n".join("  " * level + text for level, text in [*lines, (level, store)])
 
 

@@ -12,11 +12,10 @@ from systolica_hw.spec.geometry import ceil_div, round_up
 from systolica_hw.spec.isa import Engine, Space
 
 from ...errors import CapacityError
-from ...runtime.calls import Calls
 from ...runtime.elements import per_byte
 from ...runtime.memory.views import Buffer, Channels, Tile, View
 from ...runtime.rescale import Rescale
-from ..builder import ProgramBuilder
+from ..builder import ProgramBuilder, Recorder
 from .actions import Action, Slot
 from .nest import Block, Dim
 from .plan import Plan
@@ -67,6 +66,8 @@ class Lowering:
         order = sorted(staged, key=lambda tensor: not getattr(plan.schedule, tensor).banks)
         self._slots = {tensor: self._allocate(core, tensor) for tensor in order}
         self._latest: dict[Slot, Tile] = {}
+        self._gates: dict[Slot | None, int] = {}
+        """How many stores must have finished for each to open."""
         self.table_slots = 0
         if plan.tables:
             self._width = plan.elements("tables", plan.store_level)
@@ -75,12 +76,16 @@ class Lowering:
             self.table_slots = max(min(wanted, room), 1)
             self._channels = core.channels(self.table_slots * self._width)
 
-    def emit(self, stream: Calls, action: Action) -> None:
+    def emit(self, stream: Recorder, action: Action) -> None:
         """Enqueue an action's commands."""
         if action.engine is Engine.MATRIX:
+            if action.gate in self._gates:
+                stream.await_stores(self._gates[action.gate])
             self._multiply(stream, action)
         elif action.writes is None:
             self._store(stream, action)
+            if action.gate:
+                self._gates[action.gate] = stream.stores
         elif action.writes[0] == "tables":
             channels = self._columns(action.writes, action.block)
             for name, entries in self._tables.items():
@@ -143,6 +148,15 @@ class Lowering:
             self._latest[slot] = tile = tile if pitch == last else tile[..., :last]
         return tile
 
+    def _sums(self, slot: Slot, action: Action) -> Tile:
+        """The part of a block of the result that a product or a store covers."""
+        block, stored = action.block, action.stored
+        assert stored is not None
+        tile = self._tile(slot, stored)
+        if block is stored:
+            return tile
+        return tile[tuple(_within(block, stored, axis) for axis in self._nest.axes["c"])]
+
     def _part(self, tensor: str, block: Block) -> Any:
         touched = (dim.touched(block) for dim in self._nest.tensors[tensor])
         return self._buffers[tensor][tuple(slice(s.start, s.stop, s.step) for s in touched)]
@@ -155,7 +169,7 @@ class Lowering:
         first = slot[1] * self._width
         return self._channels[first : first + len(block[self._nest.column])]
 
-    def _load(self, stream: Calls, slot: Slot, block: Block) -> None:
+    def _load(self, stream: Recorder, slot: Slot, block: Block) -> None:
         tensor, tile = slot[0], self._tile(slot, block)
         source = self._part("tables" if tensor == "c" else tensor, block)
         if tensor == "b":
@@ -166,25 +180,18 @@ class Lowering:
         fill = self._operands.a_zero if self._operands.fill is None else self._operands.fill
         stream.load(tile.packed(), source.packed(), fill if tensor == "a" else 0)
 
-    def _multiply(self, stream: Calls, action: Action) -> None:
+    def _multiply(self, stream: Recorder, action: Action) -> None:
         nest, block, stored = self._nest, action.block, action.stored
         assert stored is not None and action.writes is not None
         a_slot, b_slot, *tables = action.reads
-        within = {
-            axis: slice(
-                block[axis].start - stored[axis].start, block[axis].stop - stored[axis].start
-            )
-            for axis in nest.axes["c"]
-        }
-        c = self._tile(action.writes, stored)
-        c = c if block is stored else c[tuple(within.values())]
+        c = self._sums(action.writes, action)
         a = self._part("a", block) if self._resident else self._tile(a_slot, block)
         b = self._tile(b_slot, block)
         if not nest.depthwise:
             b = _arranged(b, self._plan.weight_axes, (*nest.depth, nest.column))
         b_zero: int | Tile = self._operands.b_zero
         if tables:
-            b_zero = self._columns(tables[0], stored).b_zero[within[nest.column]]
+            b_zero = self._columns(tables[0], stored).b_zero[_within(block, stored, nest.column)]
         stream.matmul(
             _arranged(c, nest.axes["c"], (*nest.rows, nest.column)),
             self._windows(a, block),
@@ -210,7 +217,7 @@ class Lowering:
         lanes = [nest.column] if nest.depthwise else []
         return _arranged(tile, axes, (*nest.rows, *nest.depth, *lanes))
 
-    def _store(self, stream: Calls, action: Action) -> None:
+    def _store(self, stream: Recorder, action: Action) -> None:
         slot, *tables = action.reads
         bias, rescale = None, self._operands.rescale
         if tables:
@@ -220,8 +227,12 @@ class Lowering:
                 rescale = dataclasses.replace(
                     rescale, multiplier=channels.multiplier, shift=channels.shift
                 )
-        tile = self._tile(slot, action.block)
-        stream.store(self._part("c", action.block), tile, bias, rescale)
+        stream.store(self._part("c", action.block), self._sums(slot, action), bias, rescale)
+
+
+def _within(block: Block, whole: Block, axis: str) -> slice:
+    """Where a block lies in a larger one."""
+    return slice(block[axis].start - whole[axis].start, block[axis].stop - whole[axis].start)
 
 
 def _padded(a: Buffer | Tile, dims: Sequence[Dim]) -> Buffer | Tile:

@@ -11,11 +11,10 @@ from ...runtime.arrays import as_integer
 from .file import load_schedule, save_schedule
 from .listing import listing
 from .loops import CORE, Loop
-from .structure import MAX_DEPTH, ScheduleError, Structure
+from .structure import MAX_COUNT, MAX_DEPTH, ScheduleError, Structure
 
 __all__ = ["Schedule"]
 
-_MAX_COUNT = 2**40
 _MAX_SHARES = 4096
 
 
@@ -34,7 +33,7 @@ class Schedule(Structure):
         The loop has the axis's name. Splitting `m` again cuts its blocks, in `m.1`, `m.2`, ...
         """
         given = size if isinstance(size, Sequence) else [size]
-        sizes = tuple(as_integer("size", each, 1, _MAX_COUNT) for each in given)
+        sizes = tuple(as_integer("size", each, 1, MAX_COUNT) for each in given)
         earlier = sum(loop.axis == axis and not loop.bound for loop in self.loops)
         loop = Loop(f"{axis}.{earlier}" if earlier else axis, axis, sizes)
         return replace(self, loops=(*self.loops, loop))
@@ -71,7 +70,7 @@ class Schedule(Structure):
         Shares are whole multiples, but for the last, and differ by at most one multiple. Binding
         several axes makes a grid. Shares beyond the configuration's cores wait for their turn.
         """
-        multiple = as_integer("multiple", multiple, 1, _MAX_COUNT)
+        multiple = as_integer("multiple", multiple, 1, MAX_COUNT)
         units = ceil_div(self._size(axis), multiple)
         each, larger = divmod(units, min(as_integer("cores", cores, 1, _MAX_SHARES), units))
         sizes = (*[(each + 1) * multiple] * larger, each * multiple)
@@ -106,7 +105,7 @@ class Schedule(Structure):
             if isinstance(bank, range) and bank.step == 1:
                 spans.append((bank.start, bank.stop))
             else:
-                number = as_integer("bank", bank, 0, _MAX_COUNT)
+                number = as_integer("bank", bank, 0, MAX_COUNT)
                 spans.append((number, number + 1))
         return self._stage(tensor, banks=tuple(spans))
 
@@ -117,6 +116,14 @@ class Schedule(Structure):
         """
         lags = (as_integer("a lag", lag, 0, MAX_DEPTH) for lag in (products, stores))
         return replace(self, lags=(next(lags), next(lags)))
+
+    def pace(self, sums: int) -> Self:
+        """Start no block in a bank until the one before it there has only `sums` left to store.
+
+        A product that reads a bank holds up the stores from it. Those last rows get a store of
+        their own, which covers the time until the product reads. With 0, nothing is held back.
+        """
+        return replace(self, paced=as_integer("sums", sums, 0, MAX_COUNT))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the schedule, with its operator, as JSON."""

@@ -12,7 +12,7 @@ from .loops import Loop, block_sizes
 from .nest import Nest, nest_of
 from .shapes import Conv2d, Gemm, Operator
 
-__all__ = ["MAX_DEPTH", "RUN", "STEP", "ScheduleError", "Staging", "Structure"]
+__all__ = ["MAX_COUNT", "MAX_DEPTH", "RUN", "STEP", "ScheduleError", "Staging", "Structure"]
 
 RUN = "run"
 """The level outside every loop."""
@@ -20,6 +20,7 @@ STEP = "step"
 """The level inside every loop, where one product is computed."""
 
 MAX_DEPTH = 64
+MAX_COUNT = 2**40
 
 
 class ScheduleError(InputError):
@@ -47,6 +48,7 @@ class Structure:
     b: Staging = field(default=Staging(), kw_only=True)
     c: Staging = field(default=Staging(), kw_only=True)
     lags: tuple[int, int] = field(default=(0, 0), kw_only=True)
+    paced: int = field(default=0, kw_only=True)
 
     @property
     def axes(self) -> dict[str, int]:
@@ -80,6 +82,7 @@ class Structure:
                 raise ScheduleError(f"a range of banks for {tensor} is empty or negative")
         for lag in self.lags:
             as_integer("a lag", lag, 0, MAX_DEPTH)
+        as_integer("sums", self.paced, 0, MAX_COUNT)
 
     @cached_property
     def _nest(self) -> Nest:

@@ -16,8 +16,9 @@ from systolica_hw.spec.geometry import ceil_div, round_up
 from ..cost.timing import Timing
 from ..schedule import Operator
 from ..schedule.neighbours import Neighbours
-from ..schedule.nest import Dim, Nest
+from ..schedule.nest import Nest
 from ..schedule.plan import aligned, lanes, table_names
+from .transfers import touched, transfer_cycles
 
 __all__ = ["Blockings", "Grid"]
 
@@ -69,8 +70,12 @@ class Blockings:
         tabled = table_names(operator, config)
         self.channels = self._elements("tables", config.cols) if tabled else 0
         """The entries of each table that a block needs."""
-        widths = {"a": bits, "b": bits, "c": 8 if operator.rescale else 8 * sum_bytes}
-        transfers = {name: self._transfer(name, width) for name, width in widths.items()}
+        transfers = {
+            name: transfer_cycles(
+                operator, nest, timing, neighbours, name, self._extents, self._means
+            )
+            for name in "abc"
+        }
         self.moving = {name: cycles for name, (cycles, _) in transfers.items()}
         """The cycles to move a mean block of each tensor."""
         self.earning = {name: cycles for name, (_, cycles) in transfers.items()}
@@ -151,53 +156,11 @@ class Blockings:
                 break
         return found
 
-    def _touched(self, dim: Dim, extents: dict[str, Any]) -> tuple[Any, Any]:
-        """The indices of a dimension that a block touches, and the step between them."""
-        if dim.tap is None:
-            return extents[dim.axis], 1
-        outputs, taps = extents[dim.axis] - 1, extents[dim.tap] - 1
-        step = np.maximum(np.gcd(dim.stride * (outputs > 0), dim.dilation * (taps > 0)), 1)
-        return (outputs * dim.stride + taps * dim.dilation) // step + 1, step
-
     def _elements(self, tensor: str, pitch: int) -> Any:
-        *outer, last = (self._touched(dim, self._extents)[0] for dim in self._nest.tensors[tensor])
+        *outer, last = (touched(dim, self._extents)[0] for dim in self._nest.tensors[tensor])
         if tensor == "b" and self._nest.depthwise:
             last = last * self._extents[self._nest.column]
         return math.prod(outer) * round_up(last, pitch)
-
-    def _transfer(self, tensor: str, bits: int) -> tuple[Any, Any]:
-        config, nest, timing, bus = self._config, self._nest, self._timing, self._config.bus_bits
-        dims, alignment = nest.tensors[tensor], 8 * config.alignment
-        scattered = tensor == "b" and dims[-1].axis != nest.column and not config.transposer
-        merging: Any = not (scattered or (tensor == "b" and nest.depthwise))
-        run: Any = bits
-        total: Any = bits
-        grain: Any = bus if merging else 8
-        pitch = bits
-        for dim in reversed(dims):
-            (extent, step), (mean, _) = (
-                self._touched(dim, e) for e in (self._extents, self._means)
-            )
-            merging = merging & (step == 1)
-            moves = (extent < dim.size) | (np.logical_not(merging) & (extent > 1))
-            leap = np.where(merging & (dim.tap is None), pitch * extent, pitch * step)
-            grain = np.where(moves, np.gcd(grain, leap), grain)
-            run, total = np.where(merging, run * mean, run), total * mean
-            gap = round_up(pitch * dim.size, 8) % (
-                config.cols * bits if tensor == "c" else alignment
-            )
-            merging = merging & (extent >= dim.size) & (not gap and not any(dim.padding))
-            pitch = round_up(pitch * dim.size, alignment)
-        # Rows start at any multiple of `grain` within a beat.
-        beats = np.where(run > bus, run, np.ceil(run / grain) * grain) / bus + (bus - grain) / bus
-        if tensor == "c" and bits == 8:
-            beats = np.maximum(beats, run / bits / config.rescale_group)
-        if tensor == "c" and self._neighbours.c_on_chip:
-            timing = timing.on_chip
-        bursts = np.ceil(beats / config.max_burst_beats)
-        trip = timing.trip(beats / bursts, beats / bursts, writes=tensor == "c")
-        cycles = np.maximum(beats * timing.beat, bursts * trip / timing.bursts)
-        return total / run * cycles, total / run * beats * timing.shared_beat
 
     def _products(self) -> tuple[Any, Any, Any]:
         nest, config = self._nest, self._config

@@ -1,4 +1,4 @@
-"""Choosing a schedule: rank thousands by a formula, replay the best few, and refine the winner."""
+"""Choosing a schedule: rank thousands by a formula, replay the best few, and improve on them."""
 
 import functools
 import itertools
@@ -17,7 +17,8 @@ from ..schedule.neighbours import ALONE, Neighbours
 from ..schedule.plan import Plan, check_parts
 from .free_memory import FreeMemory
 from .ranking import ranked, surcharge
-from .variants import paired, similar
+from .strips import in_strips, is_matrix_product
+from .variants import similar
 
 __all__ = ["Candidate", "candidates"]
 
@@ -30,6 +31,12 @@ _LONG = 200
 """In latencies of the device. Refining trims the ends of a run, so a shorter one is worth more."""
 _WORTH = 0.004
 """The share of the cycles that the next ranked schedule must promise to save."""
+_EARLY_FETCHES = 2.5
+"""About so many rounds of prefetching pass before a run's first product has its operands."""
+_CLOSE = 1.02
+"""How close to the floor a matrix product must be, for unequal blocks to be pointless."""
+_DOUBT = 1.005
+"""So much may the flow shop's price exceed the best so far, for a replay to be worth its time."""
 _NEAR = 1.05
 """How close to the floor a schedule must be, for refining to be pointless."""
 _FAR = 1.4
@@ -59,57 +66,46 @@ def candidates(
 ) -> tuple[Candidate, ...]:
     """From the best to the worst. A `thorough` search does not stop when it has a good one."""
     check_parts(operator, config)
-    search = _Search(config, memory, neighbours)
-    for estimate in itertools.islice(
-        ranked(operator, config, memory, free, neighbours), _MAX_RANKED
-    ):
-        settled = search.found and estimate.price > search.best.price * (1 - _WORTH)
-        if not thorough and (settled or search.effort > _MAX_EFFORT / 3):
-            break
-        search.weigh(estimate.schedule())
-    if not search.found:
+    search = _Search(config, memory, free, neighbours)
+    estimates = itertools.islice(ranked(operator, config, memory, free, neighbours), _MAX_RANKED)
+    if (first := next(estimates, None)) is None:
         raise CapacityError(
             "there is no room on chip for the smallest blocks of a product: free some tiles"
         )
+    schedule = search.weigh(first.schedule()).schedule
+    timing = Timing(config, memory, schedule._shares)
+    # Refining is slow, so it is left to what the flow shop does not model, or has misjudged.
+    undisturbed = neighbours == ALONE and not schedule._grid and not timing.shared_beat
+    modelled = undisturbed and is_matrix_product(schedule._nest)
+    if modelled and (thorough or search.best.cycles > _CLOSE * first.floor + 2 * timing.latency):
+        promised = math.inf
+        for price, schedule in in_strips(search.best.schedule, timing, free):
+            promised = min(price, promised)
+            if thorough or price < search.best.price * _DOUBT:
+                search.weigh(schedule)
+        modelled = math.isfinite(promised) and search.best.price < promised * _NEAR
 
+    # The formula leaves out the fetches that fill the queues, amid the first loads.
+    fetching = 0 if neighbours.overlapped else _EARLY_FETCHES * timing.prefetched
+    for estimate in estimates:
+        settled = estimate.price + fetching > search.best.price * (1 - _WORTH)
+        if not thorough and (settled or search.effort > _MAX_EFFORT / 3):
+            break
+        search.weigh(estimate.schedule())
     if (best := search.best).crowded:
         search.weigh(best.schedule.stagger(stores=1))
         search.weigh(best.schedule.stagger(products=1, stores=1))
-
-    def fits(schedule: Schedule) -> bool:
-        return free.holds(Plan(schedule, config), a_on_chip=neighbours.a_on_chip)
-
-    timing = Timing(config, memory, search.best.schedule._shares)
-    near, far = (share * estimate.floor + 3 * timing.latency for share in (_NEAR, _FAR))
-    if thorough or search.best.cycles > near:
-        for schedule in paired(search.best.schedule, timing):
-            if fits(schedule):
-                search.weigh(schedule)
-
-    refined: set[Schedule] = set()
-    most_fruitless = (
-        math.inf if thorough else _MAX_FRUITLESS * max(_LONG * timing.latency / estimate.floor, 1)
-    )
-    search.fruitless = 0
-    while search.effort < _MAX_EFFORT and (thorough or near < search.best.cycles < far):
-        # The best that has not been refined yet: after a dead end, that is a runner-up.
-        start = next((each for each in search.sorted() if each.schedule not in refined), None)
-        if start is None or start.price > search.best.price * _NEAR:
-            break
-        refined.add(start.schedule)
-        for schedule in similar(start.schedule, config):
-            if search.fruitless > most_fruitless:
-                return search.sorted()
-            if (schedule in search.found or fits(schedule)) and search.weigh(
-                schedule
-            ).price < start.price:
-                break
+    if thorough or not modelled:
+        search.refine(first.floor, thorough=thorough)
     return search.sorted()
 
 
 class _Search:
-    def __init__(self, config: Config, memory: MemoryModel, neighbours: Neighbours) -> None:
+    def __init__(
+        self, config: Config, memory: MemoryModel, free: FreeMemory, neighbours: Neighbours
+    ) -> None:
         self._config, self._memory, self._neighbours = config, memory, neighbours
+        self._free = free
         self._lowered: Lowered = {}
         self.found: dict[Schedule, Candidate] = {}
         self.effort = 0
@@ -122,6 +118,31 @@ class _Search:
 
     def sorted(self) -> tuple[Candidate, ...]:
         return tuple(sorted(self.found.values(), key=lambda candidate: candidate.price))
+
+    def refine(self, floor: float, *, thorough: bool) -> None:
+        """Climb among the variants of the best, while it is neither near the floor nor hopeless."""
+        timing = Timing(self._config, self._memory, self.best.schedule._shares)
+        near, far = (share * floor + 3 * timing.latency for share in (_NEAR, _FAR))
+        patience = math.inf if thorough else _MAX_FRUITLESS * max(_LONG * timing.latency / floor, 1)
+        refined: set[Schedule] = set()
+        self.fruitless = 0
+        while self.effort < _MAX_EFFORT and (thorough or near < self.best.cycles < far):
+            # The best that has not been refined yet: after a dead end, that is a runner-up.
+            start = next((each for each in self.sorted() if each.schedule not in refined), None)
+            if start is None or start.price > self.best.price * _NEAR:
+                return
+            refined.add(start.schedule)
+            for schedule in similar(start.schedule, timing):
+                if self.fruitless > patience:
+                    return
+                if self._fits(schedule) and self.weigh(schedule).price < start.price:
+                    break
+
+    def _fits(self, schedule: Schedule) -> bool:
+        on_chip = self._neighbours.a_on_chip
+        return schedule in self.found or self._free.holds(
+            Plan(schedule, self._config), a_on_chip=on_chip
+        )
 
     def weigh(self, schedule: Schedule) -> Candidate:
         if schedule in self.found:

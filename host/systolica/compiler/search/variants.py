@@ -3,59 +3,28 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from systolica_hw.spec.config import Config
+from systolica_hw.spec.config import SUM_BYTES
 from systolica_hw.spec.geometry import ceil_div, round_up
 
-from ..cost.dataflows import dataflow
 from ..cost.timing import Timing
-from ..schedule import RUN, Schedule
+from ..schedule import Schedule
 from ..schedule.loops import Loop
 
-__all__ = ["paired", "similar"]
+__all__ = ["similar"]
 
 _MAX_LISTED = 12
 """The most blocks of a loop whose last one still matters."""
 
 
-def paired(schedule: Schedule, timing: Timing) -> Iterator[Schedule]:
-    """Long and short blocks in pairs, for stores that take as long as the products do.
-
-    With two accumulator banks, a bank then has no idle time in which to be handed over. Here the
-    products return to a bank once its long block is stored, and the short one covers the delay.
-    """
-    nest, config = schedule._share, timing.config
-    if (
-        len(schedule.c.banks) != 2
-        or not timing.balanced(nest.terms)
-        or nest.separate
-        or nest.depthwise
-    ):
-        return
-    *outer, row = nest.rows
-    height = nest.sizes[row]
-    if height < config.rows or any(nest.sizes[axis] > 1 for axis in outer):
-        return
-    low, high = (range(*ends) for ends in schedule.c.banks)
-    handover = round(timing.store + timing.drain) + config.rows
-    for blocks in dict.fromkeys([ceil_div(height, config.rows), height // config.rows]):
-        rows = round_up(ceil_div(height, blocks), timing.dataflow.row_unit)
-        short = ceil_div(handover, rows * ceil_div(nest.terms, config.rows)) * config.cols
-        for long in (2 * short, 3 * short, 5 * short):
-            cut = Schedule(schedule.operator, fused=schedule.fused, loops=schedule._grid)
-            cut = cut.split(nest.column, long + short).split(row, rows).split(nest.column, long)
-            cut = cut.split(nest.depth[-1], 2 * config.tile_depth)
-            a, b = (
-                replace(schedule.a, at=RUN, depth=1),
-                replace(schedule.b, at=nest.column, depth=2),
-            )
-            yield replace(cut, a=a, b=b).place("c", low, low, high, high).buffer("c", 4)
-
-
-def similar(schedule: Schedule, config: Config) -> Iterator[Schedule]:
+def similar(schedule: Schedule, timing: Timing) -> Iterator[Schedule]:
     """Schedules that differ by one small change."""
+    config = timing.config
     if (banks := len(schedule.c.banks)) and banks == len(set(schedule.c.banks)):
         # With one block of sums a bank, a product never holds up a store.
         yield schedule.buffer("c", banks if schedule.c.depth > banks else 2 * banks)
+    if schedule.c.depth > banks > 1 and timing.balanced(schedule._nest.terms):
+        sums = round(timing.handover * config.bus_bytes / SUM_BYTES / timing.beat)
+        yield schedule.pace(0 if schedule.paced else sums)
     for position, loop in enumerate(schedule.loops):
         nest = schedule._nest
         if (
@@ -71,7 +40,7 @@ def similar(schedule: Schedule, config: Config) -> Iterator[Schedule]:
         if loop.axis in nest.rows:
             count = loop.count(extent)
             evenly = (ceil_div(extent, blocks) for blocks in (count - 1, count + 1) if blocks)
-            options += [(round_up(size, dataflow(config).row_unit),) for size in evenly]
+            options += [(round_up(size, timing.dataflow.row_unit),) for size in evenly]
         for sizes in options:
             loops = list(schedule.loops)
             loops[position] = replace(loop, sizes=sizes)

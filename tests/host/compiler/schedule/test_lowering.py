@@ -44,6 +44,7 @@ def draw_schedule(data, operator, config):
         schedule = schedule.buffer(tensor, draw(st.integers(1, 3)))
         schedule = schedule.place(tensor, *draw(st.lists(st.integers(0, 1), max_size=2)))
     assume(Plan(schedule, config).steps < 80)
+    schedule = schedule.pace(draw(st.sampled_from([0, 0, 1, 12])))
     return schedule.stagger(draw(st.integers(0, 2)), draw(st.integers(0, 2)))
 
 
@@ -120,6 +121,7 @@ def test_every_step_changes_the_commands(int8):
         BASE.place("b", 1),
         BASE.stagger(products=1),
         BASE.stagger(stores=1),
+        BASE.pace(100),
         POINTWISE.split("y", 4),
         POINTWISE.fuse("y", "x").split("yx", 4),
     ]
@@ -135,6 +137,18 @@ def test_staggering_keeps_a_full_queue_from_starving_the_array(int8):
     with sy.Device() as dev:
         for schedule in blocks, blocks.stagger(products=1):
             dev.conv2d(x, w, stride=2, schedule=schedule)
+            cycles.append(dev.last_run.cycles)
+            assert sy.predict(schedule).cycles == pytest.approx(cycles[-1], rel=0.03)
+    assert cycles[1] < 0.9 * cycles[0]
+
+
+def test_pacing_keeps_products_out_of_the_bank_that_is_being_stored(int8):
+    a, b, cycles = int8(24, 64), int8(64, 901), []
+    strips = sy.Schedule(sy.Gemm(24, 901, 64)).split("n", 80).split("k", 32).keep("a", "run")
+    strips = strips.buffer("b", 4).place("b", 2).buffer("c", 4).place("c", 0, 1)
+    with sy.Device() as dev:
+        for schedule in strips, strips.pace(480):
+            np.testing.assert_array_equal(dev.matmul(a, b, schedule=schedule), a.astype(int) @ b)
             cycles.append(dev.last_run.cycles)
             assert sy.predict(schedule).cycles == pytest.approx(cycles[-1], rel=0.03)
     assert cycles[1] < 0.9 * cycles[0]

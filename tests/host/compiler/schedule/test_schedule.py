@@ -57,7 +57,7 @@ def test_it_survives_a_file_and_a_pickle(tmp_path, schedule):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda file: file.update(format_version=2), "format_version"),
+        (lambda file: file.update(format_version=3), "format_version"),
         (lambda file: file["schedule"].pop("operator"), "schedule.operator"),
         (lambda file: file["schedule"].update(lops=[]), "schedule.lops"),
         (lambda file: file["schedule"]["loops"][0].update(sizes=[0]), "none below 1"),
