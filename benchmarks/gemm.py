@@ -81,16 +81,18 @@ def cube(side: int, least: float, latency: int = 32) -> Row:
 
 
 def depthwise() -> Row:
-    """The rate of a 3×3 depthwise layer of 56×56×64."""
+    """The rate of a 3×3 depthwise layer of 56×56×64, with rescale."""
     random = np.random.default_rng(0)
     x, w = (random.integers(-128, 128, s, np.int8) for s in [(1, 56, 56, 64), (64, 3, 3, 1)])
-    schedule = sy.default_schedule(sy.Conv2d(*x.shape, 64, (3, 3), padding=1, groups=64))
+    conv = sy.Conv2d(*x.shape, 64, (3, 3), padding=1, groups=64, rescale=True)
+    schedule, rescale = sy.default_schedule(conv), sy.Rescale(1 << 30, 38)
     with sy.Device() as dev:
-        y = dev.conv2d(x, w, padding=1, groups=64, schedule=schedule)
+        y = dev.conv2d(x, w, padding=1, groups=64, rescale=rescale, schedule=schedule)
         assert dev.last_run.cycles
         rate = dev.last_run.macs / dev.last_run.cycles
-    np.testing.assert_array_equal(y, reference_conv2d(x, w, (1, 1), ((1, 1), (1, 1)), (1, 1))[0])
-    return "depthwise 56×56×64, MACs a cycle", f"{rate:.1f}", "at least 8", rate >= 8
+    sums, _ = reference_conv2d(x, w, (1, 1), ((1, 1), (1, 1)), (1, 1))
+    np.testing.assert_array_equal(y, np.clip((sums + 128) >> 8, -128, 127))
+    return "depthwise 56×56×64, MACs a cycle", f"{rate:.1f}", "at least 45", rate >= 45
 
 
 def random_rows(count: int) -> Iterator[Row]:

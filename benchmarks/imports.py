@@ -32,6 +32,7 @@ MOBILENETS = {
     "mobilenet_v2_quantized_1x3x224x224": 0,
 }
 """How far each may be from LiteRT, which approximates the softmax that two of them end in."""
+MOST_CYCLES = {"tf2_mobilenet_v2_1.0_224_ptq": 1_850_000}
 DEEPLAB = "deeplab_mobilenet_edgetpu_slim_cityscapes_quant"
 CUTS = {
     "traffic_model": ["raw_outputs/lstm_c", "raw_outputs/lstm_h", "concat", "convert_scores"],
@@ -87,6 +88,8 @@ def mobilenet(path: Path, most: int) -> Iterator[Row]:
     report, result = on_photograph(path, "--labels", str(LABELS))
     error, best = distance(result, expected(path)), report["top"][0][0]
     yield path.stem, figures(report), "equal to NumPy", report["correct"]
+    if bound := MOST_CYCLES.get(path.stem):
+        yield "  cycles", f"{report['cycles']:,}", f"at most {bound:,}", report["cycles"] <= bound
     yield "  from LiteRT", str(error), f"at most {most}", error <= most
     is_cat = best["number"] - (result.size - 1000) in CATS
     yield (

@@ -18,7 +18,7 @@ from targets import Row, show
 import systolica as sy
 from systolica_sim.backends import open_link
 
-MOST_CYCLES = {"pretrainedResnet_quant.tflite": 75_000}
+MOST_CYCLES = {"pretrainedResnet_quant.tflite": 75_000, "kws_ref_model.tflite": 22_000}
 LEAST_SPEED_UP = {"pretrainedResnet_quant.tflite": 2.8}
 FOUR_CORES = sy.Config(rows=8, cols=8, cores=4)
 

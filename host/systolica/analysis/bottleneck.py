@@ -147,7 +147,10 @@ def _for_full_array(metrics: Metrics) -> _Advice:
 
 def _for_partial_tiles(metrics: Metrics, loss: str) -> _Advice:
     if loss == "depthwise":
-        return _Advice(None, "depthwise products use only the diagonal of each tile")
+        used = (
+            "a row for each tap" if metrics.config.has("depthwise") else "the diagonal of each tile"
+        )
+        return _Advice(None, f"depthwise products use only {used}")
     if loss == "empty_rows":
         axis = dataflow(metrics.config).row_axis
         return _try(metrics, "rows", f"{axis} does not fill the rows", more=False)

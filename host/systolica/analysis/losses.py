@@ -23,7 +23,7 @@ __all__ = [
 ]
 
 LOSS_MEANINGS = {
-    "depthwise": "A depthwise product uses only the diagonal of each tile.",
+    "depthwise": "A depthwise product uses only its taps' rows, or only each tile's diagonal.",
     "empty_rows": "A tile does not reach every row, as {row_axis} is short or leaves a remainder.",
     "empty_columns": "A tile does not reach every column, as N is short or leaves a remainder.",
     "fill_and_drain": "PEs wait for a run's first vector to reach them, or its last has left them.",

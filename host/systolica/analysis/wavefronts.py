@@ -28,7 +28,7 @@ __all__ = ["Wavefronts", "with_turns"]
 _SHAPE_BITS = sum(
     (1 << slot.bits.width) - 1 << slot.offset
     for slot in slots(Matmul)
-    if slot.field in ("m", "k", "n", "diagonal")
+    if slot.field in ("m", "k", "n", "diagonal", "sliding", "strips", "window")
 )
 
 
@@ -73,7 +73,8 @@ class Wavefronts:
         whole_macs = np.where(cut_off & timeline.starts_in_mid_run, 0, macs)
         command, diagonal = _products(config, number, timeline, commands, whole_macs)
 
-        # A vector of a depthwise product may miss the diagonal, and so show in no PE at all.
+        # A vector of a depthwise product may miss the diagonal or complete no window, and so
+        # show in no PE at all.
         working = core.engines[Engine.MATRIX].activity == Activity.WORKING
         issued = np.append(np.zeros(probes.array_delay, np.bool_), working)
         entering = (macs > 0) | timeline.of(issued) & diagonal
@@ -119,7 +120,7 @@ def _products(
     def work(shape: int) -> tuple[int, bool]:
         command = decode((shape | Matmul.opcode).to_bytes(COMMAND_BYTES, "little"))
         assert isinstance(command, Matmul)
-        return useful_macs(command, config), command.diagonal
+        return useful_macs(command, config), command.diagonal or command.sliding
 
     owner = np.full(timeline.cycles, NO_COMMAND, np.intp)
     diagonal = np.zeros(timeline.cycles, np.bool_)

@@ -1,14 +1,15 @@
 """The backends that are boards, `serial:PORT` and `uio:DEVICE`, and the settings that they fix."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, TypeGuard
+from typing import TYPE_CHECKING, TypeGuard, cast
 
 from systolica_fpga.bridge.description import Description
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import ConfigError, InputError
+from systolica_hw.spec.link import Link
 from systolica_hw.spec.memory_model import MemoryModel
 
-from ..runtime.control.diagnosis import check_identity
+from ..runtime.control.diagnosis import as_built, check_identity
 from ..runtime.settings import ConfigLike, as_config, as_memory, differences
 from .linux.mapped import MappedLink
 
@@ -61,9 +62,11 @@ def link_settings(
     memory = as_memory(memory)
     if isinstance(link, MappedLink):
         check_identity(link, config := as_config(config))
-        return config, _buffer_memory(link.memory, memory)
+        return as_built(link, config), _buffer_memory(link.memory, memory)
     if isinstance(board := getattr(link, "description", None), Description):
-        return _described_settings(board, config, memory)
+        config, memory = _described_settings(board, config, memory)
+        # A description leaves out an automatic key, as one from before that key does.
+        return as_built(cast(Link, link), config), memory
     return as_config(config), memory
 
 
@@ -86,4 +89,4 @@ def _described_settings(
     own = BoardMemory(seed=memory.seed, size=board.memory_bytes)
     if memory not in (own, MemoryModel(seed=memory.seed)):
         raise InputError("a board has a real memory, whose timing and size cannot be set")
-    return board.config, own
+    return board.config if config is None else given, own

@@ -10,7 +10,9 @@ import numpy as np
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import ConfigError
 from systolica_hw.spec.isa import Command
+from systolica_hw.spec.limits import features_used
 from systolica_hw.spec.memory_model import MemoryModel
+from systolica_hw.spec.registers import Feature, features
 from systolica_hw.support.files import as_path
 
 from ..errors import CapacityError
@@ -57,6 +59,12 @@ class Executable(Program):
     def memory_bytes(self) -> int:
         """The main memory that it takes, besides the command rings."""
         return sum(segment.size for segment in self.segments)
+
+    @property
+    def features(self) -> int:
+        """The bits of the `FEATURES` register that its commands need."""
+        steps = (step for section in self.sections for step in section.steps())
+        return features_used(self.config, (x for step in steps for own in step for x in own.each()))
 
     def bound(self, *inputs: Any) -> Self:
         """The commands for these inputs, of which only the parameters are read.
@@ -129,6 +137,12 @@ class Executable(Program):
             raise ConfigError(
                 f"the model was compiled for another configuration: "
                 f"{differences(self.config, config)}. Use its own, or compile it again."
+            )
+        absent = features(self.config) & ~features(config)
+        if absent and (needed := [each.key for each in Feature(absent & self.features)]):
+            raise ConfigError(
+                f"the model uses hardware that this device lacks: compile it again with "
+                f"{', '.join(f'{key} = false' for key in needed)}"
             )
 
     def _check_room(self, needed: int, free: int) -> None:

@@ -56,6 +56,11 @@ class LazyKernel(ABC):
     def usage(self, memory: MemoryModel) -> Usage:
         """That of its commands, from a sample of them."""
 
+    @property
+    def is_sampled_truly(self) -> bool:
+        """Whether `predict` and `usage` sample the very commands that it emits."""
+        return True
+
     def emitted(self) -> Kernel:
         """All its commands."""
         programs: list[list[Instruction]] = [[] for _ in range(self.cores)]

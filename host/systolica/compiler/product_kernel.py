@@ -25,7 +25,7 @@ from .schedule.listing import listing
 from .schedule.lowering import Lowering, Operands
 from .schedule.neighbours import Neighbours
 from .schedule.nest import nest_of
-from .schedule.plan import Plan, check_parts
+from .schedule.plan import Plan, can_slide, check_parts
 from .search.candidates import Candidate, candidates
 from .search.free_memory import FreeMemory
 from .search.predictor import replayed
@@ -64,6 +64,14 @@ class ProductKernel(LazyKernel):
 
     def usage(self, memory: MemoryModel) -> Usage:
         return schedule_usage(self.schedule, self._search.config, memory, self._search.neighbours)
+
+    @property
+    def is_sampled_truly(self) -> bool:
+        # A schedule does not know of the second pass that a filter's zero point takes.
+        operands = self._search.operands
+        return not self._plan.slides or operands.b_zero == (
+            128 if operands.b.dtype.kind == "u" else 0
+        )
 
     @property
     def searched(self) -> bool:
@@ -117,6 +125,8 @@ class _Search:
             dense=_is_matrix(operands.a) and _is_matrix(operands.c),
             follows=site.follows,
             precedes=site.precedes,
+            pixels_adjoin=not can_slide(operator, self.config)
+            or (_pixels_adjoin(operands.a) and _pixels_adjoin(operands.c)),
         )
         self.entry = Tuned(operator, self.config, target.memory, target.serial, self.neighbours)
 
@@ -154,6 +164,14 @@ def _is_matrix(view: Buffer | Tile) -> bool:
     with suppress(InputError):
         view.reshape((view.size // view.shape[-1], view.shape[-1]) if view.ndim else 1)
         return True
+    return False
+
+
+def _pixels_adjoin(view: Buffer | Tile) -> bool:
+    """Whether each row of NHWC images is one run. In any other shape, all of them must be."""
+    *outer, width, channels = view.shape if view.ndim == 4 else (1, view.size)
+    with suppress(InputError):
+        return view.reshape((*outer, width * channels)).strides[-1] == view.dtype.itemsize
     return False
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, S
 from typing import Any
 
 from systolica_fpga.resources import LABELS
-from systolica_hw.spec.config import KEYS
+from systolica_hw.spec.config import FEATURE_KEYS, KEYS
 from systolica_hw.spec.errors import InputError
 
 from .point import Point
@@ -66,6 +66,8 @@ def cost(point: Point, name: str) -> Any:
         return (config.scratchpad_kib + config.accumulator_kib) * config.cores
     if name == "rescale_lanes" and config.rescale_lanes is None:
         return config.cols
+    if name in FEATURE_KEYS:
+        return config.has(name)
     return getattr(point if name == "energy_pj" else config, name)
 
 

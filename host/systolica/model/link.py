@@ -22,6 +22,7 @@ from systolica_hw.spec.registers import (
     Status,
     core_offset,
     counters,
+    features,
     finished_register,
 )
 
@@ -67,6 +68,7 @@ class ModelLink:
             Register.MAGIC: MAGIC,
             Register.ISA_VERSION: ISA_VERSION,
             Register.CONFIG_ID: config.id,
+            Register.FEATURES: features(config),
             Register.IRQ_ENABLE: _ALL_INTERRUPTS,
         }
         reach = (1 << config.addr_bits) - 1

@@ -23,6 +23,8 @@ _Update = tuple[NDArray[np.int64], NDArray[Any]]
 def run_matmul(config: Config, chip: _Chip, command: Matmul) -> int:
     """Carry out a command on the bytes of the on-chip memories, and return its useful MACs."""
     accumulator = chip[Space.ACCUMULATOR].view(np.dtype(config.format.sum_name).newbyteorder("<"))
+    if command.sliding:
+        return _slide(config, chip[Space.SCRATCHPAD], accumulator, command)
     m, k, n, cols = math.prod(command.m), math.prod(command.k), command.n, config.cols
     require((command.c_row + (m - 1) * command.c_stride) * cols + n <= accumulator.size)
     places = spread((command.c_row + offsets([m], [command.c_stride])) * cols, n)
@@ -46,6 +48,42 @@ def run_matmul(config: Config, chip: _Chip, command: Matmul) -> int:
             np.add.at(accumulator, where.ravel(), part.ravel())
     accumulator[places] = arithmetic.canonical(accumulator[places])
     return m * int(used.sum())
+
+
+def _slide(
+    config: Config, scratchpad: NDArray[np.uint8], accumulator: NDArray[Any], command: Matmul
+) -> int:
+    (inner, outer), k, n = command.window, command.k[0], command.n
+    line = (command.m[0] - 1) * command.steps[0] + inner
+    require(math.prod(command.k) == k <= config.rows and (outer - 1) * line + inner <= config.rows)
+    require(reach(command.window, command.tap_strides) < k)
+    outputs, c_strides = (*command.m, command.strips), (command.c_stride, *command.c_strides)
+    require((command.c_row + reach(outputs, c_strides)) * config.cols + n <= accumulator.size)
+    places = spread((command.c_row + offsets(outputs, c_strides)) * config.cols, n)
+
+    b_strides = (command.b_stride, 1) if command.transpose_b else (1, command.b_stride)
+    require(command.b_address + reach((n, k), b_strides) < scratchpad.size)
+    b: NDArray[Any] = scratchpad[command.b_address + offsets((n, k), b_strides)].reshape(k, n)
+    b = b[offsets(command.window, command.tap_strides)]
+    b = b.astype(np.int64) - 128 if command.b_unsigned else b.view(np.int8)
+    if command.b_constant:
+        b = np.full(b.shape, np.uint8(command.b_zero).view(np.int8))
+
+    lanes = np.arange(n) % config.cols
+    columns = np.flatnonzero(lanes < config.rows)
+    elements = columns - lanes[columns] + lanes[columns] // command.repeat
+    steps = (step * stride for step, stride in zip(command.steps, command.m_strides, strict=True))
+    sizes, strides = (*command.window, *outputs), (*command.m_strides, *steps, command.strip_stride)
+    require(command.a_address + reach(sizes, strides) + int(elements[-1]) < scratchpad.size)
+    runs = scratchpad[np.add.outer(command.a_address + offsets(sizes, strides), elements)]
+    a = arithmetic.centred(runs.view(np.int8), command.a_zero, unsigned=command.a_unsigned)
+
+    sums = np.zeros(places.shape, np.int64)
+    sums[:, columns] = (a.reshape(len(places), len(b), -1) * b[:, columns].astype(np.int64)).sum(1)
+    if not command.accumulate:
+        accumulator[places] = 0
+    np.add.at(accumulator, places.ravel(), sums.astype(accumulator.dtype).ravel())
+    return a.size
 
 
 def _operands(config: Config, chip: _Chip, command: Matmul) -> tuple[NDArray[Any], NDArray[Any]]:

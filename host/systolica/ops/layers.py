@@ -18,6 +18,7 @@ from ..compiler.needs import Needs
 from ..compiler.op import Op, register
 from ..compiler.schedule import Conv2d, Gemm
 from ..compiler.schedule.nest import nest_of
+from ..compiler.schedule.plan import can_slide
 from ..ir import Node, Shape, Tensor, sides
 from ..runtime.arrays import as_array, as_integers
 from ..runtime.rescale import Rescale
@@ -76,7 +77,8 @@ class Weighted(Clamped):
         return found
 
     def limit(self, config: Config) -> int:
-        return prepared_limit(self.operator, config)
+        varied = bool(np.ptp(self.weight_zero_points))
+        return prepared_limit(replace(self.operator, column_zeros=varied), config)
 
     def reference(self, *inputs: Any) -> NDArray[Any]:
         return self._computed(inputs[0], self.weights)
@@ -91,6 +93,7 @@ class Weighted(Clamped):
             tables |= {"multiplier": rescale.multiplier, "shift": rescale.shift}
         if varied := bool((zeros != zeros[0]).any()):
             tables["b_zero"] = zeros
+        operator = replace(operator, column_zeros=varied, rescale=self._rescales)
         if isinstance(operator, Conv2d):
             operator, weights = _regrouped(operator, weights, zeros, config)
         nest = nest_of(operator)
@@ -106,7 +109,7 @@ class Weighted(Clamped):
             self.x,
             self.output,
             Tensor.of(f"{self.name}.weights", weights),
-            replace(operator, column_zeros=varied, rescale=self._rescales),
+            operator,
             fill=self.x.zero_point,
             rescale=rescale,
             columns_last=not config.transposer,
@@ -254,7 +257,7 @@ def _regrouped(
     conv: Conv2d, weights: NDArray[Any], zeros: NDArray[Any], config: Config
 ) -> tuple[Conv2d, NDArray[Any]]:
     """Join narrow groups into ones that fill a tile, with real zeros for each other's channels."""
-    if conv.groups == 1 or (nest_of(conv).depthwise and config.windows):
+    if conv.groups == 1 or can_slide(conv, config) or (nest_of(conv).depthwise and config.windows):
         return conv, weights
     depth, filters = conv.channels // conv.groups, conv.filters // conv.groups
     most = max(min(config.rows // depth, config.cols // filters), 1)

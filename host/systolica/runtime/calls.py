@@ -8,7 +8,9 @@ from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.isa import Command, Space
 
+from .arrays import as_integer
 from .control.driver import Driver
+from .lowering.depthwise import lower_depthwise
 from .lowering.matmul import lower_matmul
 from .lowering.transfer import lower_load, lower_store
 from .lowering.vector import lower_vector
@@ -72,6 +74,30 @@ class Calls(ABC):
             self._check("b_zero", b_zero, [Space.B_ZERO])
         zeros = a_zero, b_zero
         self._append(lower_matmul(self._config, c, a, b, zeros, bool(accumulate), bool(diagonal)))
+
+    def depthwise(
+        self,
+        c: Tile,
+        a: Tile,
+        b: Tile,
+        accumulate: bool = False,
+        *,
+        a_zero: int = 0,
+        b_zero: int = 0,
+    ) -> None:
+        """Set `c` to the sum over K of `(a - a_zero) * (b - b_zero)`, or add that to it.
+
+        `a` is `(*M, *K, channels)`, `b` is `(*K, N)` and `c` is `(*M, N)`. N is a multiple of the
+        channels, and each channel goes to that many neighbouring columns. Where `a` is `windows`
+        of a tile, an element is read once for several taps. It needs the key `depthwise`.
+
+        A `b_zero` other than 0, or than 128 for uint8, takes a second pass.
+        """
+        self._check("c", c, [Space.ACCUMULATOR], writes=True)
+        self._check("a", a, [Space.SCRATCHPAD])
+        self._check("b", b, [Space.SCRATCHPAD])
+        zeros = a_zero, as_integer("b_zero", b_zero, -128, 255)
+        self._append(lower_depthwise(self._config, c, a, b, zeros, bool(accumulate)))
 
     def vector(
         self,

@@ -14,6 +14,7 @@ from systolica_hw.spec.trace_notes import LayerNote
 
 from .arrays import as_integer
 from .control.counters import Run
+from .control.diagnosis import as_built
 from .control.driver import Driver
 from .control.event import Event
 from .control.layer_log import LayerLog
@@ -52,6 +53,7 @@ class Runtime(Core):
                 f"with ring_commands = {config.ring_commands}"
             )
         self._driver = driver = Driver(link, config, start, memory)
+        config = as_built(link, config)
         main = (
             Allocator("main memory", rest, COMMAND_BYTES)
             if config.cores == 1

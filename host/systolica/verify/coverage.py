@@ -61,6 +61,8 @@ def bins_hit(config: Config, commands: Sequence[Command], seen: Seen) -> list[st
     hit = []
     for group, (kind, each) in _GROUPS.items():
         members = [thing for thing in things if isinstance(thing, kind)]
+        if group == "products":
+            members = [each for each in members if not getattr(each, "sliding", False)]
         hit += [f"{group}: {name}" for name, test in each(config) if any(map(test, members))]
     return hit
 
@@ -134,6 +136,32 @@ def _products(config: Config) -> _Bins:
         yield " with ".join(flags), partial(lambda fs, c: all(getattr(c, f) for f in fs), flags)
     if config.zero_points:
         yield "both zero points", lambda c: c.a_zero and c.b_zero and not c.b_zero_table
+
+
+def _filters(config: Config) -> _Bins:
+    if not config.has("depthwise"):
+        return
+    tests: dict[str, Callable[[Matmul], object]] = {
+        "replaces": lambda c: not c.accumulate,
+        "accumulates": lambda c: c.accumulate,
+        "strips": lambda c: c.strips > 1,
+        "tiles along N": lambda c: c.n > config.cols,
+        "transpose_b": lambda c: c.transpose_b,
+        "b_constant": lambda c: c.b_constant,
+    }
+    if config.rows > 1:
+        tests["repeat"] = lambda c: c.repeat > 1 and c.n > 1
+        for axis in range(2):
+            tests[f"window along m[{axis}]"] = partial(lambda n, c: c.window[n] > 1, axis)
+            tests[f"steps along m[{axis}]"] = partial(
+                lambda n, c: min(c.steps[n], c.m[n]) > 1, axis
+            )
+    if config.rows > 2:
+        tests["rows between the taps"] = lambda c: c.m[0] > 1 and c.window[1] > 1
+    if config.zero_points:
+        tests["a_zero"] = lambda c: c.a_zero
+    for name, test in tests.items():
+        yield name, partial(lambda test, c: c.sliding and test(c), test)
 
 
 def _vectors(config: Config) -> _Bins:
@@ -247,6 +275,7 @@ def _control(config: Config) -> _Bins:
 _GROUPS: dict[str, tuple[type, Callable[[Config], _Bins]]] = {
     "loads": (Load, partial(_transfers, Load)),
     "products": (Matmul, _products),
+    "filters": (Matmul, _filters),
     "vectors": (Vector, _vectors),
     "barriers": (Barrier, _barriers),
     "stores": (Store, _stores),

@@ -14,6 +14,7 @@ from systolica_hw.spec.limits import spaces
 
 from .arena import ARENA_BYTES, SEAM, SOURCE_BYTES, random_bytes
 from .commands import can_start, fill, reveal, transfer
+from .filters import random_filter
 from .vectors import random_vector
 from .windows import WINDOW_BYTES, Windows
 
@@ -117,6 +118,8 @@ class _Writer(Windows):
 
     def matmul(self) -> Command:
         config, rng, step = self.config, self.rng, self.config.alignment
+        if config.has("depthwise") and self.chance(0.3):
+            return random_filter(self, self._operand_options())
         scratchpad, rows = self.windows[Space.SCRATCHPAD], self.sum_rows
         options, outer = self._operand_options(), 3 if config.windows and self.chance(0.4) else 1
         while True:

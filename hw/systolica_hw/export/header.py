@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from enum import Enum
 
 from ..spec import isa, registers
-from ..spec.config import Config
+from ..spec.config import FEATURE_KEYS, Config
 from ..spec.encoding import fields, slots
 from .names import check_name
 
@@ -12,6 +12,7 @@ __all__ = ["generate_header"]
 
 _ENUMS: dict[str, Iterable[Enum]] = {
     "REG": registers.Register,
+    "FEATURE": registers.Feature,
     "CONTROL": registers.Control,
     "STATUS": registers.Status,
     "IRQ": registers.Interrupt,
@@ -83,6 +84,7 @@ def generate_header(config: Config, name: str = "systolica") -> str:
 def _sections(config: Config) -> Iterator[tuple[str, list[str]]]:
     numbers = {key: value for key, value in config if isinstance(value, int)} | {
         **{f"{key}_{value}": 1 for key, value in config if isinstance(value, str)},
+        **{part: config.has(part) for part in FEATURE_KEYS},
         # A key asks for at most so many lanes, and a driver needs those that were built.
         "rescale_lanes": config.rescale_group,
         "vector_lanes": config.vector_group,
@@ -98,6 +100,7 @@ def _sections(config: Config) -> Iterator[tuple[str, list[str]]]:
             f"MAGIC 0x{registers.MAGIC:08x}u",
             f"ISA_VERSION {isa.ISA_VERSION}u",
             f"CONFIG_ID 0x{config.id:08x}u",
+            f"FEATURES 0x{registers.features(config):08x}u",
         ],
     )
     for group, members in (_ENUMS | {"COUNTER": registers.counters(config)}).items():

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..spec import isa, registers, scale_sim
-from ..spec.config import KEYS
+from ..spec.config import FEATURE_KEYS, KEYS
 from ..spec.config_file import FORMAT_VERSION, PRESETS
 from ..spec.encoding import fields
 
@@ -83,7 +83,8 @@ byte = min(max(((p + r) >> shift) + zero_point, clamp[0]), clamp[1])
 """
 
 _DRIVING = """
-To run commands: check `MAGIC`, `ISA_VERSION` and `CONFIG_ID`; set `RING_BASE`; write command *n*
+To run commands: check `MAGIC`, `ISA_VERSION`, `CONFIG_ID` and the bits of `FEATURES` that they
+use; set `RING_BASE`; write command *n*
 into slot *n* mod `ring_commands`; and write the number written so far to `DOORBELL`. A slot is free
 again once its command has finished. Then wait for `irq`, or poll.
 """
@@ -111,7 +112,8 @@ def _configuration() -> list[str]:
     def values(key: str) -> list[str]:
         default, *others = (getattr(config, key) for config in PRESETS.values())
         shown = [default, *("" if value == default else value for value in others)]
-        return ["`cols`" if value is None else json.dumps(value).strip('"') for value in shown]
+        unset = "automatic" if key in FEATURE_KEYS else "`cols`"
+        return [unset if value is None else json.dumps(value).strip('"') for value in shown]
 
     rows = (
         [f"`{name}`", *values(name), key.allowed.removeprefix("an integer from "), key.doc]
@@ -180,6 +182,7 @@ def _registers() -> list[str]:
     parts = ["# Registers", _doc(registers).partition("\n\n")[2], _DRIVING]
     kinds: Any = (
         registers.Register,
+        registers.Feature,
         registers.Control,
         registers.Status,
         registers.Interrupt,

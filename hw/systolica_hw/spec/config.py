@@ -17,7 +17,7 @@ from .formats import FORMATS, NumberFormat
 from .geometry import Geometry, ceil_pow2, floor_pow2
 from .isa import COMMAND_BYTES, ENGINES, Engine
 
-__all__ = ["INT8_ONLY", "KEYS", "SUM_BYTES", "Config", "Key", "defaults"]
+__all__ = ["FEATURE_KEYS", "INT8_ONLY", "KEYS", "SUM_BYTES", "Config", "Key", "defaults"]
 
 SUM_BYTES = 4
 """The size of an int32 sum, and of a table's entry."""
@@ -90,6 +90,11 @@ KEYS = {
     "scratchpad_stores": _switch("Stores may read and write the scratchpad."),
     "windows": _switch("The matrix engine walks convolution windows, and takes diagonal weights."),
     "transposer": _switch("B may be stored by columns. Needs `unaligned`."),
+    "depthwise": _switch(
+        "Each column of the array can be a filter on a channel of its own. Needs int8, "
+        '`dataflow = "ws"`, `windows`, `transposer` and `cell_cols = 1`. It is automatic: on '
+        "where those hold and the vector engine is built."
+    ),
     "zero_points": _switch("uint8 operands, and zero points."),
     "rescale_lanes": _span(
         0,
@@ -120,6 +125,22 @@ KEYS = {
 
 INT8_ONLY: dict[str, object] = {"zero_points": False, "rescale_lanes": 0, "vector_lanes": 0}
 """The parts that only int8 has, each with the value that leaves it out."""
+
+
+FEATURE_KEYS: dict[str, dict[str, object]] = {
+    "depthwise": {
+        "dtype": "int8",
+        "dataflow": "ws",
+        "windows": True,
+        "transposer": True,
+        "cell_cols": 1,
+    },
+}
+"""The parts that the `FEATURES` register announces, each with the keys that it needs.
+
+Their keys are no part of a configuration's id. One that is `None` is automatic: the part is built
+where those needs are met and there is a vector engine.
+"""
 
 
 def defaults(dtype: str) -> dict[str, object]:
@@ -165,6 +186,7 @@ class Config(BaseModel):
     scratchpad_stores: _Bool = True
     windows: _Bool = True
     transposer: _Bool = True
+    depthwise: Annotated[bool | None, _Checked] = None
     zero_points: _Bool = True
     rescale_lanes: Annotated[int | None, _Checked] = None
     rescale_channels: _Int = 1024
@@ -206,12 +228,27 @@ class Config(BaseModel):
     def id(self) -> int:
         """The 32 bits that the hardware reports, by which a driver knows what it talks to.
 
-        Keys at their defaults are left out, so an id outlives the addition of new keys.
+        Keys at their defaults are left out, so an id outlives the addition of new keys. So are
+        the `FEATURE_KEYS`, for which a driver asks the hardware.
         """
-        keys = self.changes
+        keys = {key: value for key, value in self.changes.items() if key not in FEATURE_KEYS}
         if self.rescale_lanes == self.cols:
             del keys["rescale_lanes"]
         return zlib.crc32(json.dumps(keys, sort_keys=True).encode())
+
+    def can_have(self, part: str) -> bool:
+        """Whether the other keys are as one of the `FEATURE_KEYS` needs them."""
+        return all(getattr(self, key) == value for key, value in FEATURE_KEYS[part].items())
+
+    def has(self, part: str) -> bool:
+        """Whether one of the `FEATURE_KEYS` is built."""
+        if (chosen := getattr(self, part)) is not None:
+            return bool(chosen)
+        return self.can_have(part) and bool(self.vector_group)
+
+    def with_part(self, part: str, built: bool) -> Self:
+        """The same with or without one of the `FEATURE_KEYS`."""
+        return self if self.has(part) == built else self.replace(**{part: built})
 
     @property
     def format(self) -> NumberFormat:
@@ -321,6 +358,9 @@ class Config(BaseModel):
         )
         needing = [key for key in ("dma_padding", "transposer") if getattr(self, key)]
         require(self.unaligned or not needing, "unaligned", f"true with {' and '.join(needing)} on")
+        for part, needs in FEATURE_KEYS.items():
+            wanted = ", ".join(f"{key} = {json.dumps(value)}" for key, value in needs.items())
+            require(self.can_have(part) or not self.has(part), part, f"false unless {wanted}")
         ring_bytes = self.cores * self.ring_commands * COMMAND_BYTES
         least = ring_bytes.bit_length()
         require(self.addr_bits >= least, "addr_bits", f"at least {least} to reach past the ring")

@@ -167,8 +167,8 @@ def _choice(offset: int, default: IntEnum, doc: str) -> Any:
     return _bits(offset, max(kind).bit_length(), doc, default, kind=kind)
 
 
-def _size(offset: int, doc: str, count: int | None = None) -> Any:
-    return _bits(offset, 16, doc, 1, count=count, bias=-1)
+def _size(offset: int, doc: str, count: int | None = None, width: int = 16) -> Any:
+    return _bits(offset, width, doc, 1, count=count, bias=-1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -267,6 +267,22 @@ class Matmul(Command):
     elements, one after another. With `diagonal`, only the products for which `j0 % rows == c %
     cols` are summed, as a depthwise convolution needs; all of B is still read.
 
+    With `sliding`, each column of the array filters a channel of its own, and A streams past once
+    for all the taps. Column `c` of row `c_row + i0*c_stride + i1*c_strides[0] + i2*c_strides[1]`
+    of C, for each `i2` below `strips`, is the sum over the `window` of `(A - a_zero) × B`. Tap
+    `(j0, j1)` takes row `j0*tap_strides[0] + j1*tap_strides[1]` of B, and the run of A at
+    `a_address + (i0*steps[0] + j0)*m_strides[0] + (i1*steps[1] + j1)*m_strides[1] +
+    i2*strip_stride`. With `lane = c % cols`, the column meets that run's element `c - lane + lane
+    // repeat`, and has no terms if `lane >= rows`.
+
+    - A line of the stream is `line = (m[0] - 1)*steps[0] + window[0]` runs, all of which are read.
+      The filter takes `(window[1] - 1)*line + window[0]` rows of the array. It is a `BAD_ADDRESS`
+      if that or K exceeds `rows`, if K is not `k[0]`, or if a tap's row of B is not below K.
+    - B's zero point is 0, or 128 with `b_unsigned`. `diagonal` and `b_zero_table` are ignored, and
+      so is `b_zero` unless `b_constant` is set. A command without `sliding` ignores the fields
+      that only this paragraph names.
+    - Elements of C that share a place leave an unspecified value there, even with `accumulate`.
+
     Every run starts at a byte, so one of an odd number of int4 ends in an unused nibble. The
     dataflow changes nothing but the order in which floats are added.
     """
@@ -294,6 +310,15 @@ class Matmul(Command):
     a_zero: int = _bits(416, 8, "The byte of A's zero point.")
     b_zero: int = _bits(424, 8, "The byte of B's zero point. Ignored with `b_zero_table`.")
     table_row: int = _bits(480, 16, "The first row of the `b_zero` table.")
+    sliding: bool = _flag(56, "Slide a window over A, with a filter in each column.")
+    b_constant: bool = _flag(57, "Every tap is the int8 `b_zero`. B is still read.")
+    repeat: int = _size(58, "The neighbouring columns that share an element of A.", width=6)
+    strips: int = _size(88, "The third factor of M.", width=8)
+    steps: tuple[int, ...] = _size(120, "Runs of A between windows, along `m`.", count=2, width=4)
+    window: tuple[int, ...] = _size(176, "The taps along `m`.", count=2, width=6)
+    strip_stride: int = _bits(264, 24, "Bytes of A between strips.")
+    c_strides: tuple[int, ...] = _bits(432, 20, "Rows of C for `m[1]` and `strips`.", count=2)
+    tap_strides: tuple[int, ...] = _bits(496, 6, "Rows of B along `window`.", count=2)
 
 
 @dataclass(frozen=True, kw_only=True)

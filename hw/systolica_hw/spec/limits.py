@@ -4,9 +4,10 @@ Hardware keeps only the bits of a field that it can use, and faults on a command
 other. The RTL decoder, the model and the runtime all take those bits from here.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from .config import Config
+from .config import FEATURE_KEYS, Config
 from .encoding import Slot, cache, slots
 from .geometry import Geometry
 from .isa import (
@@ -24,13 +25,15 @@ from .isa import (
     Transfer,
     Vector,
 )
-from .registers import Fault
+from .registers import Fault, Feature
+from .sliding import SLIDING_FIELDS
 
 __all__ = [
     "Limit",
     "Refusal",
     "commands",
     "engine_commands",
+    "features_used",
     "forbidden_bits",
     "geometry",
     "limits",
@@ -133,6 +136,19 @@ def refusal(config: Config, data: bytes) -> Refusal | None:
     return None
 
 
+def features_used(config: Config, program: Iterable[bytes]) -> int:
+    """The `Feature` bits without which some of a configuration's encoded commands would fault."""
+    unused = {x: config.with_part(x.key, False) for x in Feature if config.has(x.key)}
+    used = 0
+    for data in program:
+        if not unused:
+            break
+        for feature in [x for x, without in unused.items() if refusal(without, data)]:
+            used |= feature
+            del unused[feature]
+    return int(used)
+
+
 def _has_table(config: Config, space: Space) -> bool:
     return config.zero_points if space is Space.B_ZERO else bool(config.rescale_group)
 
@@ -194,6 +210,8 @@ def _transfer_limit(config: Config, kind: type[Transfer], field: str, index: int
 def _matmul_limit(config: Config, field: str, index: int) -> Limit | None:
     low = config.alignment.bit_length() - 1
     scratchpad_bits = (config.scratchpad.size - 1).bit_length()
+    if field in SLIDING_FIELDS:
+        return _sliding_limit(config, field)
     if not config.windows and (index > 0 or field in ("k_strides", "diagonal")):
         return Limit(0, "windows")
     match field:
@@ -215,6 +233,19 @@ def _matmul_limit(config: Config, field: str, index: int) -> Limit | None:
             return Limit(0, "zero_points")
         case "table_row":
             return Limit(config.table.row_bits, "rescale_channels", fault=Fault.BAD_ADDRESS)
+    return None
+
+
+def _sliding_limit(config: Config, field: str) -> Limit | None:
+    if not config.has("depthwise"):
+        return Limit(0, "depthwise")
+    match field:
+        case "window" | "steps" | "tap_strides" | "repeat":
+            return Limit((config.rows - 1).bit_length(), "rows")
+        case "strip_stride":
+            return _matmul_limit(config, "a_address", 0)
+        case "c_strides":
+            return _matmul_limit(config, "c_stride", 0)
     return None
 
 
@@ -261,4 +292,5 @@ def _explain(config: Config, kind: type[Command], word: int, bit: int) -> str:
 
 
 def _setting(config: Config, key: str) -> str:
-    return f"{key} = {str(getattr(config, key)).lower()}"
+    value = config.has(key) if key in FEATURE_KEYS else getattr(config, key)
+    return f"{key} = {str(value).lower()}"

@@ -7,7 +7,7 @@ the first repeats those of a core, with `core_prefix` before the name.
 
 from collections.abc import Mapping
 
-from .config import KEYS, Config
+from .config import FEATURE_KEYS, KEYS, Config
 
 __all__ = [
     "CORE_PROBES",
@@ -90,7 +90,7 @@ def probe_names(config: Config) -> list[str]:
 
 def config_probes(config: Config) -> dict[str, int]:
     """The values of the `config_` probes."""
-    values = dict(config)
+    values = dict(config) | {part: config.has(part) for part in FEATURE_KEYS}
     if config.rescale_lanes is None:
         values["rescale_lanes"] = config.cols
     return {
@@ -110,4 +110,8 @@ def config_from_probes(probes: Mapping[str, int]) -> Config:
             keys[key] = text if kind is str else kind(value)
     if keys.get("rescale_lanes") == keys.get("cols"):
         keys.pop("rescale_lanes", None)
-    return Config(**keys)
+    built = {part: bool(keys.pop(part, False)) for part in FEATURE_KEYS}
+    config = Config(**keys)
+    for part in built:
+        config = config.with_part(part, built[part])
+    return config

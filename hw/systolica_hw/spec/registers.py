@@ -4,8 +4,8 @@ Registers are 32 bits wide and written whole: write strobes are ignored. An offs
 nothing reads as zero.
 
 With several cores, core *n* has its own ring, doorbell, activity, finished counts and counters at
-these offsets plus 0x100 × *n*. Only `CYCLES`, the counts of beats and the registers below
-`RING_BASE` are shared.
+these offsets plus 0x100 × *n*. Only `CYCLES`, the counts of beats, `FEATURES` and the registers
+below `RING_BASE` are shared.
 """
 
 from enum import IntEnum, IntFlag
@@ -26,12 +26,14 @@ __all__ = [
     "Control",
     "Counter",
     "Fault",
+    "Feature",
     "Interrupt",
     "Register",
     "Status",
     "core_offset",
     "counter_offsets",
     "counters",
+    "features",
     "finished_register",
     "index_bits",
 ]
@@ -84,6 +86,22 @@ class Register(_Named):
     MATRIX_FINISHED = 0x34, "Read: matrix commands finished, likewise."
     VECTOR_FINISHED = 0x38, "Read: vector commands finished, likewise."
     STORE_FINISHED = 0x3C, "Read: stores finished, likewise."
+    FEATURES = 0x40, "Read: `Feature` bits."
+
+
+class Feature(_Flags):
+    """Parts that `CONFIG_ID` does not tell of, each named as its configuration key.
+
+    A program runs wherever the parts that its commands use are present. Hardware from before this
+    register reads zero here.
+    """
+
+    DEPTHWISE = 1, "A `Matmul` may be `sliding`."
+
+    @property
+    def key(self) -> str:
+        """Its configuration key."""
+        return str(self.name).lower()
 
 
 class Control(_Flags):
@@ -127,7 +145,7 @@ class Fault(_Named):
     NONE = 0, "No fault."
     BAD_OPCODE = 1, "No command has this opcode."
     NOT_BUILT = 2, "The command uses a part, a size or an alignment that this configuration lacks."
-    BAD_ADDRESS = 3, "An on-chip address is out of range, or off the configuration's alignment."
+    BAD_ADDRESS = 3, "An on-chip address or a filter is out of range, or an address is misaligned."
     SLVERR = 4, "The bus answered a fetch, load or store with SLVERR."
     DECERR = 5, "The bus answered a fetch, load or store with DECERR."
 
@@ -181,6 +199,11 @@ def counters(config: Config) -> tuple[Counter, ...]:
         return SHARED_COUNTERS
     engines = (f"{engine.name}_{what}" for engine in config.engines for what in ("BUSY", "STALL"))
     return (*SHARED_COUNTERS, Counter.MACS, *(Counter[name] for name in engines))
+
+
+def features(config: Config) -> int:
+    """What `FEATURES` holds."""
+    return sum(each for each in Feature if config.has(each.key))
 
 
 def core_offset(core: int) -> int:

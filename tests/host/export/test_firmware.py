@@ -129,6 +129,17 @@ def test_other_hardware_is_refused_and_nothing_is_written(built):
         assert not firmware.register_writes
 
 
+def test_only_the_parts_that_a_model_uses_must_be_there(tmp_path, monkeypatch):
+    executables = [sy.compile(graph_of(name)) for name in ("residual", "separable")]
+    with running(build(tmp_path, *executables), executables) as firmware:
+        assert firmware.init(1, 0)[0] == "OK"
+        read = firmware.link.read_register
+        monkeypatch.setattr(
+            firmware.link, "read_register", lambda at: 0 if at == Register.FEATURES else read(at)
+        )
+        assert [firmware.init(model, 0)[0] for model in range(2)] == ["OK", "HARDWARE"]
+
+
 @pytest.mark.parametrize("interrupt", [False, True])
 def test_a_fault_is_a_code_and_the_next_inference_is_right(firmware, interrupt):
     firmware.init(0, 0, flash=1 << 20, interrupt=interrupt)

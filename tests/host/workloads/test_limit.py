@@ -15,7 +15,8 @@ from ..tflite_models.zoo import graph_of
     [
         (Conv2d(1, 56, 56, 64, 64, kernel=3), 54 * 54 * 36 * 4),
         (Conv2d(2, 224, 224, 3, 64, kernel=7, stride=2), 2 * 109 * 109 * 10 * 4),
-        (Conv2d(1, 56, 56, 64, 64, kernel=3, groups=64), 54 * 54 * 9 * 4),
+        (Conv2d(1, 56, 56, 64, 64, kernel=3, groups=64), 54 * 54 * 4 * 4),
+        (Conv2d(1, 56, 56, 64, 64, kernel=3, groups=64, column_zeros=True), 54 * 54 * 9 * 4),
         (Conv2d(1, 8, 8, 64, 64, kernel=3, groups=2), 36 * 2 * 18 * 2),
         (Conv2d(1, 1, 1, 512, 1000), 512 * 63),
         (Conv2d(1, 40, 40, 512, 1), 1600 * 512 // 16 + 32),

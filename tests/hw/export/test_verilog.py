@@ -114,10 +114,12 @@ def test_it_is_reproducible_and_holds_no_path(tmp_path):
         assert os.fsencode(trace) not in again
 
 
-def test_there_is_one_pe_module():
+def test_there_is_one_pe_module_for_each_width_of_sums():
     text = cached_verilog(Config()).read_text()
-    assert [name for name in modules(text) if re.search(r"_pe(_|$)", name)] == ["systolica_pe"]
-    assert len(re.findall(r"(?m)^ +systolica_pe ", text)) == 256
+    rows = {"_sum16": 1, "_sum17": 2, "_sum18": 4, "_sum19": 8, "": 1}
+    kinds = [name for name in modules(text) if re.search(r"_pe(_|$)", name)]
+    placed = {kind: len(re.findall(rf"(?m)^ +{kind} ", text)) for kind in kinds}
+    assert placed == {f"systolica_pe{suffix}": 16 * count for suffix, count in rows.items()}
 
 
 def test_nothing_waits_for_an_event_at_time_zero():

@@ -22,7 +22,7 @@ from .usage import Usage, usage_of
 __all__ = ["Costs", "Lowered", "Usages"]
 
 Lowered = dict[Hashable, list[Any]]
-"""The costs of actions, which the schedules of one nest share on one configuration and memory."""
+"""The costs of actions, which an operator's schedules share on one configuration and memory."""
 
 
 class Costs:
@@ -63,7 +63,7 @@ class Costs:
         shape: list[Hashable] = [tensor, action.engine]
         for dim in self._nest.tensors[tensor]:
             if dim.tap is None:
-                shape.append(len(touched := block[dim.axis]))
+                shape.append(len(touched := dim.touched(block)))
                 continue
             touched, (before, _) = dim.touched(block), dim.padding
             shape += (
@@ -90,6 +90,8 @@ class Costs:
         return self._banks[slot]
 
     def _lower(self, action: Action, key: Hashable) -> list[Any]:
+        schedule = self._plan.schedule
+        key = schedule.fused, schedule.packed, schedule.unfolded, key
         if key not in self._lowered:
             self._lowering.emit(self._core.stream, action)
             timing = self._timing

@@ -10,6 +10,7 @@ import numpy as np
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.geometry import ceil_div
 from systolica_hw.spec.isa import Matmul
+from systolica_hw.spec.sliding import stream_shape
 
 __all__ = ["Accesses", "Dataflow", "ProductCost", "accumulator_read_cycles", "dataflow"]
 
@@ -87,7 +88,9 @@ class _WeightStationary(Dataflow):
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         self.row_unit, self.tiles_ahead = 1, 5 if config.transposer else 2
-        optional = sum(2 for built in (config.zero_points, config.transposer) if built)
+        optional = (2 if config.transposer else 0) + (
+            config.handover_cycles - 1 if config.zero_points else 0
+        )
         self.drain = config.array_latency + config.ram_latency + 6 + optional
         self._hazard = accumulator_read_cycles(config) + config.adder_latency
         """The least cycles between two updates of one accumulator row."""
@@ -102,6 +105,8 @@ class _WeightStationary(Dataflow):
         return 1 - 1 / np.ceil(terms / self._config.rows)
 
     def product(self, command: Matmul) -> ProductCost:
+        if command.sliding:
+            return self._filtering(command)
         config, m = self._config, math.prod(command.m)
         windows = math.prod(command.k[1:])
         depths, widths = _tiles(command.k[0], config.rows), _tiles(command.n, config.cols)
@@ -128,9 +133,37 @@ class _WeightStationary(Dataflow):
 
     def accesses(self, command: Matmul) -> Accesses:
         m, depth, width, vectors = self._tiling(command)
+        if command.sliding:
+            tiles = width * command.strips
+            reads, updates = tiles * math.prod(stream_shape(command)), tiles * m
+            added = updates if command.accumulate else 0
+            return Accesses(reads, vectors * command.strips, added, updates, reads)
         updates = m * depth * width
         overwritten = 0 if command.accumulate else m * width
         return Accesses(updates, vectors, updates - overwritten, updates, updates)
+
+    def _filtering(self, command: Matmul) -> ProductCost:
+        """A sliding tile's weights take a cycle for every row of the array."""
+        config, late = self._config, self._config.handover_cycles
+        stream = math.prod(stream_shape(command))
+        least = stream + (self._hazard - 1 if command.accumulate else late)
+        widths = _tiles(command.n, config.cols)
+        cycles = clashing = 0.0
+        for n, count in widths.items():
+            vectors, tiles = n if command.transpose_b else command.k[0], count * command.strips
+            alone = max(least, max(config.rows, vectors) + 2 * late)
+            cycles += tiles * alone
+            clashing += tiles * max(alone, stream + late + vectors)
+        last = max(stream, config.rows)
+        share = math.prod(command.m) * command.strips * sum(widths.values()) / cycles
+        return ProductCost(
+            cycles=cycles,
+            lead=(max(widths) if command.transpose_b else command.k[0]) + config.rows,
+            last=last,
+            slack=last - stream,
+            clash=clashing - cycles,
+            reads=((0, cycles, share),) if command.accumulate else (),
+        )
 
 
 class _OutputStationary(Dataflow):

@@ -9,8 +9,9 @@ from systolica_hw.spec.geometry import ceil_div, round_up
 
 from ..schedule import Conv2d, Gemm
 from ..schedule.nest import Nest
-from ..schedule.plan import lanes
+from ..schedule.plan import can_slide, lanes
 from .dataflows import dataflow
+from .filters import block_cover
 
 __all__ = [
     "array_cycles",
@@ -64,6 +65,8 @@ def array_cycles(nest: Nest, config: Config) -> int:
     """What one core's array needs, if it waits for nothing but each tile's weights to enter."""
     products, m = (math.prod(nest.sizes[a] for a in axes) for axes in (nest.separate, nest.rows))
     n, k = nest.sizes[nest.column], nest.terms
+    if nest.depthwise and config.has("depthwise"):
+        return ceil_div(n, lanes(config)) * block_cover(nest, nest.sizes, config).cycles
     if nest.depthwise:
         products, n, k = ceil_div(n, lanes(config)), lanes(config), k * lanes(config)
     return products * dataflow(config).least_cycles(max(m, config.rows), n, k)
@@ -74,9 +77,15 @@ def _terms(conv: Conv2d) -> int:
 
 
 def _array_cycles(conv: Conv2d, config: Config, cycles: _Cycles | None = None) -> int:
-    """Groups may share a tile, each on terms and columns of its own."""
+    """Groups may share a tile, each on terms and columns of its own.
+
+    Filters give a row of sums a cycle at best, and each MAC still takes a PE for a cycle.
+    """
     pixels, groups = conv.batch * math.prod(conv.output), conv.groups
     k, n = _terms(conv), conv.filters // groups
+    if not cycles and can_slide(conv, config):
+        sums = ceil_div(pixels * conv.filters, config.cols * config.cores)
+        return max(sums, ceil_div(conv.macs, config.pes))
     cycles = cycles or partial(array_limit, config=config)
     return ceil_div(max(cycles(pixels, n, groups * k), cycles(pixels, groups * n, k)), config.cores)
 

@@ -103,7 +103,8 @@ class _Scheduler:
         lazy = scheduled if isinstance(scheduled, LazyKernel) else None
         site = lazy.site if lazy else site
         borders = list(self._fill_borders(op, site.cores[0]))
-        if lazy and (borders or (work.ops[1:2] and lazy.length <= lazy.most_emitted)):
+        wanted = work.ops[1:2] or (lazy and not lazy.is_sampled_truly)
+        if lazy and (borders or (wanted and lazy.length <= lazy.most_emitted)):
             scheduled = lazy.emitted()
         if isinstance(scheduled, Kernel):
             # Last, because the weights must not queue behind a load that waits for its room.

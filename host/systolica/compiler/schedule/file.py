@@ -14,6 +14,8 @@ from .structure import ScheduleError, Structure
 __all__ = ["load_schedule", "save_schedule"]
 
 _MAX_BYTES = 1 << 20
+_VERSION_2 = {"packed", "unfolded", "paced"}
+"""The fields that it adds."""
 
 
 class _File(BaseModel):
@@ -25,11 +27,10 @@ class _File(BaseModel):
 
 def save_schedule(schedule: Structure, path: str | PathLike[str]) -> None:
     """Replace a file, in one step."""
-    # Version 2 adds `paced`. Without that, a file stays one that earlier releases open.
-    stored = _File(format_version=2 if schedule.paced else 1, schedule=schedule)
-    text = stored.model_dump_json(
-        indent=2, exclude=None if schedule.paced else {"schedule": {"paced"}}
-    )
+    # A schedule that uses nothing of version 2 stays a file that earlier releases open.
+    unused = {name for name in _VERSION_2 if getattr(schedule, name) == getattr(Structure, name)}
+    stored = _File(format_version=1 if unused == _VERSION_2 else 2, schedule=schedule)
+    text = stored.model_dump_json(indent=2, exclude={"schedule": unused})
     with replacing(as_path(path)) as file:
         file.write(f"{text}\n".encode())
 

@@ -18,6 +18,10 @@ def listing(schedule: Structure, loaded: str = "ab") -> str:
 
     lines = [(0, repr(schedule.operator))]
     lines += [(0, f"fuse {outer} and {inner}") for outer, inner in schedule.fused]
+    if schedule.packed > 1:
+        lines.append((0, f"pack {schedule.packed} pixels"))
+    if schedule.unfolded:
+        lines.append((0, "unfold a"))
     for level in range(len(loops) + 1):
         verb = "load" if level == len(loops) else "keep each"
         for tensor in loaded:

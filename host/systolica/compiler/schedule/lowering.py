@@ -20,6 +20,7 @@ from .actions import Action, Slot
 from .nest import Block, Dim
 from .plan import Plan
 from .structure import ScheduleError
+from .windows import side_by_side, unfolded, windows
 
 __all__ = ["Lowering", "Operands"]
 
@@ -51,6 +52,8 @@ class Lowering:
         self._plan, self._nest, self._operands = plan, plan.nest, operands
         nest = plan.nest
         self._resident = isinstance(operands.a, Tile)
+        if self._resident and nest.unfolded:
+            raise ScheduleError("a cannot be unfolded, since it is on chip already")
         self._buffers: dict[str, Any] = {
             "a": _padded(operands.a, nest.tensors["a"]),
             "b": operands.b.reshape(nest.shape("b")),
@@ -89,7 +92,9 @@ class Lowering:
         elif action.writes[0] == "tables":
             channels = self._columns(action.writes, action.block)
             for name, entries in self._tables.items():
-                stream.load(getattr(channels, name), self._row(entries, action.block))
+                stream.load(
+                    self._by_pixels(getattr(channels, name), 0), self._row(entries, action.block)
+                )
         elif action.writes[0] in self._slots:
             self._load(stream, action.writes, action.block)
 
@@ -174,11 +179,24 @@ class Lowering:
         source = self._part("tables" if tensor == "c" else tensor, block)
         if tensor == "b":
             source = _arranged(source, self._nest.axes["b"], self._plan.weight_axes)
-            if self._nest.depthwise:
+            if self._plan.diagonal:
                 *taps, side = source.shape
                 tile = tile.reshape((*taps, side * side))[..., :: side + 1]
         fill = self._operands.a_zero if self._operands.fill is None else self._operands.fill
-        stream.load(tile.packed(), source.packed(), fill if tensor == "a" else 0)
+        if tensor != "a":
+            tile, fill = self._by_pixels(tile, 0 if tensor == "b" else tile.ndim - 1), 0
+        elif self._nest.unfolded:
+            for part, pixels in unfolded(tile, source, self._nest.tensors["a"][2], block):
+                stream.load(part.packed(), pixels.packed(), fill)
+            return
+        stream.load(tile.packed(), source.packed(), fill)
+
+    def _by_pixels(self, tile: Tile, axis: int) -> Tile:
+        """With the packed pixels of its column's `axis` apart, so that a load repeats for each."""
+        if (pixels := self._nest.packed) == 1:
+            return tile
+        shape = tile.shape
+        return tile.reshape((*shape[:axis], pixels, shape[axis] // pixels, *shape[axis + 1 :]))
 
     def _multiply(self, stream: Recorder, action: Action) -> None:
         nest, block, stored = self._nest, action.block, action.stored
@@ -187,32 +205,27 @@ class Lowering:
         c = self._sums(action.writes, action)
         a = self._part("a", block) if self._resident else self._tile(a_slot, block)
         b = self._tile(b_slot, block)
-        if not nest.depthwise:
+        if not self._plan.diagonal:
             b = _arranged(b, self._plan.weight_axes, (*nest.depth, nest.column))
         b_zero: int | Tile = self._operands.b_zero
         if tables:
             b_zero = self._columns(tables[0], stored).b_zero[_within(block, stored, nest.column)]
-        stream.matmul(
-            _arranged(c, nest.axes["c"], (*nest.rows, nest.column)),
-            self._windows(a, block),
-            b,
-            action.accumulate,
-            a_zero=self._operands.a_zero,
-            b_zero=b_zero,
-            diagonal=nest.depthwise,
-        )
+        c, a = _arranged(c, nest.axes["c"], (*nest.rows, nest.column)), self._windows(a, block)
+        zeros: dict[str, Any] = {"a_zero": self._operands.a_zero, "b_zero": b_zero}
+        if self._plan.slides:
+            stream.depthwise(c, a, b, action.accumulate, **zeros)
+        else:
+            stream.matmul(c, a, b, action.accumulate, diagonal=self._plan.diagonal, **zeros)
 
     def _windows(self, tile: Tile, block: Block) -> Tile:
         """A tile of A with the rows and then the depth as its axes, for the device to walk."""
         nest = self._nest
-        axes = [dim.axis for dim in nest.tensors["a"]]
-        for position, dim in enumerate(nest.tensors["a"]):
+        axes = [dim.axis for dim in nest.on_chip("a")]
+        if nest.packed > 1:
+            tile = side_by_side(tile, nest.packed)
+        for position, dim in enumerate(nest.on_chip("a")):
             if dim.tap:
-                spacing = dim.touched(block).step
-                stride, dilation = (max(step // spacing, 1) for step in (dim.stride, dim.dilation))
-                tile = tile.windows((len(block[dim.tap]) - 1) * dilation + 1, position)
-                outputs = *[slice(None)] * position, slice(None, None, stride)
-                tile = tile[(*outputs, ..., slice(None, None, dilation))]
+                tile = windows(tile, position, dim, block)
                 axes.append(dim.tap)
         lanes = [nest.column] if nest.depthwise else []
         return _arranged(tile, axes, (*nest.rows, *nest.depth, *lanes))

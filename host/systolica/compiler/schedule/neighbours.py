@@ -29,6 +29,8 @@ class Neighbours(NamedTuple):
     """Its first weights load while the node before is still running."""
     precedes: bool = False
     """The node after starts on its first rows while it stores its last."""
+    pixels_adjoin: bool = True
+    """No gap parts the pixels in a row of A or of the result, so they can be packed."""
 
     def hidden(self, head: Any, tail: Any, row_blocks: Any, bands: Any) -> Any:
         """The cycles before its first product and after its last that overlap other nodes.

@@ -10,6 +10,7 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple, Self
 
 from systolica_hw.spec.errors import InputError
+from systolica_hw.spec.geometry import ceil_div
 
 from .shapes import Conv2d, Gemm, Operator
 
@@ -28,16 +29,25 @@ class Dim(NamedTuple):
     stride: int = 1
     dilation: int = 1
     padding: tuple[int, int] = (0, 0)
+    run: int = 1
+    """The neighbouring indices that each tap reads."""
+    share: int = 1
+    """Without a tap: the indices of `axis` for each one of its own."""
 
     def touched(self, block: Block) -> range:
         """Evenly spaced indices, padding included, that hold all that a block reads."""
         outputs = block[self.axis]
         if self.tap is None:
-            return outputs
+            share = self.share
+            return (
+                outputs
+                if share == 1
+                else range(outputs.start // share, ceil_div(outputs.stop, share))
+            )
         taps = block[self.tap]
         step = math.gcd(self.stride if outputs[1:] else 0, self.dilation if taps[1:] else 0)
         first, last = (outputs[i] * self.stride + taps[i] * self.dilation for i in (0, -1))
-        return range(first, last + 1, step or 1)
+        return range(first, last + self.run, step if step and self.run == 1 else 1)
 
 
 @dataclass(frozen=True)
@@ -52,11 +62,20 @@ class Nest:
     depth: tuple[str, ...]
     tensors: Mapping[str, tuple[Dim, ...]]
     """The dimensions of each, as it lies in main memory."""
+    packed: int = 1
+    """The neighbouring pixels of a depthwise convolution whose channels lie side by side in `g`."""
+    unfolded: bool = False
+    """On chip, `a` has a copy of its pixels for each `x`, in which a window is one run."""
 
     @cached_property
     def depthwise(self) -> bool:
         """Whether each column reads its own channel of `a`."""
         return self.column in self.axes["a"]
+
+    @property
+    def repeat(self) -> int:
+        """The neighbouring columns that read one channel, if it is depthwise."""
+        return self.tensors["a"][-1].share // self.packed
 
     @property
     def terms(self) -> int:
@@ -80,8 +99,48 @@ class Nest:
         """A tensor's shape in main memory."""
         return tuple(dim.size for dim in self.tensors[tensor])
 
+    def on_chip(self, tensor: str) -> tuple[Dim, ...]:
+        """The dimensions of a block of a tensor, once it is loaded."""
+        dims = self.tensors[tensor]
+        if tensor == "a" and self.unfolded:
+            batch, y, x, channels = dims
+            return batch, Dim("x", self.sizes["x"]), y, Dim("s", x.size), channels
+        if tensor != "a" and self.packed > 1:
+            return tuple(Dim(dim.axis, self.sizes[dim.axis]) for dim in dims)
+        return dims
+
+    def pack(self, pixels: int) -> Self:
+        """Make one output of so many neighbours along `x`, with the channels of all."""
+        x = next((dim for dim in self.tensors["a"] if dim.axis == "x"), None)
+        if self.column != "g" or x is None or x.stride > 1 or self.sizes["x"] % pixels:
+            raise InputError(
+                f"{pixels} pixels cannot be packed: that needs a depthwise convolution with a "
+                "horizontal stride of 1, and a multiple of so many along an unfused x"
+            )
+        channels = Dim("g", self.sizes["g"], share=pixels)
+        sizes = {**self.sizes, "x": self.sizes["x"] // pixels, "g": channels.size * pixels}
+        packed = {"x": x._replace(tap="s", stride=pixels, run=pixels), "g": channels}
+        tensors = {
+            name: tuple(packed.get(dim.axis, dim) for dim in dims)
+            for name, dims in self.tensors.items()
+        }
+        tensors["c"] = tuple(Dim(axis, sizes[axis]) for axis in self.axes["c"])
+        return replace(self, sizes=sizes, tensors=tensors, packed=pixels)
+
+    def unfold(self) -> Self:
+        """Have `a` lie on chip as `unfolded` says."""
+        dims = self.tensors["a"]
+        if [(dim.axis, dim.tap) for dim in dims[2:]] != [("x", "s"), ("c", None)]:
+            raise InputError(
+                "a cannot be unfolded: that needs a convolution without groups, whose window "
+                "slides along an unfused x"
+            )
+        return replace(self, unfolded=True)
+
     def fuse(self, outer: str, inner: str) -> Self:
         """Make one axis of two that follow each other in memory, wherever either appears."""
+        if (outer, inner) == ("g", "n") and self.separate == ("g",) and self.sizes.get("c") == 1:
+            return self._multiplied()
         name, pair = outer + inner, {outer, inner}
         if not (pair <= set(self.rows) or pair <= set(self.depth)) or outer == inner:
             raise InputError(
@@ -109,6 +168,24 @@ class Nest:
         return replace(
             self, sizes=sizes, rows=renamed(self.rows), depth=renamed(self.depth), tensors=tensors
         )
+
+    def _multiplied(self) -> Self:
+        """As a depthwise convolution, in which a channel has several filters."""
+        channels, repeat = self.sizes["g"], self.sizes["n"]
+        column = Dim("gn", channels * repeat)
+        tensors = {
+            name: tuple(
+                (Dim("gn", channels, share=repeat) if name == "a" else column)
+                if dim.axis == "g"
+                else dim
+                for dim in dims
+                if dim.axis not in ("n", "c")
+            )
+            for name, dims in self.tensors.items()
+        }
+        kept = {axis: size for axis, size in self.sizes.items() if axis not in ("g", "n", "c")}
+        sizes, depth = kept | {"gn": column.size}, self.depth[:-1]
+        return replace(self, sizes=sizes, separate=(), column="gn", depth=depth, tensors=tensors)
 
 
 @lru_cache(maxsize=512)

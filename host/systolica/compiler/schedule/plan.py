@@ -13,6 +13,7 @@ from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.geometry import round_up
 
 from ...runtime.elements import operand_type, sum_type
+from ...runtime.lowering.filters import most_columns
 from .loops import Loop, block_sizes
 from .nest import Block, Nest, nest_of
 from .shapes import Conv2d, Gemm, Operator
@@ -25,7 +26,9 @@ __all__ = [
     "Pool",
     "aligned",
     "arrays",
+    "can_slide",
     "check_parts",
+    "column_blocks",
     "lanes",
     "preloads",
     "table_names",
@@ -41,6 +44,29 @@ def lanes(config: Config) -> int:
     """The channels of a depthwise convolution that one product takes."""
     # A load puts weights on the diagonal byte by byte.
     return min(config.rows, config.cols) if config.windows and config.format.bits >= 8 else 1
+
+
+def can_slide(operator: Operator, config: Config) -> bool:
+    """Whether the array's columns can be the filters of an operator, once its nest is depthwise."""
+    return (
+        isinstance(operator, Conv2d)
+        and 1 < operator.groups == operator.channels
+        and not operator.column_zeros
+        and config.has("depthwise")
+        and most_columns(config, operator.filters // operator.groups) != 0
+    )
+
+
+def column_blocks(operator: Operator, nest: Nest, config: Config) -> tuple[int, int | None]:
+    """The columns of which a block is best a multiple, and the most that a product takes."""
+    if not nest.depthwise:
+        return config.cols, None
+    if not can_slide(operator, config):
+        return lanes(config), lanes(config)
+    most = most_columns(config, nest.repeat)
+    return nest.sizes[nest.column] if nest.packed > 1 else most or max(
+        config.cols, nest.repeat
+    ), most
 
 
 def preloads(operator: Operator, config: Config) -> bool:
@@ -120,6 +146,9 @@ class Plan:
         check_parts(schedule.operator, config)
         self.schedule, self.config = schedule, config
         self.nest: Nest = schedule._nest
+        self.slides = self.nest.depthwise and can_slide(schedule.operator, config)
+        """Its products are `Stream.depthwise`. Other depthwise ones use the array's diagonal."""
+        self.diagonal = self.nest.depthwise and not self.slides
         self.tables = table_names(schedule.operator, config)
         self.preloads = preloads(schedule.operator, config)
         self.grid = schedule._grid if config.cores > 1 else ()
@@ -170,16 +199,15 @@ class Plan:
         """A block's shape on chip, before its rows are aligned."""
         nest = self.nest
         if tensor != "b":
-            return tuple(len(dim.touched(block)) for dim in nest.tensors[tensor])
+            return tuple(len(dim.touched(block)) for dim in nest.on_chip(tensor))
         shape = [len(block[axis]) for axis in self.weight_axes]
-        # Depthwise weights are the diagonals of square matrices.
-        return (*shape, shape[-1]) if nest.depthwise else tuple(shape)
+        return (*shape, shape[-1]) if self.diagonal else tuple(shape)
 
     @cached_property
     def weight_axes(self) -> tuple[str, ...]:
         """The order of B's axes on chip: as in memory, if the matrix engine can read that."""
         nest = self.nest
-        if self.config.transposer and not nest.depthwise:
+        if self.config.transposer and not self.diagonal:
             return nest.axes["b"]
         return (*nest.separate, *nest.depth, nest.column)
 
@@ -216,11 +244,8 @@ class Plan:
                     f"each index of {axis} has its own weights: split it by 1, in or outside the "
                     "epilogue's loop"
                 )
-        if nest.depthwise and largest[nest.column] > lanes(config):
-            raise ScheduleError(
-                f"a depthwise product takes at most {lanes(config)} channels on this "
-                f"configuration: split {nest.column} by no more"
-            )
+        if nest.depthwise:
+            self._check_channels(largest[nest.column])
         result_bits = 8 if self.schedule.operator.rescale else 8 * config.format.sum_bytes
         reason = "a byte" if config.unaligned else "a transfer, and unaligned = false"
         starts = dict.fromkeys("" if nest.depthwise else "ab", (aligned(config), reason))
@@ -231,6 +256,27 @@ class Plan:
             for tensor, (step, reason) in starts.items():
                 if loop.axis == nest.tensors[tensor][-1].axis:
                     self._check_cuts(position, loop, step, reason)
+
+    def _check_channels(self, columns: int) -> None:
+        """Those of a depthwise product, which has so many columns."""
+        nest, config = self.nest, self.config
+        if self.diagonal and max(nest.packed, nest.repeat) > 1:
+            raise ScheduleError(
+                "packing pixels, and fusing g with n, need the key depthwise, a column for each "
+                "filter of a channel, and one zero point for all the weights"
+            )
+        _, most = column_blocks(self.schedule.operator, nest, config)
+        if most and columns > most:
+            raise ScheduleError(
+                f"a depthwise product takes at most {most} channels on this "
+                f"configuration: split {nest.column} by no more"
+            )
+        whole = nest.sizes[nest.column] if nest.packed > 1 else nest.repeat
+        for position, loop in enumerate(self.schedule.loops):
+            if loop.axis == nest.column:
+                self._check_cuts(
+                    position, loop, whole, "a set of pixels" if nest.packed > 1 else "a channel"
+                )
 
     def _check_cuts(self, position: int, loop: Loop, multiple: int, reason: str) -> None:
         extent = self.schedule._largest(position)[loop.axis] if multiple > 1 else 0

@@ -56,13 +56,30 @@ class Schedule(Structure):
     def fuse(self, outer: str, inner: str) -> Self:
         """Make two axes one, named by both, so that its blocks need not be rectangles.
 
-        They must follow each other in memory, as `y` and `x` do in a 1×1 convolution.
+        They must follow each other in memory, as `y` and `x` do in a 1×1 convolution. Where each
+        group has one channel, fusing `g` and `n` makes the convolution a depthwise one.
         """
         for axis in outer, inner:
             self._size(axis)
         if split := [loop.name for loop in self.loops if loop.axis in (outer, inner)]:
             raise ScheduleError(f"{outer} and {inner} cannot be fused: {split[0]} is already split")
         return replace(self, fused=(*self.fused, (outer, inner)))
+
+    def pack(self, pixels: int) -> Self:
+        """Fill the lanes of a depthwise convolution of few channels with neighbouring pixels.
+
+        `x` then counts sets of so many pixels, and `g` has the channels of a whole set.
+        """
+        if split := [loop.name for loop in self.loops if loop.axis in ("x", "g")]:
+            raise ScheduleError(f"pixels cannot be packed: {split[0]} is already split")
+        return replace(self, packed=as_integer("pixels", pixels, 1, MAX_DEPTH))
+
+    def unfold(self) -> Self:
+        """Load a convolution's pixels anew for each `x`, so that a whole window is one run.
+
+        With few channels, a tile of weights then holds several rows of the filter.
+        """
+        return replace(self, unfolded=True)
 
     def bind(self, axis: str, cores: int, multiple: int = 1) -> Self:
         """Share an axis of the result among `cores`, in a loop outside those of `split`.

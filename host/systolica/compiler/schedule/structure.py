@@ -43,6 +43,8 @@ class Structure:
 
     operator: Operator
     fused: tuple[tuple[str, str], ...] = field(default=(), kw_only=True)
+    packed: int = field(default=1, kw_only=True)
+    unfolded: bool = field(default=False, kw_only=True)
     loops: tuple[Loop, ...] = field(default=(), kw_only=True)
     a: Staging = field(default=Staging(), kw_only=True)
     b: Staging = field(default=Staging(), kw_only=True)
@@ -87,7 +89,10 @@ class Structure:
     @cached_property
     def _nest(self) -> Nest:
         try:
-            return nest_of(self.operator, self.fused)
+            nest = nest_of(self.operator, self.fused)
+            if self.packed != 1:
+                nest = nest.pack(as_integer("pixels", self.packed, 1, MAX_DEPTH))
+            return nest.unfold() if self.unfolded else nest
         except InputError as error:
             raise ScheduleError(str(error)) from None
 

@@ -4,6 +4,7 @@ A blocking is one choice each for the rows, the column and the depth. Every figu
 the three choices, so that thousands are weighed at once.
 """
 
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -13,11 +14,12 @@ from numpy.typing import NDArray
 
 from systolica_hw.spec.geometry import ceil_div, round_up
 
+from ..cost.filters import block_cover
 from ..cost.timing import Timing
 from ..schedule import Operator
 from ..schedule.neighbours import Neighbours
 from ..schedule.nest import Nest
-from ..schedule.plan import aligned, lanes, table_names
+from ..schedule.plan import aligned, can_slide, column_blocks, table_names
 from .transfers import touched, transfer_cycles
 
 __all__ = ["Blockings", "Grid"]
@@ -42,7 +44,8 @@ class Blockings:
         *,
         frugal: bool,
     ) -> None:
-        self._neighbours = neighbours
+        self._operator, self._neighbours = operator, neighbours
+        self._slides = nest.depthwise and can_slide(operator, timing.config)
         self._nest, self._timing, self._config = nest, timing, timing.config
         config, sizes = self._config, nest.sizes
         self._choices = self._rows(frugal), self._columns(frugal), self._depths(frugal)
@@ -82,7 +85,9 @@ class Blockings:
         """Those in which main memory earns its bytes, if reads and writes compete for them."""
         if neighbours.a_on_chip:
             self.slot_bytes["a"], self.moving["a"], self.earning["a"] = 1, 0.0, 0.0
-        self.compute, self.clash, self.products = self._products()
+        self.compute, self.clash, self.products = (
+            self._filters() if self._slides else self._products()
+        )
         """The array's cycles, those more with A and B in one bank, and the commands."""
 
     def floor(self) -> float:
@@ -118,12 +123,16 @@ class Blockings:
 
     def _columns(self, frugal: bool) -> list[_Sizes]:
         nest, config = self._nest, self._config
-        unit = lanes(config) if nest.depthwise else config.cols
-        most = unit if nest.depthwise else config.accumulator.rows * unit
+        unit, most = column_blocks(self._operator, nest, config)
+        most = most or config.accumulator.rows * unit
         whole = nest.sizes[nest.column]
         # A short last block shortens the last store, without cutting the rows of B again.
         uneven = [round_up(int(whole / blocks), unit) for blocks in (1.15, 1.4, 2.3, 3.3, 4.4)]
-        sizes = _ladder(whole, unit, most) + (self._below(unit) if frugal else [])
+        sizes = _ladder(whole, unit, most) + [
+            size
+            for size in self._below(unit)
+            if frugal and nest.packed == 1 and not size % nest.repeat
+        ]
         sizes += [size for size in uneven if 0 < size <= most]
         return [{nest.column: size} for size in sorted({min(size, whole) for size in sizes})]
 
@@ -131,6 +140,8 @@ class Blockings:
         nest, config = self._nest, self._config
         *taps, last = nest.depth
         whole = {axis: nest.sizes[axis] for axis in nest.depth}
+        if self._slides and not frugal:
+            return [whole]
         chain = self._chain(nest.depth, config.tile_depth, config.scratchpad.size)
         # With whole windows, neighbouring outputs share most of what is loaded.
         shallow = [whole | {last: each[last]} for each in chain if each[last] < whole[last]]
@@ -157,8 +168,8 @@ class Blockings:
         return found
 
     def _elements(self, tensor: str, pitch: int) -> Any:
-        *outer, last = (touched(dim, self._extents)[0] for dim in self._nest.tensors[tensor])
-        if tensor == "b" and self._nest.depthwise:
+        *outer, last = (touched(dim, self._extents)[0] for dim in self._nest.on_chip(tensor))
+        if tensor == "b" and self._nest.depthwise and not self._slides:
             last = last * self._extents[self._nest.column]
         return math.prod(outer) * round_up(last, pitch)
 
@@ -187,6 +198,32 @@ class Blockings:
             self.count(nest.separate) * self.columns * (rows[1] + rows[3]) * walks,
         )
 
+    def _filters(self) -> tuple[Any, Any, Any]:
+        """As `_products`, where the array's columns are filters."""
+        nest, config = self._nest, self._config
+        rows, _, depths = self._choices
+        totals = [[self._filtering(row | depth) for depth in depths] for row in rows]
+        cycles, commands = np.moveaxis(np.array(totals, np.float64), -1, 0)[:, :, None, :]
+        size, block = nest.sizes[nest.column], self._extents[nest.column]
+        widths = size // block * np.ceil(block / config.cols) + np.ceil(size % block / config.cols)
+        # Commands repeat for each tile of columns if those share channels.
+        repeats = widths if nest.repeat > 1 else self.columns
+        return cycles * widths, commands * widths * config.rows, commands * repeats
+
+    def _filtering(self, block: _Sizes) -> tuple[int, int]:
+        """The cycles and the commands of one tile of columns, in all its full and ragged blocks."""
+        cuts = []
+        for axis, size in block.items():
+            full, rest = divmod(self._nest.sizes[axis], size)
+            cuts.append([(size, full), (rest, 1)] if rest else [(size, full)])
+        cycles = commands = 0
+        for cut in itertools.product(*cuts):
+            sizes, counts = zip(*cut, strict=True)
+            cover = block_cover(self._nest, dict(zip(block, sizes, strict=True)), self._config)
+            cycles += math.prod(counts) * cover.cycles
+            commands += math.prod(counts) * cover.commands
+        return cycles, commands
+
     def _row_runs(self, block: _Sizes) -> tuple[float, ...]:
         """The rows that a command walks, and the number of such: in full and ragged blocks."""
         sizes = self._nest.sizes
@@ -211,7 +248,7 @@ class Blockings:
         contiguous, gaps = [], block[nest.depth[-1]] % aligned(config)
         if self._neighbours.a_on_chip:
             gaps = nest.sizes[nest.depth[-1]] - block[nest.depth[-1]]
-        for dim in reversed(nest.tensors["a"]):
+        for dim in reversed(nest.on_chip("a")):
             axis = dim.tap or dim.axis
             if axis in block and (dim.dilation == 1 or block[axis] == 1):
                 contiguous.append(axis)

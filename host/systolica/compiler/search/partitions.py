@@ -10,7 +10,7 @@ from systolica_hw.spec.geometry import ceil_div
 from ..cost.dataflows import dataflow
 from ..cost.limit import array_cycles
 from ..schedule import Schedule
-from ..schedule.plan import lanes
+from ..schedule.plan import column_blocks
 
 __all__ = ["partitions"]
 
@@ -46,7 +46,7 @@ def partitions(base: Schedule, config: Config) -> list[Schedule]:
     nest = base._nest
     units = dict.fromkeys([*nest.separate, *nest.rows], 1)
     units[nest.rows[-1]] = dataflow(config).row_unit
-    units[nest.column] = lanes(config) if nest.depthwise else config.cols
+    units[nest.column] = column_blocks(base.operator, nest, config)[0]
     most = [ceil_div(nest.sizes[axis], unit) for axis, unit in units.items()]
     needs = {}
     for counts in _grids(most, config.cores):

@@ -19,7 +19,6 @@ import functools
 import heapq
 import itertools
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,9 +28,10 @@ from systolica_hw.spec.geometry import round_up
 from systolica_hw.spec.memory_model import MemoryModel
 
 from ..cost.timing import Timing
-from ..schedule import RUN, Operator, Schedule, ScheduleError
+from ..schedule import RUN, Operator, Schedule
 from ..schedule.neighbours import Neighbours
 from .blockings import Blockings, Grid
+from .forms import forms
 from .free_memory import FreeMemory
 from .partitions import partitions
 
@@ -105,10 +105,8 @@ def ranked(
     free: FreeMemory,
     neighbours: Neighbours,
 ) -> Iterator[Estimate]:
-    """The best schedule for each grid of cores and each blocking that fits, by rising price."""
-    bases = partitions(
-        _fused(Schedule(operator)) if neighbours.dense else Schedule(operator), config
-    )
+    """The best schedule for each form, grid of cores and blocking that fits, by rising price."""
+    bases = (x for form in forms(operator, config, neighbours) for x in partitions(form, config))
     each = (_ranked(base, Timing(config, memory, base._shares), free, neighbours) for base in bases)
     return heapq.merge(*each, key=lambda estimate: estimate.price)
 
@@ -127,15 +125,6 @@ def _ranked(
             yield Estimate(schedule, best[index], floor)
         if np.isfinite(best).any():
             return
-
-
-def _fused(schedule: Schedule) -> Schedule:
-    """With the rows fused wherever they can be, which gives more block sizes to choose from."""
-    *outer, inner = schedule._nest.rows
-    with suppress(ScheduleError):
-        for axis in reversed(outer):
-            schedule, inner = schedule.fuse(axis, inner), axis + inner
-    return schedule
 
 
 class _Ranking:

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from systolica_hw.spec.geometry import round_up
+from systolica_hw.spec.geometry import ceil_div, round_up
 
 from ..cost.timing import Timing
 from ..schedule import Operator
 from ..schedule.neighbours import Neighbours
 from ..schedule.nest import Dim, Nest
+from ..schedule.plan import can_slide
 
 __all__ = ["touched", "transfer_cycles"]
 
@@ -18,10 +19,11 @@ __all__ = ["touched", "transfer_cycles"]
 def touched(dim: Dim, extents: Mapping[str, Any]) -> tuple[Any, Any]:
     """The indices of a dimension that a block touches, and the step between them."""
     if dim.tap is None:
-        return extents[dim.axis], 1
+        return extents[dim.axis] if dim.share == 1 else ceil_div(extents[dim.axis], dim.share), 1
     outputs, taps = extents[dim.axis] - 1, extents[dim.tap] - 1
     step = np.maximum(np.gcd(dim.stride * (outputs > 0), dim.dilation * (taps > 0)), 1)
-    return (outputs * dim.stride + taps * dim.dilation) // step + 1, step
+    step = step if dim.run == 1 else 1
+    return (outputs * dim.stride + taps * dim.dilation) // step + dim.run, step
 
 
 def transfer_cycles(
@@ -45,9 +47,10 @@ def transfer_cycles(
         if operator.rescale
         else 8 * config.format.sum_bytes
     )
-    dims, alignment = nest.tensors[tensor], 8 * config.alignment
+    dims, alignment = nest.on_chip(tensor), 8 * config.alignment
     scattered = tensor == "b" and dims[-1].axis != nest.column and not config.transposer
-    merging: Any = not (scattered or (tensor == "b" and nest.depthwise))
+    diagonal = tensor == "b" and nest.depthwise and not can_slide(operator, config)
+    merging: Any = not (scattered or diagonal)
     run: Any = bits
     total: Any = bits
     grain: Any = bus if merging else 8

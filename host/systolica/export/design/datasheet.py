@@ -9,6 +9,7 @@ from systolica_hw.spec import isa
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.encoding import Slot
 from systolica_hw.spec.limits import Limit, commands, geometry, limits, spaces
+from systolica_hw.spec.registers import features
 
 from .design import Design
 from .modules import Ram, ports, rams
@@ -32,6 +33,7 @@ def datasheet(design: Design, verilog: str) -> dict[str, Any]:
     return {
         "ports": listed,
         "isa_version": isa.ISA_VERSION,
+        "features": features(config),
         "rams": [(ram, _users(ram)) for ram in rams(verilog, design.name)],
         "memories": [
             (space.name.lower(), geometry(config, space), space in writable, space in readable)

@@ -14,6 +14,7 @@ from systolica_hw.spec.registers import (
     MAGIC,
     Activity,
     Fault,
+    Feature,
     Register,
     core_offset,
 )
@@ -21,7 +22,7 @@ from systolica_hw.spec.registers import (
 from ...disassembler import disassemble
 from ...errors import DeviceError, DeviceTimeoutError, FaultError
 
-__all__ = ["barrier_mismatch", "check_identity", "fault_error", "timeout_error"]
+__all__ = ["as_built", "barrier_mismatch", "check_identity", "fault_error", "timeout_error"]
 
 _Oldest = Sequence[Mapping[Engine, Command]]
 """For each core, each engine's oldest unfinished command, in program order."""
@@ -44,6 +45,15 @@ def check_identity(link: Link, config: Config) -> None:
             f"and that of {config} is {config.id:#010x}. Give the config.toml that was "
             "generated with its Verilog"
         )
+
+
+def as_built(link: Link, config: Config) -> Config:
+    """A configuration with the parts that the device announces, but for any that it turns off."""
+    announced = link.read_register(Register.FEATURES)
+    for feature in Feature:
+        if getattr(config, feature.key) is not False and config.can_have(feature.key):
+            config = config.with_part(feature.key, bool(announced & feature))
+    return config
 
 
 def fault_error(link: Link, oldest: _Oldest) -> FaultError:

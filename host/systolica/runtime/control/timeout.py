@@ -6,6 +6,7 @@ from systolica_hw.spec.config import Config
 from systolica_hw.spec.geometry import ceil_div
 from systolica_hw.spec.isa import COMMAND_BYTES, Barrier, Command, Matmul, Transfer, Vector
 from systolica_hw.spec.memory_model import MemoryModel
+from systolica_hw.spec.sliding import stream_shape
 from systolica_hw.spec.vector import issue_cycles, latency_cycles
 
 __all__ = ["Timeout"]
@@ -45,6 +46,8 @@ class Timeout:
         config, m = self._config, math.prod(command.m)
         k_tiles = ceil_div(command.k[0], config.tile_depth) * math.prod(command.k[1:])
         tile = config.tile_depth + config.cols + _PIPELINE_CYCLES
+        if command.sliding:
+            return command.strips * (math.prod(stream_shape(command)) + tile)
         if config.dataflow == "os":
             # Each band of M reads B anew, and rows that all add to one are a band each.
             height = config.rows if command.c_stride else 1

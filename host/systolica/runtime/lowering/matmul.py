@@ -16,7 +16,7 @@ from ..elements import operand_type, per_byte
 from ..memory.views import Tile
 from .loops import Loop, merge, split, unroll
 
-__all__ = ["lower_matmul"]
+__all__ = ["first_row", "lower_matmul", "number_format"]
 
 _MAX_SIZE = 1 << fields(Matmul)["n"].width
 _M_FACTORS, _K_FACTORS = len(Matmul().m), len(Matmul().k)
@@ -37,7 +37,7 @@ def lower_matmul(
 ) -> list[Matmul]:
     """The commands for `c = a @ b` or `c += a @ b`, of shapes `(*M, N)`, `(*M, *K)`, `(*K, N)`."""
     m_loops, k_loops, n_loop = _nests(c, a, b)
-    options = _number_format(config, "a", a, zeros[0]) | _number_format(config, "b", b, zeros[1])
+    options = number_format(config, "a", a, zeros[0]) | number_format(config, "b", b, zeros[1])
     if not c.size or (not a.size and accumulate):
         return []
     if not a.size:
@@ -74,12 +74,7 @@ def lower_matmul(
         [n_loop], (first_a, first_b, c.address), [_MAX_SIZE - _MAX_SIZE % config.cols]
     ):
         for rows, m in _pieces(m_walked, m_unrolled, corner, _M_FACTORS):
-            c_row, column = divmod(rows[_C], row_bytes)
-            if column:
-                raise InputError(
-                    f"c starts in column {column // c.dtype.itemsize} of the accumulator: slice "
-                    f"its last axis from a multiple of cols ({config.cols})"
-                )
+            c_row = first_row(config, rows[_C])
             skipped_rows = (corner[_C] - c.address) // row_bytes
             for step, (start, k) in enumerate(_pieces(k_walked, k_unrolled, rows, _K_FACTORS)):
                 command = Matmul(
@@ -103,7 +98,18 @@ def lower_matmul(
     return commands
 
 
-def _number_format(config: Config, name: str, operand: Tile, zero: int | Tile) -> dict[str, Any]:
+def first_row(config: Config, address: int) -> int:
+    """The accumulator's row that starts at an address of `c`."""
+    row, offset = divmod(address, config.accumulator.row_bytes)
+    if offset:
+        raise InputError(
+            f"c starts in column {offset // config.format.sum_bytes} of the accumulator: slice "
+            f"its last axis from a multiple of cols ({config.cols})"
+        )
+    return row
+
+
+def number_format(config: Config, name: str, operand: Tile, zero: int | Tile) -> dict[str, Any]:
     """The fields that give an operand's signedness and zero point."""
     if config.dtype != "int8":
         if operand.dtype != operand_type(config):

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from systolica_hw.spec.config import SUM_BYTES, Config
 from systolica_hw.spec.encoding import encode
 from systolica_hw.spec.errors import InputError
-from systolica_hw.spec.isa import Command, Space, Store, Transfer, Vector
+from systolica_hw.spec.isa import Command, Matmul, Space, Store, Transfer, Vector
 from systolica_hw.spec.limits import geometry, refusal
+from systolica_hw.spec.sliding import filter_fits
 from systolica_hw.spec.vector import operands
 
 from ...disassembler import disassemble
@@ -53,6 +54,8 @@ def _misplacement(command: Command, config: Config, accesses: Sequence[Region]) 
                 f"a rescale from column {column} does not start at a multiple of "
                 f"{config.alignment}, with unaligned = false"
             )
+    if isinstance(command, Matmul) and command.sliding and not filter_fits(command, config):
+        return f"a filter must fit the array's {config.rows} rows, and its taps one tile of B"
     for region in accesses:
         if region.space is not None and region.stop > geometry(config, region.space).size:
             return (

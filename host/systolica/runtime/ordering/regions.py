@@ -9,6 +9,7 @@ from systolica_hw.spec.config import SUM_BYTES, Config
 from systolica_hw.spec.geometry import round_up
 from systolica_hw.spec.isa import Barrier, Command, Load, Matmul, Space, Store, Transfer, Vector
 from systolica_hw.spec.limits import geometry
+from systolica_hw.spec.sliding import stream_shape
 from systolica_hw.spec.vector import Operand, operands
 
 __all__ = ["Region", "chip_box", "operand_region", "regions"]
@@ -17,6 +18,8 @@ _MAX_TRIES = 2000
 """How long the exact overlap test searches before it assumes an overlap."""
 
 _Steps = tuple[tuple[int, int], ...]
+_Box = tuple[Sequence[int], Sequence[int]]
+"""Strides and sizes."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,17 +122,29 @@ def _matmul_regions(command: Matmul, config: Config) -> tuple[Region, ...]:
     row_bytes, m, k = config.accumulator.row_bytes, math.prod(command.m), math.prod(command.k)
     numbers = config.format
     run, *taps = numbers.bytes(command.k[0]), *command.k[1:]
-    a = (*command.m_strides, 1, *command.k_strides), (*command.m, run, *taps)
+    a: _Box = (*command.m_strides, 1, *command.k_strides), (*command.m, run, *taps)
     by_rows, by_columns = (numbers.bytes(command.n), k), (run * math.prod(taps), command.n)
     b = (1, command.b_stride), by_columns if command.transpose_b else by_rows
     zeros = command.table_row * config.table.row_bytes, [1], [command.n * SUM_BYTES]
-    c = (1, command.c_stride * row_bytes), (command.n * numbers.sum_bytes, m)
+    c: _Box = (1, command.c_stride * row_bytes), (command.n * numbers.sum_bytes, m)
+    if command.sliding:
+        a, c = _sliding_boxes(command, config)
+    tabled = command.b_zero_table and not command.sliding
     return (
         Region.box(Space.SCRATCHPAD, command.a_address, *a, writes=False),
         Region.box(Space.SCRATCHPAD, command.b_address, *b, writes=False),
         Region.box(Space.ACCUMULATOR, command.c_row * row_bytes, *c, writes=True),
-        *([Region.box(Space.B_ZERO, *zeros, writes=False)] if command.b_zero_table else []),
+        *([Region.box(Space.B_ZERO, *zeros, writes=False)] if tabled else []),
     )
+
+
+def _sliding_boxes(command: Matmul, config: Config) -> tuple[_Box, _Box]:
+    """Those of A and of C."""
+    last_lane = (command.n - 1) % config.cols
+    run = command.n - last_lane + min(last_lane, config.rows - 1) // command.repeat
+    a = (1, *command.m_strides, command.strip_stride), (run, *stream_shape(command), command.strips)
+    rows = (n * config.accumulator.row_bytes for n in (command.c_stride, *command.c_strides))
+    return a, ((1, *rows), (command.n * SUM_BYTES, *command.m, command.strips))
 
 
 def _valid_sizes(command: Transfer) -> list[int]:

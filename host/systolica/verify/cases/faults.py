@@ -98,6 +98,7 @@ def not_built(bench: Bench) -> None:
         Matmul(transpose_a=True),
         Matmul(transpose_b=True),
         Matmul(a_zero=1),
+        Matmul(sliding=True),
         Matmul(k=(1, 2, 1)),
         Load(address=address + 1),
         Load(address=address, space=Space.ACCUMULATOR),
@@ -184,6 +185,14 @@ def matrix_addresses(bench: Bench) -> None:
         commands += [
             Matmul(b_address=end, k=(over, 1, 1), transpose_b=True),
             Matmul(b_address=end, n=2, b_stride=1, transpose_b=True),
+        ]
+    if config.has("depthwise") and config.rows > 1:
+        commands += [
+            Matmul(sliding=True, a_address=end, window=(2, 1), m_strides=(1, 0)),
+            Matmul(sliding=True, c_row=last_row, strips=2, c_strides=(0, 1)),
+            Matmul(sliding=True, k=(config.rows + 1, 1, 1)),
+            Matmul(sliding=True, window=(2, 1), tap_strides=(1, 0)),
+            Matmul(sliding=True, m=(2, 1), c_stride=1, window=(1, config.rows)),
         ]
     if config.zero_points:
         commands.append(

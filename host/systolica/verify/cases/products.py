@@ -16,7 +16,7 @@ from ..bench import Bench, expect
 from ..case import case
 from ..commands import transfer
 
-__all__ = ["extremes", "gemms", "long_loops", "many_k_tiles", "operand_modes"]
+__all__ = ["extremes", "filters", "gemms", "long_loops", "many_k_tiles", "operand_modes"]
 
 
 @case(latencies=(32,))
@@ -122,6 +122,37 @@ def operand_modes(bench: Bench) -> None:
         shape: dict[str, Any] = {"m": (2, 1), "m_strides": (step, 0), "k": (k, 1, 1), "n": n}
         bench.enqueue(Matmul(b_stride=step, accumulate=True, **shape, **options))
     bench.reveal(Space.ACCUMULATOR, 0, 2 * config.accumulator.row_bytes)
+    bench.check()
+
+
+@case(needs=lambda config: config.has("depthwise"))
+def filters(bench: Bench) -> None:
+    """Sliding products that use every row, and each `repeat`, back to back. The probes agree."""
+    config, rng = bench.config, bench.rng
+    rows, cols = config.rows, config.cols
+    sums = 2 * config.accumulator.row_bytes
+    bench.observer.period.macs = 0
+    bench.fill(Space.ACCUMULATOR, 0, sums)
+    bench.fill(Space.SCRATCHPAD, 0, 3 * rows + cols)
+    windows = itertools.cycle([(rows, 1), (1, rows), (max((rows - 1) // 2, 1), min(rows, 2))])
+    for repeat, window in zip(range(1, rows + 3), windows, strict=False):
+        product = Matmul(
+            sliding=True,
+            accumulate=True,
+            repeat=min(repeat, rows),
+            window=window,
+            m=(2, 1) if window[1] < rows else (1, 2),
+            m_strides=(1, 2),
+            k=(rows, 1, 1),
+            tap_strides=(min(rows - 1, 1), window[0] % rows),
+            n=cols,
+            b_stride=1,
+            c_stride=1,
+            c_strides=(1, 0),
+            a_zero=rng.randrange(256) if config.zero_points else 0,
+        )
+        bench.enqueue(product)
+    bench.reveal(Space.ACCUMULATOR, 0, sums)
     bench.check()
 
 

@@ -19,6 +19,7 @@ from ...spec.registers import (
     Status,
     core_offset,
     counter_offsets,
+    features,
     finished_register,
 )
 from ..axi import axi4_lite
@@ -116,6 +117,7 @@ class Registers(Block):
             Register.MAGIC: MAGIC,
             Register.ISA_VERSION: ISA_VERSION,
             Register.CONFIG_ID: self._config.id,
+            Register.FEATURES: features(self._config),
             Register.STATUS: _flags(status),
             Register.IRQ_STATUS: pending,
             Register.IRQ_ENABLE: enabled,

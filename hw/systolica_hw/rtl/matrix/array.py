@@ -30,7 +30,9 @@ class Array(Block):
         raise NotImplementedError
 
     def _set_up(self, config: Config, grid: Any, **controls: int) -> None:
-        self._grid = grid = grid(config.replace(zero_points=False))
+        self._grid = grid = grid(
+            config.replace(zero_points=False, transposer=False, depthwise=None)
+        )
         self.latency = self.latency_of(config)
         operand = arithmetic(config).operand
         super().__init__(

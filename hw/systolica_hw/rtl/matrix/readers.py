@@ -27,12 +27,12 @@ class TileReader(Block):
     `retiming`, taking a tile and passing it on each cost a cycle of their own.
     """
 
-    _TAGGED = ("n_span", "transpose_b", "b_unsigned", "diagonal")
+    TAGGED = ("n_span", "transpose_b", "b_unsigned", "diagonal", "a_zero", "a_unsigned")
 
     def __init__(self, config: Config, tile: data.StructLayout) -> None:
         self._config = config
         index = range(max(config.rows, config.cols))
-        tag = {name: tile.members[name] for name in self._TAGGED}
+        tag = {name: tile.members[name] for name in self.TAGGED}
         super().__init__(
             i=sink(tile),
             o=source(tile),
@@ -85,7 +85,7 @@ class TileReader(Block):
                 m.d.sync += pointer.eq(self.i.p.b_address)
 
         tag: Any = Signal(self.tag.shape())
-        m.d.comb += [tag.index.eq(vector.index), *copy_fields(tag, tile, self._TAGGED)]
+        m.d.comb += [tag.index.eq(vector.index), *copy_fields(tag, tile, self.TAGGED)]
         latency = scratchpad_latency(config)
         valid, tag = delayed_tag(m, fired(request) & ~strayed, tag, latency, name="tag")
         m.d.comb += [self.arriving.eq(valid), self.tag.eq(tag)]

@@ -12,8 +12,11 @@ from ..numbers.arithmetic import arithmetic
 from ..parts.block import Block, source
 from ..parts.lanes import split, through
 from ..parts.pipeline import delayed_tag, wire
+from ..parts.streams import stored_tag
 
 __all__ = ["Updater", "hazard_cycles", "update_layout"]
+
+_LEAST_RAM_CYCLES = 16
 
 
 def update_layout(config: Config) -> data.StructLayout:
@@ -63,8 +66,7 @@ class Updater(Block):
         # The memory's own input register is the adder's last stage.
         adding = config.adder_latency - 1
 
-        valid, update = self.update.valid, self.update
-        valid, update = delayed_tag(m, valid, update, self._lead - reading, name="travelling")
+        valid, update = self._travelled(m, self._lead - reading)
         m.d.comb += [
             self.read.request.valid.eq(valid & update.accumulate),
             self.read.request.p.row.eq(update.row),
@@ -94,3 +96,9 @@ class Updater(Block):
             self.strayed.eq(valid & update.strayed),
         ]
         return m
+
+    def _travelled(self, m: Module, cycles: int) -> tuple[Any, Any]:
+        """`update`, so much later. A design without a vector engine may have no RAM to spare."""
+        in_ram = self._config.vector_group and cycles >= _LEAST_RAM_CYCLES
+        delay = stored_tag if in_ram else delayed_tag
+        return delay(m, self.update.valid, self.update, cycles, name="travelling")

@@ -23,7 +23,8 @@ class IntegerArithmetic:
         self.total = signed(8 * config.format.sum_bytes)
 
     def partial_sum(self, terms: int) -> Shape:
-        return signed(2 * self.operand.width + self._config.zero_points + (terms - 1).bit_length())
+        # The largest product is that of the two most negative operands.
+        return signed((terms << 2 * (self.operand.width - 1)).bit_length() + 1)
 
     def multiply(self, m: Module, a: Any, others: Sequence[Any]) -> list[Any]:
         latency, shape = self._config.multiplier_latency, a.value.shape()

@@ -11,8 +11,9 @@ from amaranth.lib.fifo import SyncFIFOBuffered
 
 from ...spec.config import Config
 from .block import Block, sink, source, starts_unknown
+from .pipeline import delayed
 
-__all__ = ["Queue", "chain", "copy_fields", "fired", "queued", "skid_depth"]
+__all__ = ["Queue", "chain", "copy_fields", "fired", "queued", "skid_depth", "stored_tag"]
 
 
 def fired(stream: Any) -> Any:
@@ -88,6 +89,14 @@ class Queue(Block):
 def skid_depth(config: Config, otherwise: int = 0) -> int:
     """The depth of a `Queue` that is there to cut a long path, if `retiming` asks for that."""
     return 2 if config.settle_cycles else otherwise
+
+
+def stored_tag(m: Module, valid: Any, tag: Any, cycles: int, *, name: str) -> tuple[Any, Any]:
+    """As `delayed_tag`, for two `cycles` or more, but with the tag in a RAM."""
+    m.submodules[name] = queue = Queue(tag.shape(), depth=cycles + 1)
+    late = delayed(m, valid, cycles, name=f"{name}_valid", reset=True)
+    m.d.comb += [queue.i.valid.eq(valid), queue.i.payload.eq(tag), queue.o.ready.eq(late)]
+    return late, queue.o.payload
 
 
 def queued(m: Module, stream: Any, *, depth: int, name: str) -> Any:

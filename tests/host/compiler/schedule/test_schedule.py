@@ -114,7 +114,8 @@ def test_an_illegal_step_is_refused_with_the_reason(step, message):
         (GEMM.split("k", 6), "icebreaker", "blocks of k must be multiples of 4, not 6"),
         (GEMM.split("n", 8).epilogue("run"), "default", "multiples of 16, not 8"),
         (sy.Schedule(sy.Gemm(4, 4, 4, b_batch=(2,))), "default", "b0 has its own weights"),
-        (sy.Schedule(sy.Conv2d(1, 4, 4, 32, 32, groups=32)), "default", "at most 16 channels"),
+        (sy.Schedule(sy.Conv2d(1, 4, 4, 32, 32, groups=32)), "ulx3s", "at most 16 channels"),
+        (sy.Schedule(sy.Conv2d(1, 4, 4, 8, 24, groups=8)).fuse("g", "n"), "default", "at most 15"),
         (CONV, "icebreaker", "OHWI weights cannot be transposed"),
     ],
 )

@@ -1,5 +1,6 @@
 import random
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -16,6 +17,7 @@ from systolica_hw.spec.config_file import PRESETS
 from systolica_hw.spec.formats import FORMATS
 from systolica_hw.spec.isa import Matmul, Space
 from systolica_hw.spec.registers import Activity, Fault
+from systolica_hw.spec.sliding import filter_fits, stream_shape
 
 from ..bench import bench_test, chance, now
 from ..surroundings import answer_reads, decoded, finishes, write_bytes
@@ -34,6 +36,9 @@ CONFIGS = {
     "4x3_retimed": small(4, 3, retiming=2),
     "os_4x3_retimed": small(4, 3, dataflow="os", retiming=2),
     "5x2_pipelined": small(5, 2, cell_cols=2, **PIPELINED),
+    "7x3_pipelined": small(7, 3, **PIPELINED),
+    "1x2": small(1, 2),
+    "3x2_direct": small(3, 2, transposer=False),
     "4x2_int4": small(4, 2, dtype="int4"),
     "2x3_int16": small(2, 3, dtype="int16"),
     "3x2_bfloat16": small(3, 2, dtype="bfloat16"),
@@ -58,10 +63,12 @@ SHARED = (
     "an_address_out_of_range_faults_and_never_finishes",
     "rows_that_wrap_around_are_not_written",
 )
+SLIDING = ("filters_mix_with_other_products", "a_stream_has_no_gap_between_strips_or_commands")
 
 
 # Each format is quick in one dataflow, and slow in the other.
 SLOW = {"2x3_int16", "3x2_bfloat16", "1x1_e5m2", "os_5x2_pipelined", "os_2x4_int4", "os_1x2_e4m3"}
+SLOW |= {"7x3_pipelined", "1x2", "3x2_direct"}
 
 
 @pytest.mark.parametrize(
@@ -72,7 +79,8 @@ SLOW = {"2x3_int16", "3x2_bfloat16", "1x1_e5m2", "os_5x2_pipelined", "os_2x4_int
     ],
 )
 def test_matrix_engine(simulate, config):
-    simulate(MatrixEngine, config, testcase=(*SHARED, TIMING[config.dataflow]))
+    sliding = SLIDING if config.has("depthwise") else ()
+    simulate(MatrixEngine, config, testcase=(*SHARED, TIMING[config.dataflow], *sliding))
 
 
 @pytest.mark.slow
@@ -194,9 +202,57 @@ def random_matmul(config, **chosen):
     return Matmul(**fields | chosen)
 
 
+def random_filter(config, **chosen):
+    """Every field is set, also those that a sliding product ignores."""
+    most = 1 << (config.rows - 1).bit_length()
+
+    def pair(low, high):
+        return random.randint(low, high), random.randint(low, high)
+
+    while True:
+        m, strips = pair(1, 3), random.randint(1, 2)
+        fields = {
+            "sliding": True,
+            "b_constant": chance(0.2),
+            "repeat": random.choice([1, random.randint(1, most)]),
+            "m": m,
+            "k": (random.randint(1, config.rows), 1, 1),
+            "window": pair(1, min(most, 3)),
+            "steps": pair(1, min(most, 3)),
+            "tap_strides": pair(0, min(most - 1, 3)),
+            "strips": strips,
+            "strip_stride": random.randrange(100),
+            "c_stride": 3,
+            "c_strides": random.choice([(9, 27), (18, 9)]),
+        }
+        if filter_fits(command := random_matmul(config, **fields | chosen), config):
+            return command
+
+
 @bench_test
 async def random_products_are_exact_while_b_stalls(bench, config):
     await check(bench, config, [random_matmul(config) for _ in range(20)], stall=0.3)
+
+
+@bench_test
+async def filters_mix_with_other_products(bench, config):
+    commands = [random_filter(config) for _ in range(24)]
+    # Without `sliding`, its fields change nothing.
+    commands = [replace(each, sliding=chance(0.8), accumulate=True) for each in commands[:12]] + [
+        replace(each, c_row=0) for each in commands[12:]
+    ]
+    await check(bench, config, commands, stall=0.2)
+
+
+@bench_test
+async def a_stream_has_no_gap_between_strips_or_commands(bench, config):
+    long = {"m": (1, 4 * config.rows), "n": 1, "c_strides": (1, 40), "accumulate": False}
+    commands = [random_filter(config, **long) for _ in range(3)]
+    reads = await check(bench, config, commands)
+    tiles = sum(each.strips for each in commands)
+    vectors = sum(each.strips * np.prod(stream_shape(each)) for each in commands)
+    assert len(reads) == vectors
+    assert reads[-1] + 1 - reads[0] == vectors + (tiles - 1) * config.handover_cycles
 
 
 @bench_test
@@ -285,9 +341,21 @@ async def an_address_out_of_range_faults_and_never_finishes(bench, config):
     if config.zero_points:
         last = config.table.rows - 1
         commands.append(Matmul(b_zero_table=True, table_row=last, n=config.cols + 1))
+    if config.has("depthwise") and config.rows > 2:
+        slide, rows = partial(Matmul, sliding=True), config.rows
+        commands += [
+            slide(a_address=end, window=(2, 1), m_strides=(1, 0)),
+            slide(a_address=end, n=3, repeat=2),
+            slide(strips=2, c_row=1, c_strides=(0, config.accumulator.rows - 1)),
+            slide(k=(rows + 1, 1, 1)),
+            slide(k=(1, 2, 1)),
+            slide(k=(2, 1, 1), window=(3, 1), tap_strides=(1, 0)),
+            slide(m=(rows, 1), window=(1, 2), c_stride=1),
+            slide(m=(65, 1), window=(1, 2), c_stride=1, c_row=0),
+        ]
     for command in commands:
         offering = start_soon(bench.commands.put([decoded(command)]))
-        for _ in range(100):
+        for _ in range(100 + 2 * command.m[0]):
             await bench.tick()
             assert not bench.status.finished, command
         assert bench.status.fault.get() == Fault.BAD_ADDRESS, command

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from amaranth import Cat, Module
+from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib.wiring import In, Out
 
 from ....spec.config import Config
 from ...numbers.arithmetic import arithmetic
 from ...parts.block import Block, probe
-from ...parts.pipeline import delayed
+from ...parts.pipeline import delayed, taps, wire
 from ..operands import lane_layout
 from .pe import ProcessingElement, input_layout, partial_sum_shape
 
@@ -23,8 +23,12 @@ class SystolicArray(Block):
     to use; and `array_latency` cycles later `sums` is `inputs` times the weights in use. So the
     next tile loads behind the current one, and the array never drains. It never stalls.
 
-    With `zero_points`, `offsets` is added to the sums. It is due `1 + multiplier_latency` cycles
-    after `inputs`.
+    With `transposer`, weights reach a row only through the rows above it, which must `load` them
+    too. So a tile enters with its last row first.
+
+    With `depthwise`, a cycle may have `sliding`. Each PE then takes the value that the PE above it
+    had a cycle earlier, and the top of column `c` takes that of `inputs[c]`. A column is thus a FIR
+    filter, in which row `r` meets the input of `r` cycles ago. All else still travels east.
     """
 
     def __init__(self, config: Config) -> None:
@@ -32,40 +36,67 @@ class SystolicArray(Block):
         super().__init__(
             inputs=In(input_layout(config)).array(config.rows),
             weights=In(lane_layout(config)).array(config.cols),
-            offsets=In(partial_sum_shape(config)).array(config.cols),
+            sliding=In(int(config.has("depthwise"))),
             sums=Out(partial_sum_shape(config)).array(config.cols),
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        config = self._config
-        width = config.cell_cols
-        cells = config.cols // width
+        config, stages = self._config, self._config.adder_latency
+        cells = config.cols // config.cell_cols
+        skewed = [
+            taps(m, each, row * stages, name=f"input{row}") for row, each in enumerate(self.inputs)
+        ]
         weights = [
-            delayed(m, weight, col // width, name=f"weight{col}")
+            delayed(m, weight, col // config.cell_cols, name=f"weight{col}")
             for col, weight in enumerate(self.weights)
         ]
         sums: list[Any] = [arithmetic(config).nothing] * config.cols
-        if config.zero_points:
-            sums = [
-                delayed(m, offset, col // width, name=f"offset{col}")
-                for col, offset in enumerate(self.offsets)
-            ]
+        # A row's skew holds its input as late as the column of the same number needs it.
+        filters = min(config.rows, config.cols) if config.has("depthwise") else 0
+        samples = [skewed[col][col].value for col in range(filters)]
+        sliding = self._skewed_sliding(m, filters)
 
-        for row, entering in enumerate(self.inputs):
-            operand = delayed(m, entering, row * config.adder_latency, name=f"input{row}")
-            useful = []
-            for first in range(0, config.cols, width):
-                m.submodules[f"pe_{row}_{first}"] = pe = ProcessingElement(config)
-                m.d.comb += pe.west.eq(operand)
-                for lane, col in enumerate(range(first, first + width)):
-                    m.d.comb += [pe.north[lane].eq(weights[col]), pe.sum_in[lane].eq(sums[col])]
-                    weights[col], sums[col] = pe.south[lane], pe.sum_out[lane]
-                operand = pe.east
-                useful.append(pe.useful)
-            probe(m, platform, **{f"mac_{row}": Cat(*useful)})
+        for row in range(config.rows):
+            pes = self._row(m, row, skewed[row][-1], list(zip(sliding, samples, strict=True)))
+            for col in range(config.cols):
+                pe, lane = pes[col // config.cell_cols], col % config.cell_cols
+                m.d.comb += [pe.north[lane].eq(weights[col]), pe.sum_in[lane].eq(sums[col])]
+                weights[col], sums[col] = pe.south[lane], pe.sum_out[lane]
+            if filters and row + 1 < config.rows:
+                sliding = delayed(m, sliding, stages, name=f"sliding{row + 1}")
+                samples = [
+                    delayed(m, pe.east.value, stages, name=f"sample{row + 1}_{col}")
+                    for col, pe in enumerate(pes[:filters])
+                ]
+            probe(m, platform, **{f"mac_{row}": Cat(pe.useful for pe in pes)})
 
         for col, total in enumerate(sums):
-            straight = delayed(m, total, cells - 1 - col // width, name=f"sum{col}")
+            straight = delayed(m, total, cells - 1 - col // config.cell_cols, name=f"sum{col}")
             m.d.comb += self.sums[col].eq(straight)
         return m
+
+    def _skewed_sliding(self, m: Module, filters: int) -> Any:
+        """A bit for each filter's top PE."""
+        if filters < 2:
+            return self.sliding[:filters]
+        earlier = Signal(filters - 1, name="sliding_earlier", reset_less=True)
+        sliding = wire(m, Cat(self.sliding, earlier), "sliding0")
+        m.d.sync += earlier.eq(sliding)
+        return sliding
+
+    def _row(self, m: Module, row: int, operand: Any, above: list[tuple[Any, Any]]) -> list[Any]:
+        """A row's cells, joined from west to east. Each filter's may take a sample from `above`."""
+        config, pes = self._config, []
+        for col in range(0, config.cols, config.cell_cols):
+            pe = ProcessingElement(config, terms=row + 1, shifting=config.transposer)
+            m.submodules[f"pe_{row}_{col}"] = pe
+            if col < len(above):
+                sliding, sample = above[col]
+                operand = Cat(
+                    Mux(sliding, sample, operand.value), operand.as_value()[len(sample) :]
+                )
+            m.d.comb += pe.west.eq(operand)
+            operand = pe.east
+            pes.append(pe)
+        return pes

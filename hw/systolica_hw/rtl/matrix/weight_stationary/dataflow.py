@@ -26,12 +26,12 @@ class WeightStationary(Dataflow):
     """Holds a tile of B in the array while all M vectors of A pass, each giving a row of sums."""
 
     def __init__(self, config: Config) -> None:
-        delay = scratchpad_latency(config) + correction_cycles(config)
+        delay = scratchpad_latency(config)
         super().__init__(
             config,
             sum_shape=partial_sum_shape(config),
             array_delay=delay,
-            lead=delay + config.array_latency,
+            lead=delay + config.array_latency + correction_cycles(config),
         )
 
     def elaborate(self, platform: Any) -> Module:
@@ -46,33 +46,39 @@ class WeightStationary(Dataflow):
         chain(m, tiles, weights, inputs)
         connect(m, inputs.read, flipped(self.read_a))
         connect(m, weights.read, flipped(self.read_b))
-
-        entrance: Any = array
-        if config.zero_points:
-            m.submodules.corrector = entrance = Corrector(config)
-            connect(m, entrance.table, flipped(self.read_zero))
-            m.d.comb += [
-                entrance.zeros.eq(inputs.zeros),
-                *each_equal(array.inputs, entrance.late_inputs),
-                *each_equal(array.weights, entrance.late_weights),
-                *each_equal(array.offsets, entrance.corrections),
-            ]
-        for row, operand, load in zip(entrance.inputs, inputs.vector, weights.load, strict=True):
+        for row, operand, load in zip(array.inputs, inputs.vector, weights.load, strict=True):
             m.d.comb += copy_fields(row, operand, ["value", "valid"])
             m.d.comb += [row.load.eq(load), row.swap.eq(inputs.swap)]
+        m.d.comb += [*each_equal(array.weights, weights.vector), array.sliding.eq(inputs.sliding)]
+        sums = self._corrected(m, weights, inputs, array) if config.zero_points else array.sums
 
         m.d.comb += [
-            *each_equal(entrance.weights, weights.vector),
-            *each_equal(self.sums, array.sums),
+            *each_equal(self.sums, sums),
             inputs.halt.eq(self.halt),
             self.update.eq(inputs.update),
             self.macs.eq(inputs.macs),
             self.activity.eq(
                 first_activity(
-                    (inputs.update.valid, Activity.WORKING),
+                    (inputs.issued, Activity.WORKING),
                     (inputs.hazard, Activity.HAZARD),
                     (weights.busy, Activity.WEIGHTS),
                 )
             ),
         ]
         return m
+
+    def _corrected(
+        self, m: Module, weights: WeightFeeder, inputs: InputFeeder, array: SystolicArray
+    ) -> Any:
+        m.submodules.corrector = corrector = Corrector(self._config)
+        connect(m, corrector.table, flipped(self.read_zero))
+        m.d.comb += [
+            corrector.zeros.eq(inputs.zeros),
+            *each_equal(corrector.inputs, inputs.vector),
+            *each_equal(corrector.weights, weights.vector),
+            corrector.first.eq(weights.first),
+            corrector.a_zero.eq(weights.a_zero),
+            corrector.swap.eq(inputs.swap),
+            *each_equal(corrector.sums, array.sums),
+        ]
+        return corrector.corrected

@@ -7,6 +7,7 @@ from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
 from ....spec.config import Config
+from ....spec.geometry import ceil_pow2
 from ...numbers.arithmetic import arithmetic
 from ...parts.block import Cell
 from ...parts.pipeline import delayed
@@ -21,8 +22,8 @@ def input_layout(config: Config) -> data.StructLayout:
 
 
 def partial_sum_shape(config: Config) -> Shape:
-    """Wide enough for a column of products, so that nothing wraps inside the array."""
-    return arithmetic(config).partial_sum(config.rows)
+    """Wide enough for a column of products, and for the terms of their zero points."""
+    return arithmetic(config).partial_sum(ceil_pow2(config.rows) << config.zero_points)
 
 
 class ProcessingElement(Cell):
@@ -35,34 +36,42 @@ class ProcessingElement(Cell):
     it holds at first stays ahead of the first real wavefront.
 
     One cell is `cell_cols` such PEs side by side, which see the same input at the same time.
+    Its sums are just wide enough for `terms` products, and an integer PE whose product is the only
+    term ignores `sum_in`. With `shifting`, `south` comes from the register of the next weight,
+    which spares one. The array then sets `load` for every weight that has to pass.
     """
 
-    def __init__(self, config: Config) -> None:
-        self.config = config
-        cols = config.cell_cols
+    def __init__(self, config: Config, *, terms: int | None = None, shifting: bool = False) -> None:
+        self.config, self._shifting = config, shifting
+        self._adds = terms != 1 or config.format.is_float
+        cols, partial_sum = config.cell_cols, arithmetic(config).partial_sum
+        shape = partial_sum(terms) if terms else partial_sum_shape(config)
+        narrow = shape.width < partial_sum(config.rows).width
         super().__init__(
-            "pe",
+            f"pe_sum{shape.width}" if narrow else "pe",
             west=In(input_layout(config)),
             east=Out(input_layout(config)),
             north=In(lane_layout(config)).array(cols),
             south=Out(lane_layout(config)).array(cols),
-            sum_in=In(partial_sum_shape(config)).array(cols),
-            sum_out=Out(partial_sum_shape(config)).array(cols),
+            sum_in=In(shape).array(cols),
+            sum_out=Out(shape).array(cols),
             useful=Out(cols),
         )
 
     def build(self) -> Module:
         m = Module()
-        numbers, stages = arithmetic(self.config), self.config.adder_latency
+        numbers = arithmetic(self.config)
         operand = delayed(m, self.west, 1, name="operand")
         m.d.comb += self.east.eq(operand)
 
         weights = [self._weight_in_use(m, col) for col in range(len(self.north))]
         products = numbers.multiply(m, operand, weights)
         for col, (weight, product) in enumerate(zip(weights, products, strict=True)):
-            total = numbers.add(m, self.sum_in[col], product, name=f"adding{col}")
+            if self._adds:
+                total = numbers.add(m, self.sum_in[col], product, name=f"adding{col}")
+            else:
+                total = delayed(m, product, self.config.adder_latency - 1, name=f"adding{col}")
             m.d.comb += [
-                self.south[col].eq(delayed(m, self.north[col], stages, name=f"passing{col}")),
                 self.sum_out[col].eq(delayed(m, total, 1, name=f"sum{col}")),
                 self.useful[col].eq(operand.valid & weight.valid),
             ]
@@ -75,4 +84,8 @@ class ProcessingElement(Cell):
             upcoming.eq(Mux(self.west.load, self.north[col], upcoming)),
             weight.eq(Mux(self.west.swap, upcoming, weight)),
         ]
+        passing, cycles = self.north[col], self.config.adder_latency
+        if self._shifting:
+            passing, cycles = upcoming, cycles - 1
+        m.d.comb += self.south[col].eq(delayed(m, passing, cycles, name=f"passing{col}"))
         return weight

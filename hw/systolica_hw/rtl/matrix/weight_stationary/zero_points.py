@@ -1,24 +1,28 @@
 """Zero points, corrected beside the array so that its PEs stay signed 8 × 8.
 
 Over a tile's valid k, `Σ (a − za)(b − zb) = Σ ab − za·Σ b − zb·Σ (a − za)`. The array forms the
-first term, and takes the others as the sums that enter its top row.
+first term. The others are formed from what enters it, and wait in a queue until its sums leave.
 """
 
 from typing import Any
 
-from amaranth import Module, Mux, Signal, signed
+from amaranth import Cat, Module, Mux, Signal, signed
+from amaranth.lib import data
 from amaranth.lib.wiring import In, Out
 
 from ....spec.config import Config
 from ...memory.banked import read_latency
 from ...memory.scratchpad import scratchpad_latency
 from ...memory.tables import zero_read_port
+from ...numbers.arithmetic import arithmetic
 from ...parts.block import Block
 from ...parts.lanes import split
-from ...parts.pipeline import delayed, taps
-from ..operands import as_signed, lane_layout
+from ...parts.multiplier import signed_product
+from ...parts.pipeline import delayed, taps, wire
+from ...parts.streams import stored_tag
+from ..operands import as_signed, each_equal, lane_layout
 from ..tiles import zeros_layout
-from .pe import input_layout, partial_sum_shape
+from .pe import partial_sum_shape
 
 __all__ = ["Corrector", "correction_cycles"]
 
@@ -26,83 +30,118 @@ _FAN_IN = 4
 
 
 def correction_cycles(config: Config) -> int:
-    """How long operands wait outside the array: a stage to subtract, and those of an adder tree."""
-    levels = next(level for level in range(config.rows) if _FAN_IN**level >= config.rows)
-    return (1 + levels) * config.zero_points
+    """How much later sums leave the corrector than they leave the array."""
+    return config.handover_cycles if config.zero_points else 0
 
 
 class Corrector(Block):
-    """Passes the array's operands on, `correction_cycles` later, with their correction in time.
+    """Watches the array's operands, and gives its `sums` with the zero points' terms taken off.
 
-    `zeros` comes with a vector's read, the scratchpad's latency before `inputs`. It never stalls.
+    `zeros` comes with a vector's read, the scratchpad's latency before `inputs`. `first` marks the
+    first `weights` of a tile, and `a_zero` is that tile's. `swap` is the array's. It never stalls.
     """
 
     def __init__(self, config: Config) -> None:
         self._config = config
+        levels = next(level for level in range(config.rows) if _FAN_IN**level >= config.rows)
+        # Summing a vector is about as slow as a product, so it has stages only if products do.
+        self._staged = int(config.multiplier_latency > 1)
+        self._summing = 1 + levels * self._staged
+        self._formed = self._summing + config.multiplier_latency - 1
+        """The cycles from a vector to its terms. The queue is the multiplier's last stage."""
         super().__init__(
             zeros=In(zeros_layout(config)),
             table=Out(zero_read_port(config)),
-            inputs=In(input_layout(config)).array(config.rows),
+            inputs=In(lane_layout(config)).array(config.rows),
             weights=In(lane_layout(config)).array(config.cols),
-            late_inputs=Out(input_layout(config)).array(config.rows),
-            late_weights=Out(lane_layout(config)).array(config.cols),
-            corrections=Out(partial_sum_shape(config)).array(config.cols),
+            first=In(1),
+            a_zero=In(signed(8)),
+            swap=In(1),
+            sums=In(partial_sum_shape(config)).array(config.cols),
+            corrected=Out(partial_sum_shape(config)).array(config.cols),
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        config = self._config
-        cycles, arrival = correction_cycles(config), scratchpad_latency(config)
-        zeros = taps(m, self.zeros, arrival + cycles, name="zeros")
-        inputs = [taps(m, each, cycles, name=f"input{n}") for n, each in enumerate(self.inputs)]
-        weights = [taps(m, each, cycles, name=f"weight{n}") for n, each in enumerate(self.weights)]
-        for ports, lanes in (self.late_inputs, inputs), (self.late_weights, weights):
-            m.d.comb += [port.eq(lane[-1]) for port, lane in zip(ports, lanes, strict=True)]
-
-        a_zero = as_signed(zeros[arrival].a_zero, zeros[arrival].a_unsigned)
-        centred = [
-            delayed(m, Mux(each.valid, each.value - a_zero, 0), 1, name=f"centred{row}")
-            for row, each in enumerate(self.inputs)
-        ]
-        row_sum = _adder_tree(m, centred)
-
+        config, arrival = self._config, scratchpad_latency(self._config)
+        zeros = taps(m, self.zeros, arrival + self._summing, name="zeros")
         asking, now = zeros[-1 - read_latency(config.table, config.ram_latency)], zeros[-1]
         m.d.comb += self.table.request.valid.eq(asking.b_zero_table)
         m.d.comb += self.table.request.payload.eq(asking.table_row)
-        controls = [lane[-2] for lane in inputs]
 
-        for col, entry in enumerate(split(self.table.data, 8)):
-            # On the diagonal, a column meets only the input of its own row.
-            own = delayed(m, centred[col], cycles - 1, name=f"own{col}") if col < config.rows else 0
-            b_zero = as_signed(Mux(now.b_zero_table, entry, now.b_zero), now.b_unsigned)
-            column_sum = self._column_sum(m, weights[col][-2], controls, col)
-            products = [
-                as_signed(now.a_zero, now.a_unsigned) * column_sum,
-                b_zero * Mux(now.diagonal.any(), own, row_sum),
-            ]
-            by_a, by_b = (
-                delayed(m, product, config.multiplier_latency, name=f"product{col}_{n}")
-                for n, product in enumerate(products)
-            )
-            m.d.sync += self.corrections[col].eq(-(by_a + by_b))
+        row_sums = self._row_sums(m, zeros[arrival], now)
+        terms = []
+        for col, by_a in enumerate(self._column_terms(m)):
+            b_zero = Mux(now.b_zero_table, split(self.table.data, 8)[col], now.b_zero)
+            b_zero = wire(m, as_signed(b_zero, now.b_unsigned), f"b_zero{col}")
+            by_b = signed_product(m, b_zero, row_sums[col], name=f"by_b{col}")
+            terms.append(by_a + delayed(m, by_b, config.multiplier_latency - 1, name=f"by_b{col}"))
+
+        for col, term in enumerate(self._queued(m, terms)):
+            total = (self.sums[col] - term)[: len(term)].as_signed()
+            late = delayed(m, total, correction_cycles(config), name=f"corrected{col}")
+            m.d.comb += self.corrected[col].eq(late)
         return m
 
-    def _column_sum(self, m: Module, weight: Any, controls: list[Any], col: int) -> Signal:
-        """The sum of a column's weights in use, a cycle late. It loads and swaps as they do."""
-        shape = signed(8 + (self._config.rows - 1).bit_length())
-        upcoming = Signal(shape, name=f"upcoming{col}", reset_less=True)
-        in_use = Signal(shape, name=f"column_sum{col}", reset_less=True)
-        # A weight is zero unless it is being loaded, and a tile starts with row 0.
-        m.d.sync += upcoming.eq(Mux(controls[0].load, 0, upcoming) + weight.value)
-        m.d.sync += in_use.eq(Mux(controls[0].swap, upcoming, in_use))
-        return in_use
+    def _row_sums(self, m: Module, entering: Any, now: Any) -> list[Any]:
+        """For each column, the sum of the inputs that it meets, less their zero point."""
+        config, staged = self._config, self._staged
+        a_zero = wire(m, as_signed(entering.a_zero, entering.a_unsigned), "a_zero")
+        centred = []
+        for row, each in enumerate(self.inputs):
+            value = wire(m, Mux(each.valid, each.value - a_zero, 0), f"centred{row}")
+            centred.append(delayed(m, value, staged, name=f"centred{row}"))
+        total = delayed(m, _adder_tree(m, centred, staged), 1 - staged, name="row_sum")
+        if config.has("depthwise"):
+            # A filter's weights have no zero point.
+            total = wire(m, Mux(now.sliding, 0, total), "plain_sum")
+        if not config.windows:
+            return [total] * config.cols
+        # On the diagonal, a column meets only the input of its own row.
+        cycles = self._summing - staged
+        owns = [delayed(m, x, cycles, name=f"own{n}") for n, x in enumerate(centred[: config.cols])]
+        owns += [0] * (config.cols - len(owns))
+        return [wire(m, Mux(now.diagonal, own, total), f"row_sum{n}") for n, own in enumerate(owns)]
+
+    def _column_terms(self, m: Module) -> list[Signal]:
+        """`za·Σ b` for each column's weights in use. It is summed as they load, and swaps too."""
+        config, late = self._config, self._formed - 1
+        shape = arithmetic(config).partial_sum(config.rows)
+        first, swap = delayed(m, Cat(self.first, self.swap), late, name="controls")
+        terms = []
+        for col, weight in enumerate(self.weights):
+            upcoming = Signal(shape, name=f"upcoming{col}", reset_less=True)
+            in_use = Signal(shape, name=f"column_term{col}", reset_less=True)
+            # A weight is zero unless it is being loaded.
+            product = signed_product(m, self.a_zero, weight.value, name=f"by_a{col}")
+            product = delayed(m, product, late, name=f"by_a{col}")
+            m.d.sync += upcoming.eq(Mux(first, 0, upcoming) + product)
+            m.d.sync += in_use.eq(Mux(swap, upcoming, in_use))
+            terms.append(in_use)
+        return terms
+
+    def _queued(self, m: Module, terms: list[Any]) -> Any:
+        """Each vector's terms, in the cycle of its sums."""
+        config = self._config
+        formed: Any = Signal(
+            data.ArrayLayout(partial_sum_shape(config), config.cols), name="formed"
+        )
+        m.d.comb += each_equal(list(formed), terms)
+        valid = delayed(m, self.inputs[0].valid, self._formed, name="forming", reset=True)
+        return stored_tag(m, valid, formed, config.array_latency - self._formed, name="terms")[1]
 
 
-def _adder_tree(m: Module, terms: list[Any]) -> Any:
+def _adder_tree(m: Module, terms: list[Any], level_cycles: int) -> Any:
     while len(terms) > 1:
         groups = [terms[start : start + _FAN_IN] for start in range(0, len(terms), _FAN_IN)]
         terms = [
-            delayed(m, sum(group[1:], group[0]), 1, name=f"sum_of_{len(terms)}_{n}")
+            delayed(m, _sum(group), level_cycles, name=f"sum_of_{len(terms)}_{n}")
             for n, group in enumerate(groups)
         ]
     return terms[0]
+
+
+def _sum(terms: list[Any]) -> Any:
+    """No wider than it can grow."""
+    width = max(map(len, terms)) + (len(terms) - 1).bit_length()
+    return sum(terms[1:], terms[0])[:width].as_signed()
