@@ -58,6 +58,7 @@ class Platform:
     ) -> None:
         self._prefix, self._cells, self._primitives, self.asic = prefix, cells, primitives, asic
         self._in_ram = self._replaced = False
+        self.replaces_cells = bool(cells or primitives)
         self.modules: dict[str, Netlist] = {}
         self.files: dict[str, str] = {}
         """Verilog that is written by hand."""

@@ -116,7 +116,7 @@ def test_it_is_reproducible_and_holds_no_path(tmp_path):
 
 def test_there_is_one_pe_module_for_each_width_of_sums():
     text = cached_verilog(Config()).read_text()
-    rows = {"_sum16": 1, "_sum17": 2, "_sum18": 4, "_sum19": 8, "": 1}
+    rows = {"_sum16": 1, "_sum17": 1, "_sum18": 2, "_sum19": 4, "": 8}
     kinds = [name for name in modules(text) if re.search(r"_pe(_|$)", name)]
     placed = {kind: len(re.findall(rf"(?m)^ +{kind} ", text)) for kind in kinds}
     assert placed == {f"systolica_pe{suffix}": 16 * count for suffix, count in rows.items()}

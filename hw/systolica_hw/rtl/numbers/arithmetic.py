@@ -38,6 +38,8 @@ class Arithmetic(Protocol):
         """
 
 
-def arithmetic(config: Config) -> Arithmetic:
-    """The arithmetic of a configuration's `dtype`."""
-    return FloatArithmetic(config) if config.format.is_float else IntegerArithmetic(config)
+def arithmetic(config: Config, *, unsigned_a: bool = False) -> Arithmetic:
+    """The arithmetic of a configuration's `dtype`. Integers may take the bits of A as unsigned."""
+    if config.format.is_float:
+        return FloatArithmetic(config)
+    return IntegerArithmetic(config, unsigned_a=unsigned_a)

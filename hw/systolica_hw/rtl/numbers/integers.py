@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from amaranth import Module, Shape, signed
+from amaranth import Module, Shape, signed, unsigned
 
 from ...spec.config import Config
 from ..parts.multiplier import Multiplier, PairMultiplier
@@ -17,19 +17,22 @@ class IntegerArithmetic:
 
     nothing = 0
 
-    def __init__(self, config: Config) -> None:
-        self._config = config
+    def __init__(self, config: Config, *, unsigned_a: bool = False) -> None:
+        self._config, self._unsigned_a = config, unsigned_a
         self.operand = signed(config.format.bits)
         self.total = signed(8 * config.format.sum_bytes)
 
     def partial_sum(self, terms: int) -> Shape:
-        # The largest product is that of the two most negative operands.
-        return signed((terms << 2 * (self.operand.width - 1)).bit_length() + 1)
+        # The largest products are those of the most negative weight.
+        weight = 1 << self.operand.width - 1
+        largest = weight * (2 * weight - 1 if self._unsigned_a else weight)
+        return signed((terms * largest).bit_length() + 1)
 
     def multiply(self, m: Module, a: Any, others: Sequence[Any]) -> list[Any]:
         latency, shape = self._config.multiplier_latency, a.value.shape()
         if len(others) == 1:
-            m.submodules.multiplier = one = Multiplier(shape, shape, latency=latency)
+            a_shape = unsigned(shape.width) if self._unsigned_a else shape
+            m.submodules.multiplier = one = Multiplier(a_shape, shape, latency=latency)
             m.d.comb += [one.a.eq(a.value), one.b.eq(others[0].value)]
             return [one.product]
         m.submodules.multiplier = pair = PairMultiplier(latency=latency)

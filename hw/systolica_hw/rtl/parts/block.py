@@ -9,7 +9,16 @@ from amaranth.lib.wiring import In, Member, Out
 
 from .pipeline import wire
 
-__all__ = ["Block", "Cell", "probe", "sink", "source", "starts_unknown", "with_probe_prefix"]
+__all__ = [
+    "Block",
+    "Cell",
+    "probe",
+    "replaces_cells",
+    "sink",
+    "source",
+    "starts_unknown",
+    "with_probe_prefix",
+]
 
 
 class Block(wiring.Component):  # type: ignore[type-arg]  # Generic only in the stubs.
@@ -56,6 +65,11 @@ def with_probe_prefix(block: Any, platform: Any, prefix: str) -> Any:
     fragment = Fragment.get(block, platform)  # type: ignore[no-untyped-call]
     platform.probes = others | {prefix + name: each for name, each in platform.probes.items()}
     return fragment
+
+
+def replaces_cells(platform: Any) -> bool:
+    """Whether a user's or a vendor's cells may stand in for the portable ones."""
+    return bool(getattr(platform, "replaces_cells", False))
 
 
 def starts_unknown(platform: Any) -> bool:

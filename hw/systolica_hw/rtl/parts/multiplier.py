@@ -7,12 +7,10 @@ from amaranth.lib.wiring import In, Out
 
 from ...spec.geometry import ceil_div
 from .block import Cell
-from .pipeline import delayed, wire
+from .pipeline import delayed
 
-__all__ = ["Multiplier", "PairMultiplier", "signed_product"]
+__all__ = ["Multiplier", "PairMultiplier"]
 
-_NARROW_BITS = range(4, 10)
-"""Signed factors of these widths are multiplied by `signed_product`."""
 _KARATSUBA_BITS = 24
 """From this width on, the product that Karatsuba's method saves outweighs the adders it needs."""
 
@@ -31,20 +29,13 @@ class Multiplier(Cell):
         )
 
     def build(self) -> Module:
-        m, shapes = Module(), (self.a_shape, self.b_shape)
-        if self.latency > 1 and min(shape.width for shape in shapes) >= _KARATSUBA_BITS:
-            return self._giving(m, _karatsuba(m, self.a, self.b), self.latency - 1)
-        if all(shape.signed and shape.width in _NARROW_BITS for shape in shapes):
-            return self._giving(m, signed_product(m, self.a, self.b, name="product"), self.latency)
-        return self._giving(m, self.a * self.b, self.latency)
-
-    def inferable(self) -> Module:
-        """A plain product, in which an FPGA's synthesis recognises DSP blocks."""
-        return self._giving(Module(), self.a * self.b, self.latency)
-
-    def _giving(self, m: Module, product: Any, cycles: int) -> Module:
-        late = delayed(m, product[: len(self.product)], cycles, name="product")
-        m.d.comb += self.product.eq(late)
+        m = Module()
+        split = self.latency > 1 and min(len(self.a), len(self.b)) >= _KARATSUBA_BITS
+        product = _karatsuba(m, self.a, self.b) if split else self.a * self.b
+        cycles = self.latency - 1 if split else self.latency
+        m.d.comb += self.product.eq(
+            delayed(m, product[: len(self.product)], cycles, name="product")
+        )
         return m
 
 
@@ -92,17 +83,3 @@ class PairMultiplier(Cell):
         for lane, (w, product) in enumerate(zip(self.w, self.products, strict=True)):
             m.d.comb += product.eq(delayed(m, self.a * w, self.latency, name=f"product{lane}"))
         return m
-
-
-def signed_product(m: Module, a: Any, b: Any, *, name: str) -> Any:
-    """`a * b` in a sixth fewer gates, as synthesis extends a sign through every partial product.
-
-    A sign bit has a negative weight, so the other bits are multiplied as unsigned numbers and a
-    row for each sign is subtracted from that.
-    """
-    a_place, b_place = len(a) - 1, len(b) - 1
-    place = min(a_place, b_place)
-    low = wire(m, a[:-1] * b[:-1], f"{name}_low")
-    for_a = Mux(a[-1], b[:-1], 0).shift_left(a_place - place)
-    for_b = Mux(b[-1], a, 0).shift_left(b_place - place)
-    return Cat(low[:place], low[place:] - (for_a + for_b))[: len(a) + len(b)].as_signed()

@@ -29,10 +29,13 @@ class SystolicArray(Block):
     With `depthwise`, a cycle may have `sliding`. Each PE then takes the value that the PE above it
     had a cycle earlier, and the top of column `c` takes that of `inputs[c]`. A column is thus a FIR
     filter, in which row `r` meets the input of `r` cycles ago. All else still travels east.
+
+    With `offset`, the sums are those of each int8 input plus 128. A multiplier with an unsigned
+    factor is an eighth smaller, and the corrector of zero points takes the excess off for nothing.
     """
 
-    def __init__(self, config: Config) -> None:
-        self._config = config
+    def __init__(self, config: Config, *, offset: bool = False) -> None:
+        self._config, self._offset = config, offset
         super().__init__(
             inputs=In(input_layout(config)).array(config.rows),
             weights=In(lane_layout(config)).array(config.cols),
@@ -45,7 +48,8 @@ class SystolicArray(Block):
         config, stages = self._config, self._config.adder_latency
         cells = config.cols // config.cell_cols
         skewed = [
-            taps(m, each, row * stages, name=f"input{row}") for row, each in enumerate(self.inputs)
+            taps(m, self._entering(m, row), row * stages, name=f"input{row}")
+            for row in range(config.rows)
         ]
         weights = [
             delayed(m, weight, col // config.cell_cols, name=f"weight{col}")
@@ -76,6 +80,14 @@ class SystolicArray(Block):
             m.d.comb += self.sums[col].eq(straight)
         return m
 
+    def _entering(self, m: Module, row: int) -> Any:
+        """A row's input, with its offset. An empty row stays zero, as it may hold stale weights."""
+        given = self.inputs[row]
+        if not self._offset:
+            return given
+        flip = (given.valid | self.sliding.any()) << len(given.value) - 1
+        return given.shape()(wire(m, given.as_value() ^ flip, f"offset{row}"))
+
     def _skewed_sliding(self, m: Module, filters: int) -> Any:
         """A bit for each filter's top PE."""
         if filters < 2:
@@ -89,13 +101,14 @@ class SystolicArray(Block):
         """A row's cells, joined from west to east. Each filter's may take a sample from `above`."""
         config, pes = self._config, []
         for col in range(0, config.cols, config.cell_cols):
-            pe = ProcessingElement(config, terms=row + 1, shifting=config.transposer)
+            pe = ProcessingElement(
+                config, terms=row + 1, shifting=config.transposer, offset=self._offset
+            )
             m.submodules[f"pe_{row}_{col}"] = pe
             if col < len(above):
                 sliding, sample = above[col]
-                operand = Cat(
-                    Mux(sliding, sample, operand.value), operand.as_value()[len(sample) :]
-                )
+                controls = operand.as_value()[len(sample) :]
+                operand = Cat(Mux(sliding, sample, operand.value), controls)
             m.d.comb += pe.west.eq(operand)
             operand = pe.east
             pes.append(pe)

@@ -9,6 +9,7 @@ from ....spec.config import Config
 from ....spec.registers import Activity
 from ...engine import first_activity
 from ...memory.scratchpad import scratchpad_latency
+from ...parts.block import replaces_cells
 from ...parts.streams import chain, copy_fields
 from ..dataflow import Dataflow
 from ..operands import each_equal
@@ -37,10 +38,12 @@ class WeightStationary(Dataflow):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         config = self._config
+        # A cell that stands in for a PE or its multiplier is promised signed operands.
+        offset = config.zero_points and config.cell_cols == 1 and not replaces_cells(platform)
         m.submodules.tiles = tiles = TileWalker(config)
         m.submodules.weights = weights = WeightFeeder(config)
         m.submodules.inputs = inputs = InputFeeder(config)
-        m.submodules.array = array = SystolicArray(config)
+        m.submodules.array = array = SystolicArray(config, offset=offset)
 
         connect(m, flipped(self.commands), tiles.i)
         chain(m, tiles, weights, inputs)
@@ -50,7 +53,12 @@ class WeightStationary(Dataflow):
             m.d.comb += copy_fields(row, operand, ["value", "valid"])
             m.d.comb += [row.load.eq(load), row.swap.eq(inputs.swap)]
         m.d.comb += [*each_equal(array.weights, weights.vector), array.sliding.eq(inputs.sliding)]
-        sums = self._corrected(m, weights, inputs, array) if config.zero_points else array.sums
+        sums = array.sums
+        if config.zero_points:
+            m.submodules.corrector = corrector = Corrector(config, offset=offset)
+            connect(m, corrector.table, flipped(self.read_zero))
+            m.d.comb += _watching(corrector, weights, inputs, array)
+            sums = corrector.corrected
 
         m.d.comb += [
             *each_equal(self.sums, sums),
@@ -67,18 +75,17 @@ class WeightStationary(Dataflow):
         ]
         return m
 
-    def _corrected(
-        self, m: Module, weights: WeightFeeder, inputs: InputFeeder, array: SystolicArray
-    ) -> Any:
-        m.submodules.corrector = corrector = Corrector(self._config)
-        connect(m, corrector.table, flipped(self.read_zero))
-        m.d.comb += [
-            corrector.zeros.eq(inputs.zeros),
-            *each_equal(corrector.inputs, inputs.vector),
-            *each_equal(corrector.weights, weights.vector),
-            corrector.first.eq(weights.first),
-            corrector.a_zero.eq(weights.a_zero),
-            corrector.swap.eq(inputs.swap),
-            *each_equal(corrector.sums, array.sums),
-        ]
-        return corrector.corrected
+
+def _watching(
+    corrector: Corrector, weights: WeightFeeder, inputs: InputFeeder, array: SystolicArray
+) -> list[Any]:
+    """Assignments that show a corrector all that enters and leaves the array."""
+    return [
+        corrector.zeros.eq(inputs.zeros),
+        *each_equal(corrector.inputs, inputs.vector),
+        *each_equal(corrector.weights, weights.vector),
+        corrector.first.eq(weights.first),
+        corrector.a_zero.eq(weights.a_zero),
+        corrector.swap.eq(inputs.swap),
+        *each_equal(corrector.sums, array.sums),
+    ]

@@ -1,7 +1,5 @@
 """Streaming a tile's vectors of A through the array."""
 
-import functools
-import operator
 from typing import Any
 
 from amaranth import C, Cat, Module, Mux, Signal
@@ -201,17 +199,11 @@ class InputFeeder(Block):
 
 def _repeated_lanes(m: Module, vector: Any, repeat_span: Any) -> Any:
     """A vector of bytes in which each is given to `repeat_span + 1` neighbouring lanes."""
-    elements, repeats = split(vector, 8), range(1, (1 << len(repeat_span)) + 1)
-    chosen = wire(m, 1 << repeat_span, "repeat_chosen")
-    lanes = []
+    elements, lanes = split(vector, 8), []
     for lane in range(len(elements)):
-        choices = (
-            Mux(
-                Cat(chosen[n - 1] for n in repeats if lane // n == origin).any(),
-                elements[origin],
-                0,
-            )
-            for origin in sorted({lane // n for n in repeats})
-        )
-        lanes.append(functools.reduce(operator.or_, choices))
-    return wire(m, Cat(lanes), "repeated")
+        # Few repeats give a lane different elements, so this is far smaller than a crossbar.
+        chosen = elements[0]
+        for origin in sorted({lane // repeat for repeat in range(1, lane + 1)}):
+            chosen = Mux(repeat_span < lane // origin, elements[origin], chosen)
+        lanes.append(wire(m, chosen, f"repeated{lane}"))
+    return Cat(lanes)

@@ -39,12 +39,21 @@ class ProcessingElement(Cell):
     Its sums are just wide enough for `terms` products, and an integer PE whose product is the only
     term ignores `sum_in`. With `shifting`, `south` comes from the register of the next weight,
     which spares one. The array then sets `load` for every weight that has to pass.
+    With `offset`, the bits of an input are an unsigned number.
     """
 
-    def __init__(self, config: Config, *, terms: int | None = None, shifting: bool = False) -> None:
+    def __init__(
+        self,
+        config: Config,
+        *,
+        terms: int | None = None,
+        shifting: bool = False,
+        offset: bool = False,
+    ) -> None:
         self.config, self._shifting = config, shifting
         self._adds = terms != 1 or config.format.is_float
-        cols, partial_sum = config.cell_cols, arithmetic(config).partial_sum
+        self._numbers = arithmetic(config, unsigned_a=offset)
+        cols, partial_sum = config.cell_cols, self._numbers.partial_sum
         shape = partial_sum(terms) if terms else partial_sum_shape(config)
         narrow = shape.width < partial_sum(config.rows).width
         super().__init__(
@@ -60,7 +69,7 @@ class ProcessingElement(Cell):
 
     def build(self) -> Module:
         m = Module()
-        numbers = arithmetic(self.config)
+        numbers = self._numbers
         operand = delayed(m, self.west, 1, name="operand")
         m.d.comb += self.east.eq(operand)
 
@@ -80,9 +89,11 @@ class ProcessingElement(Cell):
     def _weight_in_use(self, m: Module, col: int) -> Any:
         upcoming = Signal(lane_layout(self.config), name=f"upcoming{col}", reset_less=True)
         weight = Signal(lane_layout(self.config), name=f"weight{col}", reset_less=True)
+        # As gates of their own, these let Verilator see past a multiplexer on the input's value.
+        load, swap = self.west.load != 0, self.west.swap != 0
         m.d.sync += [
-            upcoming.eq(Mux(self.west.load, self.north[col], upcoming)),
-            weight.eq(Mux(self.west.swap, upcoming, weight)),
+            upcoming.eq(Mux(load, self.north[col], upcoming)),
+            weight.eq(Mux(swap, upcoming, weight)),
         ]
         passing, cycles = self.north[col], self.config.adder_latency
         if self._shifting:

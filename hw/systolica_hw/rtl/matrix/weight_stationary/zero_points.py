@@ -1,4 +1,4 @@
-"""Zero points, corrected beside the array so that its PEs stay signed 8 × 8.
+"""Zero points, corrected beside the array so that its PEs stay 8 × 8.
 
 Over a tile's valid k, `Σ (a − za)(b − zb) = Σ ab − za·Σ b − zb·Σ (a − za)`. The array forms the
 first term. The others are formed from what enters it, and wait in a queue until its sums leave.
@@ -17,7 +17,6 @@ from ...memory.tables import zero_read_port
 from ...numbers.arithmetic import arithmetic
 from ...parts.block import Block
 from ...parts.lanes import split
-from ...parts.multiplier import signed_product
 from ...parts.pipeline import delayed, taps, wire
 from ...parts.streams import stored_tag
 from ..operands import as_signed, each_equal, lane_layout
@@ -39,10 +38,11 @@ class Corrector(Block):
 
     `zeros` comes with a vector's read, the scratchpad's latency before `inputs`. `first` marks the
     first `weights` of a tile, and `a_zero` is that tile's. `swap` is the array's. It never stalls.
+    With `offset`, the array's inputs are 128 more than `inputs`, and so is their zero point.
     """
 
-    def __init__(self, config: Config) -> None:
-        self._config = config
+    def __init__(self, config: Config, *, offset: bool) -> None:
+        self._config, self._offset = config, offset
         levels = next(level for level in range(config.rows) if _FAN_IN**level >= config.rows)
         # Summing a vector is about as slow as a product, so it has stages only if products do.
         self._staged = int(config.multiplier_latency > 1)
@@ -74,7 +74,7 @@ class Corrector(Block):
         for col, by_a in enumerate(self._column_terms(m)):
             b_zero = Mux(now.b_zero_table, split(self.table.data, 8)[col], now.b_zero)
             b_zero = wire(m, as_signed(b_zero, now.b_unsigned), f"b_zero{col}")
-            by_b = signed_product(m, b_zero, row_sums[col], name=f"by_b{col}")
+            by_b = b_zero * row_sums[col]
             terms.append(by_a + delayed(m, by_b, config.multiplier_latency - 1, name=f"by_b{col}"))
 
         for col, term in enumerate(self._queued(m, terms)):
@@ -106,15 +106,17 @@ class Corrector(Block):
     def _column_terms(self, m: Module) -> list[Signal]:
         """`za·Σ b` for each column's weights in use. It is summed as they load, and swaps too."""
         config, late = self._config, self._formed - 1
-        shape = arithmetic(config).partial_sum(config.rows)
+        shape = arithmetic(config, unsigned_a=self._offset).partial_sum(config.rows)
+        a_zero = (
+            wire(m, self.a_zero.as_unsigned() ^ 128, "offset_zero") if self._offset else self.a_zero
+        )
         first, swap = delayed(m, Cat(self.first, self.swap), late, name="controls")
         terms = []
         for col, weight in enumerate(self.weights):
             upcoming = Signal(shape, name=f"upcoming{col}", reset_less=True)
             in_use = Signal(shape, name=f"column_term{col}", reset_less=True)
             # A weight is zero unless it is being loaded.
-            product = signed_product(m, self.a_zero, weight.value, name=f"by_a{col}")
-            product = delayed(m, product, late, name=f"by_a{col}")
+            product = delayed(m, a_zero * weight.value, late, name=f"by_a{col}")
             m.d.sync += upcoming.eq(Mux(first, 0, upcoming) + product)
             m.d.sync += in_use.eq(Mux(swap, upcoming, in_use))
             terms.append(in_use)
