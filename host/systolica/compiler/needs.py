@@ -31,6 +31,9 @@ def unmet(needs: Needs, config: Config) -> dict[str, object]:
 
     def met(key: str, wanted: object) -> bool:
         given = getattr(config, key)
+        # A single rescale lane brings byte addresses too, though not the vector engine.
+        if (key, wanted) == ("unaligned", True) and "vector_lanes" not in needs:
+            return config.alignment == 1
         return bool(given != 0 if type(wanted) is int else given == wanted)
 
     missing = {key: wanted for key, wanted in needs.items() if not met(key, wanted)}

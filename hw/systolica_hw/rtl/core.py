@@ -57,7 +57,7 @@ class Core(Block):
             connect(m, engine.status, getattr(sequencer, f"{name}_status"))
         m.d.comb += self.macs.eq(matrix.macs)
 
-        if config.rescale_group or config.vector_group:
+        if (config.rescale_group or config.vector_group) and not config.serial_rescale:
             m.submodules.rescaler = rescaler = Rescaler(config)
             connect(m, store.rescaler, rescaler.store)
             if config.vector_group:

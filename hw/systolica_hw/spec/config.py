@@ -17,10 +17,22 @@ from .formats import FORMATS, NumberFormat
 from .geometry import Geometry, ceil_pow2, floor_pow2
 from .isa import COMMAND_BYTES, ENGINES, Engine
 
-__all__ = ["FEATURE_KEYS", "INT8_ONLY", "KEYS", "SUM_BYTES", "Config", "Key", "defaults"]
+__all__ = [
+    "FEATURE_KEYS",
+    "INT8_ONLY",
+    "KEYS",
+    "SERIAL_RESCALE_CYCLES",
+    "SUM_BYTES",
+    "Config",
+    "Key",
+    "defaults",
+]
 
 SUM_BYTES = 4
 """The size of an int32 sum, and of a table's entry."""
+
+SERIAL_RESCALE_CYCLES = 77
+"""With `serial_rescale`: a cycle for each bit of a product at the largest shift, and the clamp."""
 
 
 @dataclass(frozen=True)
@@ -103,6 +115,11 @@ KEYS = {
         "power of two, and at most a bus beat is built. 0 leaves out bias and rescale.",
     ),
     "rescale_channels": _span(128, 16384, "Entries in each per-channel table."),
+    "serial_rescale": _switch(
+        "The smallest stores, with no multiplier: 5 or more cycles a sum, and "
+        f"{SERIAL_RESCALE_CYCLES} more to rescale it. Needs `rescale_lanes` = 1, `bus_bits` = 32 "
+        "and no vector engine."
+    ),
     "vector_lanes": Key(
         (0, 1, 2, 4, 8, 16, 32, 64),
         "Elements that the vector engine takes a cycle. No more are built than a bus beat has "
@@ -190,6 +207,7 @@ class Config(BaseModel):
     zero_points: _Bool = True
     rescale_lanes: Annotated[int | None, _Checked] = None
     rescale_channels: _Int = 1024
+    serial_rescale: _Bool = False
     vector_lanes: _Int = 16
     counters: _Bool = True
     counter_bits: _Int = 48
@@ -361,6 +379,10 @@ class Config(BaseModel):
         for part, needs in FEATURE_KEYS.items():
             wanted = ", ".join(f"{key} = {json.dumps(value)}" for key, value in needs.items())
             require(self.can_have(part) or not self.has(part), part, f"false unless {wanted}")
+        if self.serial_rescale:
+            require(self.rescale_group == 1, "rescale_lanes", "1 with serial_rescale on")
+            require(self.bus_bytes == SUM_BYTES, "bus_bits", "32 with serial_rescale on")
+            require(not self.vector_group, "vector_lanes", "0 with serial_rescale on")
         ring_bytes = self.cores * self.ring_commands * COMMAND_BYTES
         least = ring_bytes.bit_length()
         require(self.addr_bits >= least, "addr_bits", f"at least {least} to reach past the ring")

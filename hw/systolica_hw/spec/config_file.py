@@ -70,6 +70,18 @@ PRESETS = {
         multiplier_latency=4,
     ),
 }
+PRESETS["icebreaker-networks"] = PRESETS["icebreaker"].replace(
+    rows=2,
+    cols=2,
+    scratchpad_banks=1,
+    accumulator_kib=2,
+    addr_bits=17,
+    ring_commands=256,
+    rescale_lanes=1,
+    rescale_channels=256,
+    serial_rescale=True,
+    counter_bits=28,
+)
 
 
 def load_config(source: str | PathLike[str] = "default", settings: Iterable[str] = ()) -> Config:
@@ -81,12 +93,14 @@ def load_config(source: str | PathLike[str] = "default", settings: Iterable[str]
 
 
 def read_config(
-    source: str | PathLike[str], settings: Iterable[str] = ()
+    source: str | PathLike[str] | Config, settings: Iterable[str] = ()
 ) -> tuple[Config, str | None]:
     """What `load_config` gives and, for a `.cfg` file, a line on what did not carry over."""
     changes, warning = dict(map(_setting, settings)), None
-    if isinstance(source, str) and source.lower() in PRESETS:
-        keys, origin = PRESETS[source.lower()].changes, ""
+    if isinstance(source, str):
+        source = PRESETS.get(source.lower(), source)
+    if isinstance(source, Config):
+        keys, origin = source.changes, ""
     else:
         path = Path(source)
         origin = f"{source} with its settings: " if changes else f"{source}: "

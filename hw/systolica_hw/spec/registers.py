@@ -165,7 +165,7 @@ class Activity(_Named):
     WAIT_MATRIX = 9, "Its next command waits for a matrix command."
     WAIT_VECTOR = 10, "Its next command waits for a vector command."
     WAIT_STORE = 11, "Its next command waits for a store."
-    RESCALER = 12, "It waits for its turn at the rescaler, which stores and vector commands share."
+    RESCALER = 12, "It waits for the rescaler: for its turn at a shared one, or for a serial one."
 
 
 WAITS = tuple(Activity[f"WAIT_{engine.name}"] for engine in Engine)

@@ -25,7 +25,10 @@ from systolica_hw.spec.registers import Fault
 
 KINDS = list(COMMANDS.values())
 CONFIGS = [*PRESETS.values(), Config(rows=3, cols=5, scratchpad_kib=3, addr_bits=64, dma_dims=3)]
-BUILDS = {Barrier: {"cores": 2}, Vector: {"vector_lanes": 4, "unaligned": True}}
+BUILDS = {
+    Barrier: {"cores": 2},
+    Vector: {"vector_lanes": 4, "unaligned": True, "serial_rescale": False},
+}
 ICEBREAKER = PRESETS["icebreaker"]
 
 quick = settings(max_examples=40)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from systolica_hw.spec.config import SUM_BYTES, Config
+from systolica_hw.spec.config import SERIAL_RESCALE_CYCLES, SUM_BYTES, Config
 from systolica_hw.spec.geometry import ceil_div, ceil_pow2
 from systolica_hw.spec.isa import (
     COMMAND_BYTES,
@@ -68,7 +68,8 @@ class Timing:
         latency = max(memory.latency, 1) + interconnect + 2 * (handshake - 1)
         skids = (2 if config.unaligned else 0) + 2 * config.settle_cycles
         reading = accumulator_read_cycles(config)
-        epilogue = 6 + config.multiplier_latency + 2 if config.rescale_group else 0
+        pipelined = config.rescale_group and not config.serial_rescale
+        epilogue = 6 + config.multiplier_latency + 2 if pipelined else 0
 
         self.command_beats = COMMAND_BYTES // config.bus_bytes
         self.fetch = latency + 4 + 3 * config.handover_cycles + config.settle_cycles
@@ -115,6 +116,10 @@ class Timing:
         shared = (self._write_trip + cycles) * self.bursts / (self.bursts + _LEAD_BURSTS)
         return np.maximum(shared, self._response + beats * self.beat)
 
+    def serial_chunk(self, *, rescale: bool) -> int:
+        """The cycles in which a store moves one sum, with `serial_rescale`."""
+        return accumulator_read_cycles(self.config) + 3 + (SERIAL_RESCALE_CYCLES if rescale else 0)
+
     def product(self, command: Matmul) -> ProductCost:
         """The cost of a matrix command."""
         return self.dataflow.product(command)
@@ -144,6 +149,9 @@ class Timing:
         unthrottled = max(beats * self._bus_beat, bursts * step)
         if command.space is not Space.SCRATCHPAD:
             unthrottled = max(unthrottled, self._chunks(command, run, ends % bus + 1))
+        if config.serial_rescale and isinstance(command, Store):
+            chunks = run if command.rescale else ceil_div(run, bus)
+            unthrottled = rows * chunks * self.serial_chunk(rescale=command.rescale)
         moving = max(unthrottled, beats * self.beat)
         trip = float(self.trip(beats / bursts, moving / bursts, writes=isinstance(command, Store)))
         limited = bursts * trip / self.bursts

@@ -2,7 +2,7 @@
 
 import math
 
-from systolica_hw.spec.config import Config
+from systolica_hw.spec.config import SERIAL_RESCALE_CYCLES, Config
 from systolica_hw.spec.geometry import ceil_div
 from systolica_hw.spec.isa import COMMAND_BYTES, Barrier, Command, Matmul, Transfer, Vector
 from systolica_hw.spec.memory_model import MemoryModel
@@ -61,5 +61,7 @@ class Timeout:
         config, memory = self._config, self._memory
         bursts = size // config.burst_bytes + 2
         handshakes = bursts * _PIPELINE_CYCLES + size
+        if config.serial_rescale:
+            handshakes += size * SERIAL_RESCALE_CYCLES
         throttled = (size + 2 * config.bus_bytes) / memory.bytes_a_cycle
         return bursts * memory.latency + math.ceil(handshakes / (1 - memory.stall) + throttled)

@@ -123,7 +123,7 @@ def full_rate(bench: Bench) -> None:
         short, long = (Matmul(m=(m, 1), c_stride=1) for m in (most - 8, most))
         expect_rate("vectors", short, long, 1)
     row_cycles = 1 + config.settle_cycles
-    for kind in Load, Store:
+    for kind in [Load] if config.serial_rescale else [Load, Store]:
         if Space.SCRATCHPAD in spaces(config, kind):
             move = partial(transfer, config, kind, Space.SCRATCHPAD, 0, address)
             name = kind.__name__

@@ -21,6 +21,7 @@ from ..rescale.rescaler import rescaler_port
 from .front import FrontEnd
 from .packer import Packer
 from .reader import ChunkReader
+from .serial_reader import SerialReader
 
 __all__ = ["StoreEngine"]
 
@@ -51,7 +52,9 @@ class StoreEngine(Block):
         m = Module()
         config, status, bus = self._config, self.status, self.bus
         m.submodules.front = front = FrontEnd(config, Store, lead=0)
-        m.submodules.reader = reader = ChunkReader(config)
+        m.submodules.reader = reader = (SerialReader if config.serial_rescale else ChunkReader)(
+            config
+        )
         m.submodules.packer = packer = Packer(config)
         # From depth 2, its `ready` cannot carry `bvalid` through to `wvalid`.
         m.submodules.receipts = receipts = Queue(_RECEIPT, depth=max(2, config.max_bursts))
@@ -62,7 +65,11 @@ class StoreEngine(Block):
         connect(m, reader.scratchpad, flipped(self.read_scratchpad))
         connect(m, reader.accumulator, flipped(self.read_accumulator))
         connect(m, reader.tables, flipped(self.read_tables))
-        connect(m, reader.rescaler, flipped(self.rescaler))
+        if config.serial_rescale:
+            rescaling = reader.rescaling
+        else:
+            connect(m, reader.rescaler, flipped(self.rescaler))
+            rescaling = self.rescaler.turn.valid
         chain(m, reader, packer)
         m.d.comb += [front.halt.eq(status.halt), front.completed.eq(fired(bus.b))]
         self._send(m, queued(m, packer.o, depth=skid_depth(config, 1), name="beats"), receipts.i)
@@ -83,7 +90,7 @@ class StoreEngine(Block):
         activity = first_activity(
             (fired(reader.i), Activity.WORKING),
             (reader.conflict, Activity.BANK),
-            (self.rescaler.turn.valid, Activity.RESCALER),
+            (rescaling, Activity.RESCALER),
             (reader.i.valid | bus.aw.valid | bus.w.valid | bus.b.ready, Activity.BUS),
         )
         m.d.comb += status.activity.eq(

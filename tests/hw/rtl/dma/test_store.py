@@ -33,6 +33,13 @@ def test_store_engine(simulate, config):
     simulate(WithAxiPins, partial(WithRescaler, StoreEngine, "store"), config)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("keys", [{}, {"accumulator_banks": 1, "scratchpad_stores": False}])
+def test_serial_store_engine(simulate, keys):
+    serial = CONFIGS["ragged"].replace(serial_rescale=True, rescale_lanes=1, vector_lanes=0, **keys)
+    simulate(WithAxiPins, StoreEngine, serial)
+
+
 class Memories:
     """The engine reads `scratchpad`, `sums` and `channels`, and writes `ram` and `local`."""
 
