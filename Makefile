@@ -4,7 +4,7 @@ UV := .uv/bin/uv
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-slow verify formal soak mutate lint bench soc fpga fpga-icebreaker fpga-ulx3s docs clean
+.PHONY: demo test test-slow verify formal soak mutate lint bench soc fpga fpga-icebreaker fpga-icebreaker-networks fpga-ulx3s docs clean
 
 demo: $(READY)
 	$(BIN)/systolica run 64x64x64
@@ -47,6 +47,7 @@ DATA :=
 bench-simulation: DATA = $(if $(BESIDE),"$(BESIDE)")
 bench-networks bench-explore: DATA = "$(LAYERS)"
 bench-models: DATA = "$(MODELS)"
+bench-boards: DATA = $(if $(MODELS),--models "$(MODELS)")
 bench-imports: DATA = "$(IMPORTS)"
 bench-page: DATA = "$(IMPORTS)/tf2_mobilenet_v2_1.0_224_ptq.tflite"
 bench-%: $(READY)
@@ -57,10 +58,10 @@ OPTIONS ?= $(if $(filter %.sy,$(MODEL)),,--set rows=8 --set cols=8)
 soc: $(READY)
 	$(BIN)/systolica soc $(if $(MODEL),"$$MODEL") $(OPTIONS)
 
-fpga: fpga-icebreaker fpga-ulx3s
+fpga: fpga-icebreaker fpga-icebreaker-networks fpga-ulx3s
 
-fpga-icebreaker fpga-ulx3s: fpga-%: $(READY)
-	$(BIN)/systolica build $* -o build/$*
+fpga-icebreaker fpga-icebreaker-networks fpga-ulx3s: fpga-%: $(READY)
+	$(BIN)/systolica build $(firstword $(subst -, ,$*)) --config $* -o build/$*
 
 docs: $(READY)
 	$(BIN)/python -m systolica_hw.export.reference docs

@@ -49,7 +49,7 @@ PAGES = [Page(path) for path in (RELEASE / "README.md", *sorted(RELEASE.glob("do
 MODULES = """
     systolica systolica.analysis systolica.board_simulation systolica.cli systolica.compiler
     systolica.errors systolica.executor systolica.exploration systolica.networks systolica.verify
-    systolica.boards.simulation systolica.ops systolica.workloads
+    systolica.boards.simulation systolica.fpga systolica.ops systolica.workloads
     systolica_sim.memory_model systolica_sim.progress
 """
 """All that these list in `__all__` is public."""

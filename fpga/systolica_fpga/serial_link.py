@@ -3,33 +3,38 @@
 import errno
 import itertools
 import math
+import operator
 import os
 import time
+from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import astuple, dataclass
 from typing import Any, Self
 
 import serial
 
+from systolica_hw.spec.batch import Access, ReadMemory, ReadRegister, WriteMemory, WriteRegister
 from systolica_hw.spec.errors import Error, InputError
 from systolica_hw.spec.link import Link, check_addresses, check_offset, check_value
 
 from .bridge.description import DESCRIPTION_BYTES, PREFIX, Description
+from .bridge.pacing import Pacing, Step, Windows
 from .bridge.protocol import (
     BAUD_RATES,
     BYTE_BITS,
     FILLER,
-    PAGE_BYTES,
     TAG_BITS,
     Operation,
     Reply,
     Request,
     bit_cycles,
-    frame_starts,
 )
 
-__all__ = ["SerialError", "SerialLink", "Traffic"]
+__all__ = ["ROUND_TRIP_SECONDS", "SerialError", "SerialLink", "Traffic"]
+
+ROUND_TRIP_SECONDS = 1e-3
+"""What USB is taken to add, with the shortest latency timer."""
 
 _TIMEOUT_SECONDS = 5.0
 _MAX_TIMEOUT_SECONDS = 86_400
@@ -53,13 +58,24 @@ class Traffic:
     received_bytes: int = 0
     requests: int = 0
     retries: int = 0
+    round_trips: int = 0
+    """The times that the host sent something and waited for the board."""
+    line_bytes: int = 0
+    """The time for which either direction or the bridge was in use, in bytes."""
+
+    def __sub__(self, earlier: Self) -> Self:
+        return type(self)(*map(operator.sub, astuple(self), astuple(earlier)))
+
+    def seconds(self, baud: int, round_trip_seconds: float = ROUND_TRIP_SECONDS) -> float:
+        """What it takes, computed for a line and the latency of USB."""
+        return self.line_bytes * BYTE_BITS / baud + self.round_trips * round_trip_seconds
 
 
 class SerialLink(Link):
     """A `Link` to the board on a port, with its `description`. Leaving a `with` closes it.
 
-    A request is sent again until it is answered or `timeout` seconds have passed, and takes effect
-    once however often it is sent. Without `baud`, each of `BAUD_RATES` is tried.
+    A request is sent again until it is answered or `timeout` seconds have passed. `write_register`
+    takes effect once however often it is sent. Without `baud`, each of `BAUD_RATES` is tried.
     """
 
     def __init__(
@@ -79,7 +95,8 @@ class SerialLink(Link):
         self._in_step = False
         self._port = _open_port(port, self._rates[0], timeout)
         try:
-            self.description = self._describe()
+            self.description = board = self._describe()
+            self._windows = Windows(Pacing(board.clock_hz, board.baud))
         except BaseException:
             self.close()
             raise
@@ -112,21 +129,38 @@ class SerialLink(Link):
         return range(self.description.memory_bytes)
 
     def read_memory(self, address: int, size: int) -> bytes:
-        check_addresses(self.memory, address, size)
-        return b"".join(
-            self._exchange(Request.read(Operation.READ_MEMORY, start, stop - start)).data
-            for start, stop in _pages(int(address), int(size))
-        )
+        return bytes(self.batch([ReadMemory(int(address), int(size))])[0])
 
     def write_memory(self, address: int, data: bytes) -> None:
-        data = bytes(data)
-        check_addresses(self.memory, address, len(data))
-        for start, stop in _pages(int(address), len(data)):
-            page = data[start - address : stop - address]
-            # Data that looks like a request is parted from its sync byte.
-            cuts = [0, *(sync + 1 for sync in frame_starts(page)), len(page)]
-            for first, end in itertools.pairwise(cuts):
-                self._exchange(Request.write_memory(start + first, page[first:end]))
+        self.batch([WriteMemory(int(address), bytes(data))])
+
+    def batch(self, accesses: Sequence[Access]) -> list[Any]:
+        """What `spec.batch.perform` does, with a round trip for each window of requests."""
+        pending = deque((n, each) for n, each in enumerate(accesses) if self._is_needed(each))
+        found = [bytearray() for _ in accesses]
+        deadline, patience = time.monotonic() + self._timeout, _FIRST_WAIT * self._timeout
+        while steps := self._windows.take(pending):
+            replies = self._send_window(steps, patience)
+            for step, reply in zip(steps, replies, strict=False):
+                found[step.number] += reply.data
+            lost = steps[len(replies) :]
+            pending.extendleft((step.number, step.access) for step in reversed(lost))
+            self._windows.note(whole=not lost)
+            self.traffic.retries += bool(lost)
+            if replies:
+                deadline, patience = time.monotonic() + self._timeout, _FIRST_WAIT * self._timeout
+            elif time.monotonic() < deadline:
+                patience *= _BACKOFF
+            else:
+                raise SerialError(
+                    f"{self._name} answers short requests, but no longer one within "
+                    f"{self._timeout:g} s: try another cable, or build with a lower --baud"
+                )
+        return [
+            bytes(data) if isinstance(access, ReadMemory) else int.from_bytes(data, "little")
+            for access, data in zip(accesses, found, strict=True)
+            if isinstance(access, ReadMemory | ReadRegister)
+        ]
 
     def read_register(self, offset: int) -> int:
         check_offset(offset)
@@ -154,7 +188,21 @@ class SerialLink(Link):
         size = min(PREFIX.size + size, DESCRIPTION_BYTES)
         return Description.decode(self._exchange(Request.read(Operation.DESCRIBE, 0, size)).data)
 
-    def _exchange(self, request: Request) -> Reply:
+    def _is_needed(self, access: Access) -> bool:
+        """Raise for an impossible access, and tell one of no bytes."""
+        if isinstance(access, ReadMemory | WriteMemory):
+            size = access.size if isinstance(access, ReadMemory) else len(access.data)
+            check_addresses(self.memory, access.address, size)
+            return size > 0
+        if isinstance(access, ReadRegister | WriteRegister):
+            check_offset(access.offset)
+        if isinstance(access, WriteRegister):
+            check_value(access.value)
+        return True
+
+    @contextmanager
+    def _stepping(self) -> Iterator[None]:
+        """Bring the bridge in step. It counts as out of step again until the block says not."""
         if not self._port.is_open:
             raise SerialError(f"the link to {self._name} is closed")
         # At first, and after a failure, the bridge may be within a frame and remember any tag.
@@ -164,11 +212,33 @@ class SerialLink(Link):
             if not in_step:
                 self._insist(_PING, preamble=FILLER)
                 self._rates = [self._port.baudrate]
-            reply = self._insist(request, preamble=b"")
+            yield
         except OSError as error:
             raise SerialError(f"the serial port {self._name} failed: {error}") from None
-        self._in_step = True
+
+    def _exchange(self, request: Request) -> Reply:
+        with self._stepping():
+            reply = self._insist(request, preamble=b"")
+            self._in_step = True
         return reply
+
+    def _send_window(self, steps: Sequence[Step], patience: float) -> list[Reply]:
+        """Send requests once, and return the replies up to the first that is missing."""
+        pacing, replies, received = self._windows.pacing, list[Reply](), bytearray()
+        with self._stepping():
+            tags, rate = [next(self._tags) for _ in steps], self._rates[0]
+            gaps = [*map(pacing.gap, steps[:-1]), 0]
+            frames = zip(steps, tags, gaps, strict=True)
+            self._send(b"".join(s.request.encode(tag) + bytes(gap) for s, tag, gap in frames), rate)
+            self.traffic.requests += len(steps)
+            self.traffic.line_bytes += (span := pacing.span(steps))
+            seconds = span * BYTE_BITS / rate + patience
+            for step, tag in zip(steps, tags, strict=True):
+                if not (reply := self._listen(step.request, tag, received, seconds)):
+                    return replies
+                replies.append(reply)
+            self._in_step = True
+        return replies
 
     def _insist(self, request: Request, preamble: bytes) -> Reply:
         # With a tag for each rate, a late reply cannot vouch for the wrong one.
@@ -178,7 +248,8 @@ class SerialLink(Link):
         while time.monotonic() < deadline:
             for rate, tag in tags.items():
                 self._send(sent := preamble + request.encode(tag), rate)
-                on_wire = (len(sent) + request.reply_bytes) * BYTE_BITS / rate
+                self.traffic.line_bytes += (span := len(sent) + request.reply_bytes)
+                on_wire = span * BYTE_BITS / rate
                 if reply := self._listen(request, tag, received, on_wire + patience):
                     return reply
                 self.traffic.retries += 1
@@ -192,21 +263,21 @@ class SerialLink(Link):
             self._port.baudrate = rate
         self._port.write(data)
         self.traffic.sent_bytes += len(data)
+        self.traffic.round_trips += 1
 
     def _listen(
         self, request: Request, tag: int, received: bytearray, seconds: float
     ) -> Reply | None:
         """Add to what was received, until it holds the reply or the time is up."""
         size, deadline = request.reply_bytes, time.monotonic() + seconds
-        while True:
+        late = False
+        while not (reply := request.take_reply(tag, received)) and not late:
             # A host that was held up past the deadline still looks at what has come meanwhile.
             late = time.monotonic() >= deadline
             arrived = self._port.read(max(size - len(received), self._port.in_waiting, 1))
             self.traffic.received_bytes += len(arrived)
-            del received[:-size]
             received += arrived
-            if (reply := request.find_reply(tag, bytes(received))) or late:
-                return reply
+        return reply
 
     def _explain_silence(self, *, heard: bool) -> str:
         within = f"within {self._timeout:g} s"
@@ -237,11 +308,3 @@ def _open_port(name: str, baud: int, timeout: float) -> serial.Serial:
     with suppress(AttributeError, NotImplementedError, ValueError):
         port.set_low_latency_mode(True)
     return port
-
-
-def _pages(address: int, size: int) -> Iterator[tuple[int, int]]:
-    """The start and stop of the part of some bytes in each page that they touch."""
-    stop = address + size
-    while address < stop:
-        start, address = address, min(stop, address - address % PAGE_BYTES + PAGE_BYTES)
-        yield start, address

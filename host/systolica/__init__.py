@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from systolica_fpga.board import Board
     from systolica_fpga.cells.estimate import CellEstimate
     from systolica_fpga.flow.errors import BuildError, FitError, TimingError
     from systolica_fpga.flow.report import Build
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from .boards.build import build, estimate_resources
     from .boards.cells import estimate_cells
     from .boards.linux.pynq import PynqLink
+    from .bringup import Check, SelfTest, selftest
     from .compiler import (
         Conv2d,
         Executable,
@@ -55,6 +57,7 @@ __all__ = [
     "BACKENDS",
     "Analysis",
     "Barrier",
+    "Board",
     "Buffer",
     "Build",
     "BuildError",
@@ -62,6 +65,7 @@ __all__ = [
     "Cause",
     "CellEstimate",
     "Channels",
+    "Check",
     "Command",
     "CommandGraph",
     "Config",
@@ -98,6 +102,7 @@ __all__ = [
     "Run",
     "Schedule",
     "ScheduleError",
+    "SelfTest",
     "Space",
     "Store",
     "Stream",
@@ -125,10 +130,12 @@ __all__ = [
     "predict",
     "read_model",
     "register",
+    "selftest",
 ]
 
 # Each name is imported on first use, so that the command line starts without NumPy and pydantic.
 _MODULES = {
+    "systolica_fpga.board": ["Board"],
     "systolica_fpga.cells.estimate": ["CellEstimate"],
     "systolica_fpga.flow.errors": ["BuildError", "FitError", "TimingError"],
     "systolica_fpga.flow.report": ["Build"],
@@ -165,6 +172,7 @@ _MODULES = {
     ".errors": ["CapacityError", "DeviceError", "DeviceTimeoutError", "FaultError"],
     ".boards.build": ["build", "estimate_resources"],
     ".boards.linux.pynq": ["PynqLink"],
+    ".bringup": ["Check", "SelfTest", "selftest"],
     ".boards.cells": ["estimate_cells"],
     ".runtime.core": ["Core"],
     ".runtime.control.counters": ["Run"],

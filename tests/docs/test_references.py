@@ -13,6 +13,7 @@ from typer.main import get_command
 
 import systolica as sy
 from systolica.cli.app import app
+from systolica_fpga.boards import find_board
 
 from .manual import EXAMPLES, PAGES, ROOT
 
@@ -34,7 +35,9 @@ def check_command(words):
         case ["systolica", command, *arguments]:
             given = COMMANDS[command].make_context(command, arguments).params
             source = given.get("config") or given.get("board") or "default"
-            if not source.endswith(".toml"):
+            if source.endswith(".py"):
+                find_board(ROOT / source)
+            elif not source.endswith(".toml"):
                 sy.load_config(source, given.get("settings") or ())
         case ["make", *targets]:
             assert {target for target in targets if "=" not in target} <= set(TARGETS)

@@ -3,8 +3,8 @@
     request:  SYNC | head | address (4) | last (2) | data of a memory write | CRC (4)
     reply:           head with IRQ                 | data of a read         | CRC (4)
 
-Numbers are little-endian, and a CRC covers all from the head on. The host sends a request and
-awaits its reply; a damaged request gets none.
+Numbers are little-endian, and a CRC covers all from the head on. The bridge serves one request at a
+time; a damaged request gets no reply.
 """
 
 import struct
@@ -105,6 +105,11 @@ class Request:
         return cls(Operation.WRITE_REGISTER, value, offset // 4)
 
     @property
+    def frame_bytes(self) -> int:
+        """The length of the whole request."""
+        return 1 + HEADER.size + len(self.data) + CRC_BYTES
+
+    @property
     def reply_bytes(self) -> int:
         """The length of the whole reply."""
         writes = self.operation in (Operation.WRITE_MEMORY, Operation.WRITE_REGISTER)
@@ -117,12 +122,18 @@ class Request:
 
     def find_reply(self, tag: int, received: bytes) -> Reply | None:
         """The intact reply to this request, wherever it lies among noise and older replies."""
+        return self.take_reply(tag, bytearray(received))
+
+    def take_reply(self, tag: int, received: bytearray) -> Reply | None:
+        """The same, removed from what was received along with all that came before it."""
         size, head = self.reply_bytes, self._head(tag)
         for start in range(len(received) - size + 1):
             if received[start] & ~IRQ == head:
-                frame = received[start : start + size]
+                frame = bytes(received[start : start + size])
                 if _crc(frame[:-CRC_BYTES]) == frame[-CRC_BYTES:]:
+                    del received[: start + size]
                     return Reply(frame[1:-CRC_BYTES], bool(frame[0] & IRQ))
+        del received[:-size]
         return None
 
     def _head(self, tag: int) -> int:

@@ -7,6 +7,8 @@ from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import ConfigError
 
 from ..board import Board
+from ..bridge.protocol import BAUD_RATES
+from ..external_sdram import ExternalSdram
 from ..resources import LABELS, Resources
 from .errors import FitError, TimingError
 from .report import Build
@@ -88,12 +90,20 @@ def check_timing(board: Board, build: Build) -> None:
 
 def clock_warnings(board: Board, clock_hz: float) -> list[str]:
     """What is wrong with a clock at the board's pins, which nextpnr does not time."""
-    if clock_hz >= 1e6 * board.slowest_mhz:
-        return []
-    return [
-        f"below {board.slowest_mhz:g} MHz the {board.name} samples its main memory too late, and "
-        "may read wrong data: simplify the design rather than slow its clock"
-    ]
+    found = []
+    if clock_hz < 1e6 * board.slowest_mhz:
+        found.append(
+            f"below {board.slowest_mhz:g} MHz the {board.name} samples its main memory too late, "
+            "and may read wrong data: simplify the design rather than slow its clock"
+        )
+    elif isinstance(memory := board.memory, ExternalSdram) and memory.read_margin_ns(clock_hz) < 0:
+        found.append(
+            f"at {clock_hz / 1e6:g} MHz, with its clock delayed by {memory.clock_delay_ns:g} ns, "
+            "the SDRAM's data may be sampled at the wrong time: change --clock or --sdram-delay"
+        )
+    if (baud := board.baud_at(clock_hz)) not in BAUD_RATES:
+        found.append(f"the host does not look for {baud:,} baud: open serial:PORT?baud={baud}")
+    return found
 
 
 def _refuse(board: Board, shortages: list[tuple[int, str, int, str]]) -> None:
@@ -107,16 +117,21 @@ def _refuse(board: Board, shortages: list[tuple[int, str, int, str]]) -> None:
 
 def _less(resource: str, config: Config) -> str:
     if resource == "ram_blocks":
-        return "lower scratchpad_kib, accumulator_kib or their numbers of banks"
+        return (
+            "lower scratchpad_kib, accumulator_kib or their numbers of banks, or a BlockRam's kib"
+        )
     remedies = ["lower cores, rows or cols" if config.cores > 1 else "lower rows or cols"]
     if resource == "dsps":
         if config.cell_cols == 1 and _allows(config, cell_cols=2):
             remedies.append("set cell_cols=2 for two products a DSP")
         lanes = {"rescale_lanes": config.rescale_group, "vector_lanes": config.vector_group}
-        if widest := [key for key, count in lanes.items() if count == max(1, *lanes.values())]:
+        widest = [key for key, count in lanes.items() if count == max(1, *lanes.values())]
+        if widest and not config.serial_rescale:
             remedies.append(f"lower {' and '.join(widest)}, which take four each")
     elif parts := [key for key in _OPTIONAL_PARTS if getattr(config, key) not in (0, False)]:
         remedies.append(f"turn off some of {', '.join(parts)}")
+    if not config.serial_rescale and _allows(config, serial_rescale=True):
+        remedies.append("set serial_rescale=true")
     return ", or ".join(remedies)
 
 

@@ -25,8 +25,9 @@ from systolica_hw.support.files import replacing
 
 from ..board import Board, Top
 from ..floorplan import assign_sites
-from ..vendor import Family
+from ..vendor import PllFamily
 from .advice import check_fit, check_sites, check_timing, clock_warnings
+from .delays import slowest_from
 from .errors import BuildError
 from .report import Build, read_primitives
 from .timing import read_timing
@@ -38,6 +39,7 @@ NAME = "systolica_top"
 """Of the top module, and of the files in a build's folder."""
 
 _STATISTICS, _REPORT, _STAMP = (f"{NAME}.{end}" for end in ("stat.json", "report.json", "stamp"))
+_DELAYS = f"{NAME}.sdf"
 _SITES = re.compile(r"Info:\s+(\w+):\s+(\d+)/\s*(\d+)\s+\d+%")
 _ROUTING = re.compile(r"Info: Routing (\d+) arcs")
 _ARCS_LEFT = re.compile(r"Info:\s+\d+ \|[ \d]+\|[ \d]+\|\s+(\d+)\|")
@@ -73,6 +75,7 @@ class Flow:
     def __post_init__(self) -> None:
         if isinstance(self.seed, bool) or self.seed not in range(1 << 31):
             raise InputError(f"the seed must be from 0 to {(1 << 31) - 1}, not {self.seed!r}")
+        self.board.baud_at(self.clock_hz)
         for option in self.yosys_options:
             # The options become part of a Yosys script, so they must not hold a separator.
             if not re.fullmatch(r"[\w.+-]+", option):
@@ -89,8 +92,8 @@ class Flow:
         files = self._elaborate(platform, family)
 
         bitstream = self.folder / f"{NAME}{family.bitstream_suffix}"
-        for outdated in bitstream, self.folder / _REPORT, self.folder / f"{NAME}.tim":
-            outdated.unlink(missing_ok=True)
+        for outdated in bitstream.name, _REPORT, _DELAYS, f"{NAME}.tim":
+            (self.folder / outdated).unlink(missing_ok=True)
         for name, text in files.items():
             (self.folder / name).write_text(text, "utf-8")
         synthesise, place, pack = json.loads(files[f"build_{NAME}.json"])["commands"]
@@ -113,13 +116,18 @@ class Flow:
         if board.floorplan:
             self._fix_sites()
         self._place_and_route(tools[place[0]], place[1:])
-        build = replace(build, bitstream=bitstream, **read_timing(self.folder / _REPORT))
+        timing = read_timing(self.folder / _REPORT)
+        if family.dsp_output_ns:
+            path = slowest_from(self.folder / _DELAYS, family.dsp_output_ns)
+            if path and (mhz := 1e3 / (path.logic_ns + path.routing_ns)) < timing["fmax_mhz"]:
+                timing |= {"fmax_mhz": mhz, "critical_path": path}
+        build = replace(build, bitstream=bitstream, **timing)
         with self.task("Packing the bitstream"):
             tools[pack[0]].run(pack[1:], self.folder)
         check_timing(board, build)
         return build
 
-    def _elaborate(self, platform: Any, family: Family) -> dict[str, str]:
+    def _elaborate(self, platform: Any, family: PllFamily) -> dict[str, str]:
         """The tools' input files, unless the design is already known not to fit."""
         platform.get_cell = family.get_cell
         with self.task(f"Elaborating a {self.config.rows}×{self.config.cols} array"), _quietly():
@@ -132,7 +140,8 @@ class Flow:
                 synth_opts=" ".join(self.yosys_options),
                 script_after_synth="\n".join([*(_FLATTEN if family.kept_variants else ()), _COUNT]),
                 nextpnr_opts=f"--seed {self.seed} --freq {self.clock_hz / 1e6} "
-                f"--timing-allow-fail --report {_REPORT}",
+                f"--timing-allow-fail --report {_REPORT}"
+                + (f" --sdf {_DELAYS}" if family.dsp_output_ns else ""),
             )
         unwanted = f"{NAME}.debug.v", f"build_{NAME}.sh", f"build_{NAME}.bat"
         files = {name: text for name, text in plan.files.items() if name not in unwanted}

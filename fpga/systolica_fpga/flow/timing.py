@@ -8,7 +8,7 @@ from typing import Any
 from .errors import BuildError
 from .report import CriticalPath
 
-__all__ = ["read_timing"]
+__all__ = ["read_timing", "source_name"]
 
 # Yosys names a cell after a signal near it, and appends the types and ports on the way there.
 _GENERATED_SUFFIX = re.compile(
@@ -37,8 +37,8 @@ def read_timing(report: Path) -> dict[str, Any]:
     return {
         "fmax_mhz": fmax["achieved"],
         "critical_path": CriticalPath(
-            start=_source_name(start),
-            end=_source_name(steps[-1]["to"]["cell"]),
+            start=source_name(start),
+            end=source_name(steps[-1]["to"]["cell"]),
             logic_ns=round(sum(step["delay"] for step in steps) - routing_ns, 2),
             routing_ns=round(routing_ns, 2),
             cells=len(nets) - 1,
@@ -51,5 +51,6 @@ def read_timing(report: Path) -> dict[str, Any]:
     }
 
 
-def _source_name(name: str) -> str:
+def source_name(name: str) -> str:
+    """The signal that a cell or a net was named after."""
     return _GENERATED_SUFFIX.sub("", name).removeprefix("system.") or name

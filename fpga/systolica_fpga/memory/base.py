@@ -11,6 +11,7 @@ from systolica_hw.rtl.axi import axi4
 from systolica_hw.rtl.parts.block import Block
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import ConfigError
+from systolica_hw.spec.geometry import floor_pow2
 from systolica_hw.spec.isa import COMMAND_BYTES
 
 __all__ = ["WORD_BYTES", "MainMemory", "burst_bits", "host_port", "response"]
@@ -44,18 +45,21 @@ class MainMemory(Block):
     a multiple of `burst_bytes`. One beyond the memory changes nothing, and is answered DECERR.
     """
 
+    label = "main memory"
+    """What messages call it."""
+
     def __init__(self, config: Config, capacity: int, **ports: Member) -> None:
-        self.config = config
+        self.config, self.capacity = config, capacity
         self.size = min(capacity, 1 << config.addr_bits)
-        name = type(self).__name__.upper()
+        name = self.label
         if config.bus_bytes != WORD_BYTES:
             raise ConfigError(
                 f"bus_bits = {config.bus_bits} is not allowed: it must be 32 for the board's {name}"
             )
-        if config.ring_commands * COMMAND_BYTES >= self.size:
+        if (slot := config.cores * COMMAND_BYTES) * config.ring_commands >= self.size:
             raise ConfigError(
                 f"ring_commands = {config.ring_commands} is not allowed: it must be at most "
-                f"{self.size // COMMAND_BYTES // 2} to leave room in the board's {name}"
+                f"{floor_pow2((self.size - 1) // slot)} to leave room in the board's {name}"
             )
         super().__init__(bus=In(axi4(config)), host=In(host_port(self.size)), **ports)
 

@@ -1,5 +1,7 @@
 """The backends that are boards, `serial:PORT` and `uio:DEVICE`, and the settings that they fix."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, TypeGuard, cast
 
@@ -9,6 +11,7 @@ from systolica_hw.spec.errors import ConfigError, InputError
 from systolica_hw.spec.link import Link
 from systolica_hw.spec.memory_model import MemoryModel
 
+from ..errors import CapacityError
 from ..runtime.control.diagnosis import as_built, check_identity
 from ..runtime.settings import ConfigLike, as_config, as_memory, differences
 from .linux.mapped import MappedLink
@@ -16,7 +19,7 @@ from .linux.mapped import MappedLink
 if TYPE_CHECKING:
     from systolica_fpga.serial_link import SerialLink
 
-__all__ = ["BoardMemory", "is_board", "link_settings", "open_board", "settings_for"]
+__all__ = ["BoardMemory", "advising", "is_board", "link_settings", "open_board", "settings_for"]
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,26 @@ class BoardMemory(MemoryModel):
 
     Its size is the board's. For predictions, its timing is taken to be the default model's.
     """
+
+
+@contextmanager
+def advising(memory: MemoryModel) -> Iterator[None]:
+    """On a board, add the remedy to a refusal for want of hardware or of main memory."""
+    try:
+        yield
+    except InputError as error:
+        text = str(error)
+        if isinstance(error, CapacityError) and "main memory" in text:
+            remedy = "A board's memory is fixed: take a smaller workload, or a larger board."
+        else:
+            remedy = (
+                "A board's configuration is fixed by its bitstream: make another with `systolica "
+                "build BOARD --set KEY=VALUE`, where `--model MODEL` checks it first."
+            )
+        about_hardware = isinstance(error, CapacityError) or " = " in text
+        if isinstance(memory, BoardMemory) and about_hardware and remedy not in text:
+            error.args = (f"{text}\n{remedy}",)
+        raise
 
 
 def is_board(backend: object) -> TypeGuard[str]:

@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 import systolica_fpga
 from systolica_fpga.boards import find_board
@@ -18,13 +19,17 @@ from systolica_hw.support.cache import cached, digest, digest_tree
 from systolica_hw.support.files import as_path, check_writable, make_folder
 from systolica_sim.verilog import cached_verilog
 
+from ..runtime.arrays import as_integer
 from ..runtime.settings import ConfigLike, as_config
+
+if TYPE_CHECKING:
+    from systolica_fpga.board import Board
 
 __all__ = ["build", "estimate_resources"]
 
 
 def build(
-    board: str,
+    board: "str | PathLike[str] | Board",
     directory: str | PathLike[str],
     config: ConfigLike = None,
     *,
@@ -35,20 +40,28 @@ def build(
     native: bool = False,
     synthesis_only: bool = False,
     program: bool = False,
+    baud: int | None = None,
+    sdram_delay_ns: float | None = None,
 ) -> Build:
     """Make a bitstream in a folder, which also receives the tools' logs, and report on it.
 
-    Whatever is `None` is the board's own. The clock is the fastest that the board's PLL makes, up
-    to `clock_mhz`. `native` takes the tools from PATH in place of YoWASP's, and `program` loads the
-    bitstream into the board. Raises `FitError` or `TimingError`, which say what to change.
+    `board` is a name, a `Board`, or a Python file that defines one as `BOARD`. Whatever is `None`
+    is the board's own. The clock is the fastest that the board's PLL makes, up to `clock_mhz`.
+    `sdram_delay_ns` delays an SDRAM's clock. `native` takes the tools from PATH in place of
+    YoWASP's, and `program` loads the bitstream into the board. Raises `FitError` or `TimingError`,
+    which say what to change.
     """
     from systolica_fpga.flow.build import NAME, Flow
 
-    chosen = find_board(board)
+    chosen = _adjusted(find_board(board), baud, sdram_delay_ns)
     if program and synthesis_only:
         raise InputError("synthesis alone makes no bitstream to program")
-    name, *arguments = chosen.programmer.command
-    programmer = native_tool(name, f"install {chosen.programmer.package}") if program else None
+    programmer, arguments = None, list[str]()
+    if program:
+        if not chosen.programmer:
+            raise InputError(f"{chosen.name} has no programmer: give its Board one")
+        name, *arguments = chosen.programmer.command
+        programmer = native_tool(name, f"install {chosen.programmer.package}")
     flow = Flow(
         board=chosen,
         config=chosen.config if config is None else as_config(config),
@@ -68,6 +81,18 @@ def build(
         with progress.task(f"Programming the {chosen.name}"):
             programmer.run([*arguments, result.bitstream.name], flow.folder)
     return result
+
+
+def _adjusted(board: "Board", baud: int | None, sdram_delay_ns: float | None) -> "Board":
+    from systolica_fpga.external_sdram import ExternalSdram
+
+    if baud is not None:
+        board = replace(board, baud=as_integer("baud", baud, 1, (1 << 31) - 1))
+    if sdram_delay_ns is None:
+        return board
+    if not isinstance(board.memory, ExternalSdram):
+        raise InputError(f"{board.name} has no SDRAM whose clock could be delayed")
+    return replace(board, memory=replace(board.memory, clock_delay_ns=sdram_delay_ns))
 
 
 def estimate_resources(config: ConfigLike, target: str, *, native: bool = False) -> Resources:

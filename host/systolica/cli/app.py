@@ -24,6 +24,7 @@ from .inspect import inspect
 from .progress import stderr_reporter
 from .resources import resources
 from .run import run
+from .selftest import selftest
 from .soc import soc
 from .verify import verify
 
@@ -41,7 +42,8 @@ _EXAMPLES: dict[Callable[..., None], list[str]] = {
     generate: ["-o rtl --set rows=8 --set cols=32"],
     verify: ["--sim icarus --config icebreaker"],
     resources: ["--target xc7 --set rows=8 --set cols=8", "--target cells.lib"],
-    build: ["icebreaker -o out"],
+    build: ["icebreaker -o out", "icebreaker --config icebreaker-networks -o out"],
+    selftest: ["--backend serial:/dev/ttyUSB0"],
 }
 """The subcommands in the order in which one meets them, and their help's examples."""
 

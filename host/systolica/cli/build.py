@@ -16,7 +16,7 @@ from .output import describe_config, print_fields, print_json, print_warning
 
 __all__ = ["NativeOption", "build", "resource_fields"]
 
-_TOOLS = "Tools"
+_TOOLS, _PINS = "Tools", "Pins"
 
 NativeOption = Annotated[
     bool,
@@ -29,7 +29,12 @@ NativeOption = Annotated[
 
 
 def build(
-    board: Annotated[str, typer.Argument(metavar="BOARD", help=f"{' or '.join(BOARDS)}.")],
+    board: Annotated[
+        str,
+        typer.Argument(
+            metavar="BOARD", help=f"{', '.join(BOARDS)}, or a Python file that defines BOARD."
+        ),
+    ],
     output: Annotated[
         Path,
         typer.Option(
@@ -53,6 +58,33 @@ def build(
             metavar="MHZ",
             help="Use the fastest clock up to this that the PLL makes, not the board's usual one.",
             rich_help_panel="Accelerator",
+        ),
+    ] = None,
+    model: Annotated[
+        str | None,
+        typer.Option(
+            "--model",
+            metavar="MODEL",
+            help="Refuse at once unless the board would run this model.",
+            rich_help_panel="Accelerator",
+        ),
+    ] = None,
+    baud: Annotated[
+        int | None,
+        typer.Option(
+            "--baud",
+            metavar="RATE",
+            help="Of the serial port, in place of the fastest that suits the clock.",
+            rich_help_panel=_PINS,
+        ),
+    ] = None,
+    sdram_delay: Annotated[
+        float | None,
+        typer.Option(
+            "--sdram-delay",
+            metavar="NS",
+            help="Of the SDRAM's clock, and so of the data that it sends, in place of the board's.",
+            rich_help_panel=_PINS,
         ),
     ] = None,
     seed: Annotated[
@@ -91,10 +123,17 @@ def build(
 
     Needs the fpga extra. Placing and routing take many minutes.
     """
-    chosen = open_config(find_board(board).name if config is None else config, settings)
+    found = find_board(board)
+    chosen = open_config(found.config if config is None else config, settings)
+    if model:
+        from ..boards.backends import BoardMemory
+        from ..workloads import check_workload
+
+        size = found.memory_bytes(chosen, found.clock_hz(clock))
+        check_workload(model, chosen, BoardMemory(size=size))
     try:
         result = sy.build(
-            board,
+            found,
             output,
             chosen,
             clock_mhz=clock,
@@ -104,6 +143,8 @@ def build(
             native=native,
             synthesis_only=synthesis_only,
             program=program,
+            baud=baud,
+            sdram_delay_ns=sdram_delay,
         )
     except sy.TimingError as error:
         _print_build(error.build, json)

@@ -16,7 +16,7 @@ __all__ = ["open_config"]
 _DEMAND = re.compile(r"(\w+) = \S+ is not allowed: it must be (?:at least )?(\d+|true|false) ")
 
 
-def open_config(source: str, settings: Sequence[str] | None) -> "Config":
+def open_config(source: "str | Config", settings: Sequence[str] | None) -> "Config":
     """That of `--config` and `--set`. A refusal names the further settings that would mend it."""
     from systolica_hw.spec.config_file import read_config
 
@@ -32,15 +32,15 @@ def open_config(source: str, settings: Sequence[str] | None) -> "Config":
     return config
 
 
-def _remedy(source: str, settings: Sequence[str]) -> list[str]:
+def _remedy(source: "str | Config", settings: Sequence[str]) -> list[str]:
     """Settings of other keys that make these valid, or none if meeting each demand does not."""
-    from systolica_hw.spec.config_file import key_name
+    from systolica_hw.spec.config_file import key_name, read_config
 
     taken = {key_name(setting.partition("=")[0]) for setting in settings}
     more: list[str] = []
     while True:
         try:
-            sy.load_config(source, [*settings, *more])
+            read_config(source, [*settings, *more])
         except sy.ConfigError as error:
             demand = _DEMAND.search(str(error))
             if not demand or demand[1] in taken:

@@ -11,11 +11,12 @@ from systolica_hw.spec.units import duration
 from .output import console, format_bytes
 
 if TYPE_CHECKING:
-    from ..workloads import Cost, LayerCost, Workload
+    from ..workloads import Cost, LayerCost, Rate, Workload
 
 __all__ = [
     "describe_cost",
     "describe_host",
+    "describe_rate",
     "describe_workload",
     "print_layers",
 ]
@@ -62,6 +63,26 @@ def describe_cost(workload: "Workload", total: "Cost", bandwidth: float | None) 
     read, written = format_bytes(total.bytes_read), format_bytes(total.bytes_written)
     fields["Traffic"] = f"{read} read, {written} written"
     return fields | ({"Energy": f"about {total.energy}"} if total.energy else {})
+
+
+def describe_rate(rate: "Rate | None") -> dict[str, str]:
+    """The fields for a model's repeated inferences."""
+    if not rate:
+        return {}
+    each = "" if rate.cycles is None else f", {rate.cycles:,.0f} cycles each"
+    trips = f", computed with 1 ms for each of {rate.round_trips or 0:.3g} round trips"
+    rates = {
+        "  on the device": (rate.device_per_second, ""),
+        "  with the line": (rate.line_per_second, trips),
+        "  as measured": (rate.measured_per_second, ", by this computer's clock"),
+    }
+    return {
+        "Repeated": f"{rate.inferences:,} inference{'s' if rate.inferences > 1 else ''}{each}"
+    } | {
+        label: f"{value:{',.0f' if value >= 100 else '.3g'}} inferences a second{note}"
+        for label, (value, note) in rates.items()
+        if value
+    }
 
 
 def print_layers(

@@ -13,6 +13,7 @@ from .errors import fail
 from .figures import (
     describe_cost,
     describe_host,
+    describe_rate,
     describe_workload,
     print_layers,
 )
@@ -109,13 +110,23 @@ def run(
             rich_help_panel="Model",
         ),
     ] = None,
+    repeat: Annotated[
+        int,
+        typer.Option(
+            "--repeat",
+            metavar="N",
+            help="Run the loaded model N times more, and print its inferences a second.",
+            show_default=False,
+            rich_help_panel="Model",
+        ),
+    ] = 0,
     json: JsonOption = False,
 ) -> None:
     """Run a workload on the RTL, check it against NumPy, and count its cycles.
 
     The first run of a configuration compiles its simulator, which takes about a minute.
     """
-    from ..boards.backends import is_board, settings_for
+    from ..boards.backends import advising, is_board, settings_for
     from ..device import checked_trace
     from ..executor import cores
     from ..workloads import (
@@ -145,11 +156,12 @@ def run(
         backend, chosen if is_stated(context) else workload.config, memory
     )
     table = sy.EnergyTable.load(energy) if energy else None
-    predicted = estimate_workload(workload, chosen, memory, serial, clock_mhz=clock)
+    with advising(memory):
+        predicted = estimate_workload(workload, chosen, memory, serial, clock_mhz=clock)
     # A cluster may be large enough for all layers at once.
     at_once = jobs or (cores() if scheduler is None else len(workload.layers))
     seconds = expected_seconds(predicted, backend, tune=tune, jobs=at_once)
-    _warn_if_long(seconds, listed=len(workload.layers) > 1)
+    _warn_if_long(seconds * (1 + repeat), listed=len(workload.layers) > 1)
     check_workload(workload, chosen, memory)
 
     report = run_workload(
@@ -164,6 +176,7 @@ def run(
         scheduler=scheduler,
         clock_mhz=clock,
         energy=table,
+        repeat=repeat,
     )
     top = classes.top(list(report.outputs.values())[classes.position]) if classes else []
     files = _describe_top(top)
@@ -242,6 +255,7 @@ def _print_summary(
             **({} if error is None else {"Error": f"{error:.2%} RMS, relative to {real}"}),
             **describe_host(workload),
             **describe_cost(workload, total, bandwidth),
+            **describe_rate(report.rate),
             **files,
         }
     )

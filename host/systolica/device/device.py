@@ -16,7 +16,8 @@ from systolica_sim import backends
 from systolica_sim.trace import Trace
 from systolica_sim.trace.recording import check_trace
 
-from ..boards.backends import is_board, link_settings, open_board
+from ..boards.backends import BoardMemory, is_board, link_settings, open_board
+from ..boards.memory_check import check_memory
 from ..compiler.schedule import Schedule
 from ..frontends.models import ModelLike, open_model
 from ..model.link import ModelLink
@@ -53,6 +54,7 @@ class Device(Runtime):
     multiplier or PE, as for `generate`.
 
     The backend `serial:PORT` is a board, which needs no `config` or `memory`: it tells its own.
+    Its memory is given a quick check.
     `uio:DEVICE` is an accelerator beside this computer's CPU, and needs its `config`.
 
     An operator's operands are arrays or `Buffer`s. Its result goes into the buffer `out`, or else
@@ -86,6 +88,8 @@ class Device(Runtime):
                 link = backend
             timed = not isinstance(link, ModelLink)
             super().__init__(link, config, memory, serial=serial, timed=timed)
+            if isinstance(memory, BoardMemory):
+                check_memory(link)
             self._opened = opened.pop_all()
 
     def matmul(

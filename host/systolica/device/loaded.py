@@ -1,22 +1,26 @@
 """An Executable in a device's main memory."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from systolica_hw.spec.batch import ReadMemory, WriteMemory, batches
 from systolica_hw.spec.errors import InputError
 
 from ..compiler.builder import CONSTANTS
 from ..compiler.executable import Executable
 from ..compiler.program import Port
 from ..compiler.target import Target
+from ..errors import CapacityError
 from ..runtime.elements import per_byte
 from ..runtime.loader import launch
 from ..runtime.memory.memories import dense_layout
 from ..runtime.memory.views import Buffer
+from ..runtime.resident import Resident
 from ..runtime.runtime import Runtime
 
 __all__ = ["Loaded", "Operand", "check_buffer", "is_row_major", "target_of"]
@@ -39,6 +43,43 @@ class Loaded:
         self._write(list(own))
         self.latest = executable
         """As it was bound for the latest run."""
+        self._resident: Resident | None = None
+
+    def keep_commands(self) -> Self:
+        """Behind a slow line, put its commands in main memory too, if there is room for them."""
+        dev, executable = self._dev, self.executable
+        stored = all(section.stored is not None for section in executable.sections)
+        # Parameters are written into the commands for each run.
+        if batches(dev._link) and stored and not (dev.serial or executable.parameters):
+            addresses = [self._buffers[number].address for number in range(len(self._buffers))]
+            with suppress(CapacityError):
+                cycles = executable.predict().cycles
+                self._resident = Resident(dev, executable.batches(), addresses, cycles)
+        return self
+
+    def is_resident(self, inputs: Sequence[Operand]) -> bool:
+        """Whether `infer` can take these, which it cannot while a stream records its commands."""
+        recorded = any(core.stream._recordings for core in self._dev.cores)
+        return bool(self._resident) and not (recorded or any(isinstance(x, Buffer) for x in inputs))
+
+    def infer(
+        self, inputs: Sequence[Any], *, by_layer: bool
+    ) -> tuple[list[NDArray[Any]], dict[int, int]]:
+        """Run the commands in main memory, and return the outputs and when the legs ended."""
+        assert self._resident
+        # The full check would take the device back from the resident commands.
+        if not self._resident.held:
+            self.check_held()
+        executable = self.executable
+        writes = [
+            WriteMemory(view.address, view._overwritten(bytes(_extent(view)), view._convert(x)))
+            for view, x in zip(map(self.view, executable.inputs), inputs, strict=True)
+        ]
+        views = list(map(self.view, executable.outputs))
+        reads = [ReadMemory(view.address, _extent(view)) for view in views]
+        macs = sum(layer.macs for layer in executable.layers)
+        found, ends = self._resident.run(writes, reads, macs, by_layer)
+        return list(map(Buffer._decoded, views, found)), ends
 
     def view(self, port: Port) -> Buffer:
         """Where an input or an output lies, unless a run is given another place for it."""
@@ -84,6 +125,8 @@ class Loaded:
         """Return its main memory."""
         for buffer in self._buffers.values():
             buffer.free()
+        if self._resident:
+            self._resident.free()
 
     def __enter__(self) -> Self:
         return self
@@ -95,6 +138,11 @@ class Loaded:
         for number in numbers:
             if data := self.executable.segments[number].data:
                 self._buffers[number].write(np.frombuffer(data, np.uint8))
+
+
+def _extent(view: Buffer) -> int:
+    region = view._region(writes=False)
+    return region.stop - region.start
 
 
 def target_of(dev: Runtime, *, fuse: bool = True) -> Target:

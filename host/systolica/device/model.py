@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.isa import Command
 
+from ..boards.backends import advising
 from ..compiler.cost.timing import Timing
 from ..compiler.executable import Executable
 from ..compiler.pipeline import compile_graph
@@ -63,7 +64,8 @@ class Model:
         self._file = graph if isinstance(graph, ModelFile) else None
         graph = graph.graph() if isinstance(graph, ModelFile) else graph
         self._ends: dict[int, int] | None = None
-        with dev.lock:
+        self._has_layer_cycles = dev.timed
+        with dev.lock, advising(dev.memory):
             if isinstance(graph, Executable):
                 if tune or not fuse:
                     raise InputError("a compiled model cannot be tuned or unfused: load its source")
@@ -72,7 +74,7 @@ class Model:
                 executable = tuned(dev, graph, target_of(dev, fuse=fuse), self._trial)
             else:
                 executable = compile_graph(graph, target_of(dev, fuse=fuse))
-            self._loaded = Loaded(dev, executable._kept())
+            self._loaded = Loaded(dev, executable._kept()).keep_commands()
 
     @property
     def graph(self) -> Graph | None:
@@ -84,12 +86,13 @@ class Model:
         """What it runs."""
         return self._loaded.executable
 
-    def __call__(self, *inputs: ArrayLike | Buffer) -> Any:
+    def __call__(self, *inputs: ArrayLike | Buffer, by_layer: bool = False) -> Any:
         """The output, or a tuple of several, for an array or a `Buffer` for each input.
 
         If the first input is a `Buffer`, the outputs are new buffers. A buffer holds integers
         even where the host would convert floats. Earlier commands finish first.
-        The device's `last_run` is set, and so is `last_layers`.
+        The device's `last_run` is set, and so is `last_layers`. On a board, those have cycles only
+        with `by_layer`, which stops after each layer.
         """
         dev = self._dev
         check_count([port.tensor for port in self.executable.inputs], inputs)
@@ -99,6 +102,13 @@ class Model:
             self._adapt([each.shape for each in given])
             operands = list(map(self._checked, self.executable.inputs, given))
             ports = self.executable.outputs
+            self._has_layer_cycles = dev.timed
+            if self._loaded.is_resident(operands):
+                stored, self._ends = self._loaded.infer(operands, by_layer=by_layer)
+                self._has_layer_cycles = dev.timed and by_layer
+                pairs = zip(ports, stored, strict=True)
+                found = tuple(port.from_stored(y.reshape(port.tensor.shape)) for port, y in pairs)
+                return found if found[1:] else found[0]
             own = [port for port in ports if resident and self._has_own_segment(port)]
             made = {port.segment: dev.empty(port.stored.shape, port.stored.dtype) for port in own}
             self._ends = self._loaded.run(operands, made)
@@ -116,7 +126,7 @@ class Model:
         nodes: Sequence[Node | Layer] = self.graph.nodes if self.graph else executable.layers
         ends = accumulate((self._ends.get(n, 0) for n in range(len(nodes))), max, initial=0)
         return [
-            NodeCost(node, end - start if self._dev.timed else None, *moved)
+            NodeCost(node, end - start if self._has_layer_cycles else None, *moved)
             for node, (start, end), moved in zip(
                 nodes, pairwise(ends), traffic(executable), strict=True
             )
@@ -189,3 +199,4 @@ class Model:
         for before, after in zip(old.state().values(), self._loaded.state().values(), strict=True):
             after.write(before.numpy())
         old.free()
+        self._loaded.keep_commands()

@@ -71,6 +71,7 @@ class Runtime(Core):
         self._memory = memory
         self._timed = timed
         self._counted: Tally[int] = Tally()
+        self._measuring = 0
         self._last_run: Run | None = None
 
     @property
@@ -124,7 +125,12 @@ class Runtime(Core):
         """
         with self.lock:
             before, (earlier_commands, earlier_macs) = self._count(), self._enqueued()
-        yield
+            self._measuring += 1
+        try:
+            yield
+        finally:
+            with self.lock:
+                self._measuring -= 1
         with self.lock:
             counts = {offset: total - before[offset] for offset, total in self._count().items()}
             commands, later_macs = self._enqueued()

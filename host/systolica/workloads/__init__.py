@@ -10,6 +10,7 @@ from .mismatch import Mismatch
 from .model import ModelLayer
 from .npy import save_npy, save_npz
 from .parse import parse_workload
+from .rate import Rate
 from .report import Cost, Estimate, Figures, LayerCost, LayerReport, Report
 from .runner import check_workload, run_workload
 from .spreadsheet import save_csv
@@ -29,6 +30,7 @@ __all__ = [
     "Mismatch",
     "ModelLayer",
     "Outcome",
+    "Rate",
     "Report",
     "Workload",
     "check_workload",

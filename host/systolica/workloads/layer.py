@@ -12,6 +12,7 @@ from systolica_hw.spec.memory_model import MemoryModel
 
 from ..compiler import Operator
 from ..device import Device
+from .rate import Rate
 from .report import LayerCost
 
 __all__ = ["Fused", "Layer", "Outcome"]
@@ -31,6 +32,8 @@ class Outcome:
     """Of `result` against float64, and relative to that, where integers only approximate it."""
     outputs: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     """A model's, by name. `result` then has all of them, one after another."""
+    rate: Rate | None = None
+    """Of a model's further inferences."""
 
 
 class Layer(Protocol):

@@ -19,6 +19,7 @@ from ..compiler.pipeline import compile_graph
 from ..compiler.program_cost import layer_usage
 from ..compiler.target import Target
 from ..device import Device, Model, NodeCost
+from ..errors import DeviceError
 from ..frontends.images import Normalisation
 from ..frontends.model_file import ModelFile, relative_error
 from ..ir import Graph, Tensor, evaluate, sides
@@ -26,6 +27,7 @@ from ..ops import Dequantise, Op, Quantise
 from .inputs import InputFiles
 from .layer import Outcome
 from .operands import random_array
+from .rate import Rate, measure_rate
 from .report import LayerCost
 
 __all__ = ["ModelLayer"]
@@ -43,6 +45,8 @@ class ModelLayer:
     """What it was before it was calibrated. A run gives its error against that."""
     pictures: Sequence[Path] = ()
     """The inputs that the host has decoded and resized."""
+    repeat: int = 0
+    """Further inferences on the same inputs, which are timed."""
 
     @classmethod
     def of(cls, name: str, model: Graph | Executable | ModelFile, files: InputFiles) -> Self:
@@ -122,8 +126,9 @@ class ModelLayer:
         else:
             model = device.load_model(self._executable(device.config, device.memory, device.serial))
         with model:
-            results = _outputs(model, inputs)
+            results = _outputs(model, inputs, by_layer=True)
             parts = _parts(model.executable, model.last_layers, device.memory)
+            rate = self._repeated(device, model, inputs, results) if self.repeat else None
         if isinstance(self.graph, Graph):
             values = evaluate(self.graph, *inputs)
             expected = [values[tensor] for tensor in self.graph.outputs]
@@ -140,7 +145,20 @@ class ModelLayer:
         error = relative_error(results, self.float_model(*inputs)) if self.float_model else None
         if results[1:]:
             results, expected = ([np.concat(each, axis=None)] for each in (results, expected))
-        return Outcome(results[0], expected[0], 0, parts, error, named)
+        return Outcome(results[0], expected[0], 0, parts, error, named, rate)
+
+    def _repeated(
+        self, device: Device, model: Model, inputs: Sequence[NDArray[Any]], first: Sequence[Any]
+    ) -> Rate:
+        """Without state, every inference must give what the first did."""
+        stateless = all(each.role != "state" for each in model.executable.segments)
+
+        def infer() -> None:
+            results = _outputs(model, inputs)
+            if stateless and not all(map(np.array_equal, results, first)):
+                raise DeviceError("a later inference differs from the first, on the same inputs")
+
+        return measure_rate(device, infer, self.repeat)
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker compiles for itself, and a sweep's record names a layer by its pickle."""
@@ -162,8 +180,10 @@ class ModelLayer:
         return found
 
 
-def _outputs(model: Model, inputs: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
-    results = model(*inputs)
+def _outputs(
+    model: Model, inputs: Sequence[NDArray[Any]], *, by_layer: bool = False
+) -> list[NDArray[Any]]:
+    results = model(*inputs, by_layer=by_layer)
     return list(results) if isinstance(results, tuple) else [results]
 
 

@@ -15,6 +15,7 @@ from systolica_hw.spec.config import Config
 from ..analysis.energy import PARTS, Energy
 from ..compiler.cost.usage import Usage, summed
 from .mismatch import Mismatch
+from .rate import Rate
 
 __all__ = ["Cost", "Estimate", "Figures", "LayerCost", "LayerReport", "Report"]
 
@@ -84,6 +85,8 @@ class Report:
     outputs: Mapping[str, NDArray[Any]] = field(default_factory=dict, repr=False, compare=False)
     """Each of a model's, by name."""
     clock_mhz: float | None = None
+    rate: Rate | None = None
+    """Of a model's further inferences, which the other figures leave out."""
 
     @property
     def total(self) -> Figures:
@@ -96,7 +99,8 @@ class Report:
 
     def as_dict(self) -> dict[str, Any]:
         """The object that `systolica run --json` prints."""
-        return {"predicted": False, **_as_dict(self)}
+        repeat = {"repeat": asdict(self.rate)} if self.rate else {}
+        return {"predicted": False, **_as_dict(self), **repeat}
 
 
 @dataclass(frozen=True, kw_only=True)

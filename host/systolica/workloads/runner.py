@@ -16,11 +16,12 @@ from systolica_sim.backends import BACKENDS
 from systolica_sim.trace import Trace
 
 from ..analysis.energy import EnergyTableLike
-from ..boards.backends import is_board, settings_for
+from ..boards.backends import advising, is_board, settings_for
 from ..device import Device
 from ..device.loaded import target_of
 from ..errors import naming
 from ..executor import Executor, checked_jobs, cores, open_executor
+from ..runtime.arrays import as_integer
 from .assessment import Assessment
 from .estimator import usage_of_layer
 from .layer import Layer, Outcome
@@ -31,6 +32,8 @@ from .report import LayerCost, LayerReport, Report
 
 __all__ = ["check_workload", "run_workload"]
 
+_MOST_REPEATS = 10**9
+
 
 def check_workload(workload: WorkloadLike, config: Config, memory: MemoryModel) -> None:
     """Raise `InputError` unless every layer can run. No device is opened."""
@@ -38,7 +41,7 @@ def check_workload(workload: WorkloadLike, config: Config, memory: MemoryModel) 
     if not workload.layers:
         raise InputError("a workload needs at least one layer")
     for number, layer in workload.layers.items():
-        with naming(workload.describe(number)):
+        with advising(memory), naming(workload.describe(number)):
             layer.check(config, memory)
 
 
@@ -55,6 +58,7 @@ def run_workload(
     scheduler: str | None = None,
     clock_mhz: float | None = None,
     energy: EnergyTableLike = None,
+    repeat: int = 0,
 ) -> Report:
     """Run each layer on a new `Device` with these arguments, and compare it with NumPy.
 
@@ -62,7 +66,8 @@ def run_workload(
     changes no figure; `None` is as many as there are cores. With a `trace`, a board or a `Link`,
     all run in order on one device instead. The memory's `seed` and a layer's number decide its
     random data. `tune` is that of `Device.matmul`. `clock_mhz` turns cycles into seconds, and
-    `energy` is a table of costs or its TOML file.
+    `energy` is a table of costs or its TOML file. A model is then run `repeat` times more, for the
+    report's `rate`.
 
     Bad input is refused before a simulator is built. A wrong result raises nothing: it is in the
     report.
@@ -72,6 +77,11 @@ def run_workload(
     jobs, assessed = checked_jobs(jobs), Assessment.of(config, memory, clock_mhz, energy)
     if tune and workload.fused and (not workload.model or workload.model.compiled):
         raise InputError(f"{workload.name} has schedules of its own, which cannot be tuned")
+    if repeat := as_integer("repeat", repeat, 0, _MOST_REPEATS):
+        if not workload.model or len(workload.layers) > 1:
+            raise InputError(f"only a model's inference can be repeated, not {workload.name}")
+        repeated = replace(workload.model, repeat=repeat)
+        workload = replace(workload, layers=dict.fromkeys(workload.layers, repeated))
     check_workload(workload, config, memory)
     open_device = partial(Device, config, backend, memory, serial, trace)
     runs = [
@@ -171,4 +181,5 @@ def _report(assessed: Assessment, layers: list[LayerReport], only: Outcome | Non
         result=only.result if only else None,
         outputs=only.outputs if only else {},
         clock_mhz=assessed.clock_mhz,
+        rate=only.rate.clocked(assessed.clock_mhz) if only and only.rate else None,
     )

@@ -2,9 +2,11 @@
 
 import ctypes
 import weakref
+from dataclasses import astuple
 from pathlib import Path
 
 from systolica.boards.simulation.model import HARNESS
+from systolica_fpga.memory.sdram import SdramChip
 from systolica_hw.support.cache import cached, digest
 from systolica_sim.toolchain import VERILATOR, find, verilator_compiler
 
@@ -23,15 +25,17 @@ def chip_library():
 
 
 class Chip:
-    def __init__(self, library, clock_hz):
+    def __init__(self, library, clock_hz, chip=None):
         self._library = library = ctypes.CDLL(library)
         library.chip_open.restype, library.chip_violation.restype = ctypes.c_void_p, ctypes.c_char_p
-        self._chip = ctypes.c_void_p(library.chip_open(ctypes.c_double(clock_hz)))
+        library.chip_edges.restype = ctypes.c_uint32
+        shape = (ctypes.c_int32 * 5)(*astuple(chip or SdramChip()))
+        self._chip = ctypes.c_void_p(library.chip_open(ctypes.c_double(clock_hz), shape))
         weakref.finalize(self, library.chip_close, self._chip)
 
     def edge(self, count=1, **pins):
         """Hold the pins for some edges, and return what the data pins hold at the next."""
-        values = (ctypes.c_uint16 * len(PINS))(*(pins.get(name, 0) for name in PINS))
+        values = (ctypes.c_uint32 * len(PINS))(*(pins.get(name, 0) for name in PINS))
         return self._library.chip_edges(self._chip, values, count)
 
     @property

@@ -14,12 +14,9 @@ from systolica_fpga.bridge.protocol import FILLER, PAGE_BYTES, SYNC, Operation, 
 from systolica_fpga.memory.sdram import Sdram
 from systolica_fpga.memory.spram import Spram
 from systolica_fpga.serial_link import SerialError, SerialLink
+from systolica_hw.spec.batch import ReadMemory, ReadRegister, WriteMemory, WriteRegister
 from systolica_hw.spec.registers import MAGIC, Interrupt, Register
 from systolica_sim.errors import SimulationError
-
-from ..cli.conftest import cli
-
-__all__ = ["cli"]
 
 slow = pytest.mark.slow
 ICEBREAKER, ULX3S = sy.load_config("icebreaker"), sy.load_config("ulx3s")
@@ -130,6 +127,40 @@ def test_memory_at_any_address_and_across_pages(board):
         link.read_register(0)
 
 
+def test_a_batch_takes_one_round_trip_and_is_done_in_order_even_if_its_start_is_lost(board):
+    def batch(value):
+        ring = WriteRegister(Register.RING_BASE, 64 * value), ReadRegister(Register.RING_BASE)
+        return link.batch([WriteMemory(1020, bytes([value] * 9)), *ring, ReadMemory(1020, 9)])
+
+    with connect(board, RETRYING) as link:
+        before = dataclasses.replace(link.traffic)
+        assert batch(1) == [64, b"\1" * 9]
+        assert ((link.traffic - before).requests, (link.traffic - before).round_trips) == (6, 1)
+        board.to_board = LoseFirst(1)
+        assert batch(2) == [128, b"\2" * 9]
+        assert link.traffic.retries
+
+
+def test_replies_shrink_until_they_pass_a_line_that_loses_long_ones(board):
+    run = 0
+
+    def overflow(data):
+        nonlocal run
+        run += len(data)
+        return data if run < 300 else b""
+
+    def drain(data):
+        nonlocal run
+        run = 0
+        return data
+
+    data = random.Random(0).randbytes(400)
+    with connect(board, RETRYING) as link:
+        link.write_memory(0, data)
+        board.to_board, board.to_host = drain, overflow
+        assert link.read_memory(0, len(data)) == data
+
+
 def test_a_damaged_request_changes_nothing_and_a_repeat_is_only_answered(board):
     with connect(board) as link:
         link.write_memory(0, b"old")
@@ -218,6 +249,21 @@ def test_the_host_finds_the_baud_rate():
     with SimulatedBoard(slower) as board, SerialLink(board.port, timeout=200) as link:
         assert link.traffic.retries
         assert link.read_register(Register.MAGIC) == MAGIC
+
+
+@slow
+def test_a_sound_board_passes_its_self_test(board, cli):
+    ended = cli("selftest", "--backend", board.backend)
+    assert (ended.status, ended.out.count("ok: "), "all 131,072 bytes" in ended.out) == (0, 5, True)
+
+
+def test_a_self_test_of_a_silent_board_stops_at_the_link(board, cli):
+    board.to_host = lambda data: b""
+    ended = cli("selftest", "--backend", f"serial:{board.port}?baud={BAUD}&timeout=0.05")
+    assert (ended.status, ended.out.count("not run")) == (1, 4)
+    assert "FAILED: nothing answered" in ended.out
+    for backend in "model", "serial:absent":
+        assert cli("selftest", "--backend", backend).status == 2
 
 
 def test_an_unplugged_board_is_an_error(board):

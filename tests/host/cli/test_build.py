@@ -1,5 +1,6 @@
 """The flow around the tools, which are mocks here. tests/host/test_fpga.py runs the real ones."""
 
+import dataclasses
 import json
 import re
 import subprocess
@@ -9,9 +10,15 @@ from pathlib import Path
 import pytest
 from amaranth import Module
 
+import systolica as sy
+from systolica_fpga.boards import find_board
+from systolica_fpga.memory.sdram import Sdram
 from systolica_fpga.system import System
 from systolica_hw.rtl.parts.multiplier import PairMultiplier
 
+from ..boards.conftest import classifier
+
+EXAMPLE = Path(__file__).parents[3] / "examples/boards/colorlight.py"
 BUILD = "build", "icebreaker", "-o", "out", "--native"
 BITSTREAM = "out/systolica_top.bin"
 NETLIST = {"core0.array.pe_1_0.dsp": {"type": "MULT18X18D", "attributes": {}}}
@@ -62,9 +69,11 @@ class Tools:
             f"echo '{text}' > systolica_top.stat.json; echo '{netlist}' > systolica_top.json",
         )
 
-    def nextpnr(self, fmax_mhz, name="nextpnr-ice40"):
+    def nextpnr(self, fmax_mhz, name="nextpnr-ice40", sdf=""):
         text = json.dumps(nextpnr_report(fmax_mhz))
-        self.add(name, f"echo '{text}' > systolica_top.report.json")
+        self.add(
+            name, f"echo '{text}' > systolica_top.report.json; echo '{sdf}' > systolica_top.sdf"
+        )
 
     @property
     def calls(self):
@@ -167,7 +176,136 @@ def test_a_clock_too_slow_for_the_sdram_is_warned_of_and_never_advised(cli, tool
 def test_the_ulx3s_drives_the_pin_that_keeps_its_esp32_away(cli, tools, tmp_path):
     cli("build", "ulx3s", "-o", "out", "--native", "--set", "rows=2", "--synthesis-only")
     design = (tmp_path / "out/systolica_top.il").read_text()
-    assert re.search(r"output \d+ +\\esp32_0__gpio0__io", design)
+    sites = (tmp_path / "out/systolica_top.lpf").read_text()
+    # GPIO0 is ball L2 up to revision 3.0, and F1 from 3.1.6.
+    for ball in "L2", "F1":
+        (port,) = re.findall(rf'LOCATE COMP "(\w+)" SITE "{ball}"', sites)
+        assert re.search(rf"output \d+ +\\{port}", design)
+
+
+@pytest.mark.parametrize(("flags", "taps"), [([], 52), (["--sdram-delay", 0.5], 20)])
+def test_the_sdrams_clock_is_delayed(cli, tools, tmp_path, flags, taps):
+    cli("build", "ulx3s", "-o", "out", "--native", "--set", "rows=2", "--synthesis-only", *flags)
+    assert f"DEL_VALUE {taps}\n" in (tmp_path / "out/systolica_top.il").read_text()
+
+
+def test_an_sdram_is_sampled_by_its_clock_or_else_warned_of(cli, tools, tmp_path, monkeypatch):
+    early, build = [], colorlight(tmp_path, "slowest_mhz=70,", "")
+    monkeypatch.setattr(
+        "systolica_fpga.external_sdram.Sdram",
+        lambda *given, **keys: early.append(keys["sample_early"]) or Sdram(*given, **keys),
+    )
+    warnings = [cli(*build, "--clock", mhz).json["warnings"] for mhz in (25, 50, 75)]
+    assert (early, list(map(len, warnings))) == ([True, False, False], [0, 1, 0])
+
+
+def test_fmax_counts_the_dsps_own_delay(cli, tools):
+    sdf = (
+        "(INTERCONNECT dsp/O_0 sum/I0 (28000:28000:28000) (0:0:0))"
+        '(CELLTYPE "ICESTORM_DSP") (INSTANCE dsp) (IOPATH CLK O_0 (100:100:100) (0:0:0))'
+        '(CELLTYPE "ICESTORM_LC") (INSTANCE sum)'
+        "(SETUPHOLD (posedge I0) (posedge CLK) (1150:1150:1150)"
+    )
+    tools.nextpnr(34.2, sdf=sdf)
+    ended = cli(*BUILD, "--json")
+    assert (ended.status, ended.json["fmax_mhz"]) == (1, pytest.approx(32))
+    assert ended.json["critical_path"]["start"] == "dsp"
+
+
+def test_the_baud_rate_reaches_the_bridge(cli, tools, monkeypatch):
+    rates = []
+    monkeypatch.setattr("systolica_fpga.system.Bridge", lambda board: rates.append(board.baud))
+    assert "warning" not in cli(*BUILD, "--baud", 1_000_000).err
+    assert "serial:PORT?baud=750000" in cli(*BUILD, "--baud", 750_000).err
+    assert rates == [1_000_000, 750_000]
+
+
+def test_a_model_that_the_board_would_not_run_is_refused_first(cli, tools, tmp_path):
+    (tmp_path / "small.tflite").write_bytes(classifier()[0])
+    build = *BUILD, "--synthesis-only", "--model", "small.tflite"
+    networks = "--config", "icebreaker-networks"
+    for flags, message in [
+        ([], "--set KEY=VALUE"),
+        (
+            [
+                *networks,
+                "--set",
+                "addr_bits=16",
+                "--set",
+                "ring_commands=512",
+                "--model",
+                "256x256x256",
+            ],
+            "a larger board",
+        ),
+    ]:
+        ended = cli(*build, *flags)
+        assert (ended.status, tools.names, message in ended.err) == (2, [], True)
+    assert cli(*build, *networks).status == 0
+
+
+def colorlight(tmp_path, old="", new=""):
+    text = EXAMPLE.read_text()
+    assert old in text
+    (tmp_path / "my board.py").write_text(text.replace(old, new))
+    return "build", "my board.py", "-o", "out", "--native", "--synthesis-only", "--json"
+
+
+@pytest.mark.parametrize(
+    "memory", ["", "memory=lambda m, p, config, hz: BlockRam(config, kib=64),"]
+)
+def test_a_board_in_a_file_builds_with_its_own_configuration(cli, tools, tmp_path, memory):
+    build = colorlight(tmp_path)
+    if memory:
+        text = re.sub(r"(?s)memory=.*?\n    \),", memory, EXAMPLE.read_text())
+        (tmp_path / build[1]).write_text(f"from systolica.fpga import BlockRam\n{text}")
+    report = cli(*build, "--set", "rows=2").json
+    assert (report["board"], report["config"]["rows"], report["config"]["cols"]) == (
+        "colorlight",
+        2,
+        4,
+    )
+    assert ("sdram_0__dq" in (tmp_path / "out/systolica_top.il").read_text()) != bool(memory)
+
+
+def test_build_takes_a_board(tools, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    board = dataclasses.replace(find_board("icebreaker"), name="mine", programmer=None)
+    assert sy.build(board, "out", native=True).board == "mine"
+    with pytest.raises(sy.InputError, match="mine has no programmer"):
+        sy.build(board, "out", native=True, program=True)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("import systolica as sy", "import absent", "my board.py, line 11: ModuleNotFoundError"),
+        ("colorlight_5a75b_r7_0", "colorlite", "No module named 'amaranth_boards.colorlite'"),
+        ("import systolica as sy", "raise SystemExit(0)", "line 11: SystemExit"),
+        ("BOARD = Board(", "BOARD = Board((", "SyntaxError"),
+        ("BOARD =", "board =", "must define BOARD"),
+        ("    clock_mhz=75,\n", "", "missing 1 required keyword-only argument: 'clock_mhz'"),
+        ("clock_mhz=75", "clock_mhz='75'", "clock_mhz must be a"),
+        ("R70Platform,", "R70Platform(),", "platform must be a class"),
+        ("family=Ecp5", "family='ecp5'", "set family=Ecp5"),
+        ("led=None", "led='rgb'", "has no resource 'rgb': add it to the platform, or name another"),
+        ("led=None", "uart='button'", "'button' of colorlight has no 'rx'"),
+        ("led=None", "led='led'", "led may be None"),
+        ("clock_delay_ns=3", "resource='ram'", "no resource 'ram': add an SDRAMResource"),
+        ("data_bits=32", "data_bits=16", "32 dq pins, and the SDRAM needs 16: correct"),
+        (
+            ", byte_masks=False",
+            "",
+            "0 dqm pins, and the SDRAM needs 4: correct the SdramChip's byte",
+        ),
+        ("memory=ExternalSdram(", "memory=lambda *_: dict(", "it must be a BlockRam"),
+        ("memory=ExternalSdram(", "memory=lambda *_: absent(", "NameError"),
+    ],
+)
+def test_a_bad_board_file_is_refused_with_its_cause(old, new, message, cli, tools, tmp_path):
+    ended = cli(*colorlight(tmp_path, old, new))
+    assert (ended.status, tools.names) == (2, [])
+    assert message in ended.err
 
 
 def test_too_many_multipliers_fail_before_synthesis(cli, tools):
@@ -229,6 +367,11 @@ def test_the_programmer_gets_the_bitstream(cli, tools):
         ([*BUILD, "--program", "--synthesis-only"], "no bitstream to program"),
         ([*BUILD, "--clock", "5"], "PLL makes 16.12 to 270.00 MHz"),
         ([*BUILD, "--clock", "nan"], "is not possible"),
+        (["build", "absent.py", "-o", "out"], "absent.py is not a file"),
+        ([*BUILD, "--baud", "7000000"], "cannot make 7,000,000 baud"),
+        ([*BUILD, "--baud", "0"], "baud = 0 is not allowed"),
+        ([*BUILD, "--sdram-delay", "1"], "has no SDRAM"),
+        ([*BUILD[:1], "ulx3s", *BUILD[2:], "--synthesis-only", "--sdram-delay", "4"], "0 to 3.175"),
         ([*BUILD, "--seed", "-1"], "the seed must be"),
         ([*BUILD, "--yosys", "-dsp"], "multiply wrongly"),
         ([*BUILD, "--yosys", "-abc2;stat"], "is not an option of synth_ice40"),

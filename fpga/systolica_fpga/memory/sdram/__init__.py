@@ -1,5 +1,6 @@
-"""A controller for the ULX3S's SDRAM."""
+"""A controller for single-data-rate SDRAM."""
 
+from .chip import SdramChip
 from .controller import Sdram
 
-__all__ = ["Sdram"]
+__all__ = ["Sdram", "SdramChip"]

@@ -4,34 +4,38 @@ from typing import Any
 
 from amaranth import Module, Signal, Value
 from amaranth.hdl import ShapeLike
-from amaranth.lib import data
+from amaranth.lib import data, stream
 
 from systolica_hw.rtl.parts.block import Block, sink, source
 from systolica_hw.spec.config import Config
 
-from .chip import BANK_BITS, COLUMN_BITS, ROW_BITS
+from .chip import SdramChip
 
-__all__ = ["PLACE", "HalfQueue", "access_layout", "result_layout", "tag_layout"]
-
-PLACE = data.StructLayout({"pair": COLUMN_BITS - 1, "bank": BANK_BITS, "row": ROW_BITS})
-"""A word's address. Consecutive KiB lie in different banks, so any 4 KiB can be open at once."""
+__all__ = ["HalfQueue", "access_layout", "result_layout", "results", "tag_layout"]
 
 
 def tag_layout(config: Config) -> data.StructLayout:
-    """Whose access it is, and what the answer must say."""
-    return data.StructLayout({"host": 1, "id": config.id_bits, "last": 1, "outside": 1})
+    """Whose access it is, and what the answer must say. `merge` marks a `Merger`'s own read."""
+    return data.StructLayout({"host": 1, "id": config.id_bits, "last": 1, "outside": 1, "merge": 1})
 
 
-def access_layout(config: Config) -> data.StructLayout:
-    """A read or a write."""
+def access_layout(config: Config, chip: SdramChip) -> data.StructLayout:
+    """A read or a write. Consecutive rows lie in different banks, to be open at once."""
+    words = chip.column_bits - chip.burst_bits
+    place = data.StructLayout({"word": words, "bank": chip.bank_bits, "row": chip.row_bits})
     return data.StructLayout(
-        {"place": PLACE, "tag": tag_layout(config), "write": 1, "data": 32, "strobe": 4}
+        {"place": place, "tag": tag_layout(config), "write": 1, "data": 32, "strobe": 4}
     )
 
 
 def result_layout(config: Config) -> data.StructLayout:
     """A finished access. Only a read has data."""
     return data.StructLayout({"tag": tag_layout(config), "write": 1, "data": 32})
+
+
+def results(config: Config) -> stream.Signature:
+    """Finished accesses, which nothing can hold back."""
+    return stream.Signature(result_layout(config), always_ready=True)
 
 
 class HalfQueue(Block):

@@ -9,6 +9,7 @@ from systolica_hw.rtl.parts.block import Block, sink, source
 from systolica_hw.spec.config import Config
 
 from .access import HalfQueue, access_layout
+from .chip import SdramChip
 
 __all__ = ["Arbiter"]
 
@@ -24,8 +25,8 @@ class Arbiter(Block):
     waiting for `_TURN_CYCLES`.
     """
 
-    def __init__(self, config: Config) -> None:
-        self._layout = layout = access_layout(config)
+    def __init__(self, config: Config, chip: SdramChip) -> None:
+        self._layout = layout = access_layout(config, chip)
         super().__init__(
             reads=sink(layout), writes=sink(layout), host=sink(layout), o=source(layout)
         )

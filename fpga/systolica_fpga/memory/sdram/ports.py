@@ -7,7 +7,6 @@ block the way that they share.
 from typing import Any
 
 from amaranth import Module, Mux, Signal
-from amaranth.lib import stream
 from amaranth.lib.wiring import In, connect, flipped
 from amaranth.utils import exact_log2
 
@@ -18,8 +17,8 @@ from systolica_hw.rtl.parts.streams import Queue, copy_fields, fired, queued
 from systolica_hw.spec.config import Config
 
 from ..base import burst_bits, host_port, response
-from .access import HalfQueue, access_layout, result_layout
-from .chip import CAPACITY
+from .access import HalfQueue, access_layout, results
+from .chip import SdramChip
 
 __all__ = ["HostPort", "ReadPort", "WritePort"]
 
@@ -30,15 +29,17 @@ _READS_IN_FLIGHT = 16
 class ReadPort(Block):
     """AR and R. It asks only for words that its queue has room for."""
 
-    def __init__(self, config: Config) -> None:
-        self._config = config
+    def __init__(self, config: Config, chip: SdramChip) -> None:
+        self._config, self._chip = config, chip
         super().__init__(
-            bus=In(read_channels(config)), o=source(access_layout(config)), results=_results(config)
+            bus=In(read_channels(config)),
+            o=source(access_layout(config, chip)),
+            results=In(results(config)),
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.submodules.walker = walker = _BurstWalker(self._config)
+        m.submodules.walker = walker = _BurstWalker(self._config, self._chip)
         m.submodules.beats = beats = Queue(read_beat_layout(self._config), depth=_READS_IN_FLIGHT)
         connect(m, flipped(self.bus.ar), walker.i)
         connect(m, queued(m, beats.o, depth=2, name="skid"), flipped(self.bus.r))
@@ -64,13 +65,13 @@ class ReadPort(Block):
 class WritePort(Block):
     """AW, W and B. A burst is answered once its last word is ahead of every later access."""
 
-    def __init__(self, config: Config) -> None:
-        self._config = config
-        super().__init__(bus=In(write_channels(config)), o=source(access_layout(config)))
+    def __init__(self, config: Config, chip: SdramChip) -> None:
+        self._config, self._chip = config, chip
+        super().__init__(bus=In(write_channels(config)), o=source(access_layout(config, chip)))
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.submodules.walker = walker = _BurstWalker(self._config)
+        m.submodules.walker = walker = _BurstWalker(self._config, self._chip)
         m.submodules.beats = beats = HalfQueue(self.bus.w.payload.shape())
         connect(m, flipped(self.bus.aw), walker.i)
         connect(m, flipped(self.bus.w), beats.i)
@@ -94,9 +95,11 @@ class WritePort(Block):
 class HostPort(Block):
     """The bridge's bytes, one at a time."""
 
-    def __init__(self, config: Config, size: int) -> None:
+    def __init__(self, config: Config, chip: SdramChip, size: int) -> None:
         super().__init__(
-            host=In(host_port(size)), o=source(access_layout(config)), results=_results(config)
+            host=In(host_port(size)),
+            o=source(access_layout(config, chip)),
+            results=In(results(config)),
         )
 
     def elaborate(self, platform: Any) -> Module:
@@ -123,9 +126,9 @@ class HostPort(Block):
 class _BurstWalker(Block):
     """Yields a read of each word of a burst, with a cycle between bursts."""
 
-    def __init__(self, config: Config) -> None:
-        self._config = config
-        super().__init__(i=sink(burst_layout(config)), o=source(access_layout(config)))
+    def __init__(self, config: Config, chip: SdramChip) -> None:
+        self._config, self._chip = config, chip
+        super().__init__(i=sink(burst_layout(config)), o=source(access_layout(config, chip)))
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -140,13 +143,9 @@ class _BurstWalker(Block):
                 left.eq(burst.len),
                 tag.id.eq(burst.id),
                 tag.last.eq(burst.len == 0),
-                tag.outside.eq(burst.addr[exact_log2(CAPACITY) :].any()),
+                tag.outside.eq(burst.addr[exact_log2(self._chip.capacity) :].any()),
             ]
         with m.Elif(self.o.ready):
             m.d.sync += [self.o.valid.eq(~tag.last), word[:low].eq(word[:low] + 1)]
             m.d.sync += [left.eq(left - 1), tag.last.eq(left == 1)]
         return m
-
-
-def _results(config: Config) -> Any:
-    return In(stream.Signature(result_layout(config), always_ready=True))

@@ -3,61 +3,52 @@
 from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal
-from amaranth.lib import data, stream
+from amaranth.lib import data
 from amaranth.lib.wiring import Out
 
 from systolica_hw.rtl.parts.block import Block, sink
-from systolica_hw.rtl.parts.pipeline import delayed, delayed_tag
+from systolica_hw.rtl.parts.pipeline import delayed, delayed_tag, taps
 from systolica_hw.rtl.parts.streams import fired
 from systolica_hw.spec.config import Config
 
-from .access import HalfQueue, access_layout, result_layout
-from .chip import (
-    ALL_BANKS,
-    BANK_BITS,
-    BURST_CYCLES,
-    CAS_LATENCY,
-    MODE,
-    PINS,
-    POWER_UP_REFRESHES,
-    ROW_BITS,
-    Command,
-    Timing,
-)
+from .access import HalfQueue, access_layout, results
+from .chip import ALL_BANKS, CAS_LATENCY, POWER_UP_REFRESHES, Command, SdramChip, Timing
 
 __all__ = ["Sequencer"]
 
-_BANKS = 1 << BANK_BITS
-
-_READ_CYCLES = 3 + CAS_LATENCY + BURST_CYCLES
-"""From choosing a read to having its word: a register here, and the board's in each direction."""
+_PIN_CYCLES = 3
+"""What a read takes besides the chip's time: a register here, and the board's in each direction."""
 
 
 class Sequencer(Block):
-    """Does accesses in order, one every two cycles while they hit the open row of their bank.
+    """Does accesses in order, one every two cycles or every burst, while they hit an open row.
 
     A row stays open until its bank needs another, or a refresh closes all. Each access has a
     result, a fixed time after its command, which nothing can hold back. After a reset it first
     initialises the chip, which takes under 0.3 ms.
     """
 
-    def __init__(self, config: Config, timing: Timing) -> None:
-        self._config, self._timing = config, timing
+    def __init__(
+        self, config: Config, chip: SdramChip, timing: Timing, *, sample_early: bool
+    ) -> None:
+        self._pin_cycles = _PIN_CYCLES - 1 if sample_early else _PIN_CYCLES
+        self._chip, self._timing = chip, timing
         super().__init__(
-            i=sink(access_layout(config)),
-            results=Out(stream.Signature(result_layout(config), always_ready=True)),
-            pins=Out(PINS),
+            i=sink(access_layout(config, chip)),
+            results=Out(results(config)),
+            pins=Out(chip.pins),
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        pins = self.pins
+        pins, chip = self.pins, self._chip
         issue = {command: Signal(name=command.name.lower()) for command in Command if command}
         may = self._pace(m, issue)
         refresh_due, warm = self._schedule_refresh(m, issue[Command.REFRESH])
         offered = self._compare_rows(m)
-        access: Any = Signal(access_layout(self._config), reset_less=True)
-        open_banks, initialised = Signal(_BANKS), Signal()
+        access: Any = Signal(self.i.payload.shape(), reset_less=True)
+        open_banks, initialised = Signal(1 << chip.bank_bits), Signal()
+        column = access.place.word << chip.burst_bits
 
         def attempt(command: Command, address: Any, then: str) -> None:
             m.d.sync += pins.a.eq(address)
@@ -88,16 +79,16 @@ class Sequencer(Block):
                 attempt(Command.ACTIVATE, access.place.row, then="ACCESS")
             with m.State("ACCESS"):
                 with m.If(access.write):
-                    attempt(Command.WRITE, access.place.pair << 1, then="IDLE")
+                    attempt(Command.WRITE, column, then="IDLE")
                 with m.Else():
-                    attempt(Command.READ, access.place.pair << 1, then="IDLE")
+                    attempt(Command.READ, column, then="IDLE")
             with m.State("CLOSE_ALL"):
                 m.d.sync += open_banks.eq(0)
                 attempt(Command.PRECHARGE, ALL_BANKS, then="REFRESH")
             with m.State("REFRESH"):
                 attempt(Command.REFRESH, 0, then="IDLE")
             with m.State("SET_MODE"):
-                attempt(Command.SET_MODE, MODE, then="IDLE")
+                attempt(Command.SET_MODE, chip.mode, then="IDLE")
 
         with m.If(issue[Command.SET_MODE]):
             m.d.sync += initialised.eq(1)
@@ -110,7 +101,8 @@ class Sequencer(Block):
 
     def _compare_rows(self, m: Module) -> Any:
         """The accesses, each with its bank's bit set if the last one there had the same row."""
-        layout = data.StructLayout({"access": access_layout(self._config), "same_row": _BANKS})
+        banks = 1 << self._chip.bank_bits
+        layout = data.StructLayout({"access": self.i.payload.shape(), "same_row": banks})
         m.submodules.compared = compared = HalfQueue(layout)
         place = self.i.p.place
         m.d.comb += [
@@ -118,8 +110,8 @@ class Sequencer(Block):
             compared.i.p.access.eq(self.i.payload),
             self.i.ready.eq(compared.i.ready),
         ]
-        for bank in range(_BANKS):
-            row = Signal(ROW_BITS, name=f"row{bank}", reset_less=True)
+        for bank in range(banks):
+            row = Signal(len(place.row), name=f"row{bank}", reset_less=True)
             m.d.comb += compared.i.p.same_row[bank].eq((place.bank == bank) & (place.row == row))
             with m.If(fired(self.i) & (place.bank == bank)):
                 m.d.sync += row.eq(place.row)
@@ -127,7 +119,7 @@ class Sequencer(Block):
 
     def _pace(self, m: Module, issue: dict[Command, Signal]) -> dict[Command, Any]:
         """Whether each command may be issued now. The banks share their timers."""
-        timing = self._timing
+        timing, burst = self._timing, self._chip.burst_cycles
         busy = {Command.REFRESH: timing.rc, Command.SET_MODE: timing.mrd}
 
         def after(name: str, gaps: dict[Command, int]) -> Any:
@@ -139,14 +131,16 @@ class Sequencer(Block):
             m.d.sync += ones.eq(longest)
             return ~ones[0]
 
-        in_use = {Command.ACTIVATE: timing.ras, Command.WRITE: BURST_CYCLES - 1 + timing.wr}
+        # Commands are two cycles apart anyway, so only a longer burst has to be waited for.
+        moving = dict.fromkeys([Command.READ, Command.WRITE], burst) if burst > 2 else {}
+        in_use = moving | {Command.ACTIVATE: timing.ras, Command.WRITE: burst - 1 + timing.wr}
         closed = after("open", busy | {Command.PRECHARGE: timing.rp, Command.ACTIVATE: timing.rc})
         # The data pins rest for a cycle between the chip's driving them and ours.
-        turned = {Command.READ: CAS_LATENCY + BURST_CYCLES + 1}
+        turned = {Command.READ: CAS_LATENCY + burst + 1}
         return {
             Command.PRECHARGE: after("close", busy | in_use),
-            Command.READ: after("read", {Command.ACTIVATE: timing.rcd}),
-            Command.WRITE: after("write", {Command.ACTIVATE: timing.rcd} | turned),
+            Command.READ: after("read", {Command.ACTIVATE: timing.rcd} | moving),
+            Command.WRITE: after("write", {Command.ACTIVATE: timing.rcd} | moving | turned),
             **dict.fromkeys([Command.ACTIVATE, Command.REFRESH, Command.SET_MODE], closed),
         }
 
@@ -167,23 +161,28 @@ class Sequencer(Block):
         return due, warm
 
     def _move_data(self, m: Module, access: Any, read: Any, write: Any, initialised: Any) -> None:
-        """Each word crosses the pins as two halves, the low one first."""
-        pins, result = self.pins, self.results.p
-        second = delayed(m, write, 1, name="write", reset=True)
-        m.d.sync += [
-            pins.dq_oe.eq(write | second),
-            pins.dq_o.eq(access.data.word_select(second, 16)),
-            pins.dqm.eq(Mux(write | second, ~access.strobe.word_select(second, 2), 0)),
-        ]
+        """Each word crosses the pins in parts, the lowest first."""
+        pins, result, chip = self.pins, self.results.p, self._chip
+        writing = taps(m, write, chip.burst_cycles - 1, name="write", reset=True)
+        m.d.sync += [pins.dq_oe.eq(Cat(*writing).any()), pins.dqm.eq(0)]
+        m.d.sync += pins.dq_o.eq(access.data)
+        for part, now in enumerate(writing):
+            value = access.data.word_select(part, chip.data_bits)
+            masks = ~access.strobe.word_select(part, len(pins.dqm))
+            # The next access takes this one's place two cycles after its command.
+            both = delayed(m, Cat(value, masks), max(part - 1, 0), name=f"part{part}")
+            with m.If(now):
+                m.d.sync += Cat(pins.dq_o, pins.dqm).eq(both)
         with m.If(~initialised):
             m.d.sync += pins.dqm.eq(-1)
 
         word = Signal(32, reset_less=True)
-        m.d.sync += word.eq(Cat(word[16:], pins.dq_i))
-        valid, tag = delayed_tag(m, read | write, access.tag, _READ_CYCLES, name="tag")
+        m.d.sync += word.eq(Cat(word[chip.data_bits :], pins.dq_i))
+        cycles = self._pin_cycles + CAS_LATENCY + chip.burst_cycles
+        valid, tag = delayed_tag(m, read | write, access.tag, cycles, name="tag")
         m.d.comb += [
             self.results.valid.eq(valid),
             result.tag.eq(tag),
-            result.write.eq(delayed(m, access.write, _READ_CYCLES, name="wrote")),
+            result.write.eq(delayed(m, access.write, cycles, name="wrote")),
             result.data.eq(word),
         ]

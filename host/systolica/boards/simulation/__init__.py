@@ -2,6 +2,7 @@
 
 from .board import SimulatedBoard
 from .design import Design
+from .faults import SdramFaults
 from .noise import Noise
 
-__all__ = ["Design", "Noise", "SimulatedBoard"]
+__all__ = ["Design", "Noise", "SdramFaults", "SimulatedBoard"]

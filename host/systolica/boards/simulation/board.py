@@ -10,8 +10,10 @@ from contextlib import suppress
 from typing import Self
 
 from systolica_fpga.bridge.protocol import BAUD_RATES
+from systolica_hw.spec.errors import InputError
 
 from .design import Design
+from .faults import SdramFaults
 from .model import Model
 
 __all__ = ["SimulatedBoard"]
@@ -34,11 +36,14 @@ class SimulatedBoard:
     fails, the port disappears and `close` raises the cause.
     """
 
-    def __init__(self, design: Design, *, seed: int = 0) -> None:
+    def __init__(self, design: Design, *, seed: int = 0, faults: SdramFaults | None = None) -> None:
         self.to_board: Callable[[bytes], bytes] = bytes
         self.to_host: Callable[[bytes], bytes] = bytes
         self._baud = design.baud
+        if faults and not design.sdram:
+            raise InputError("the design has no SDRAM to give faults to")
         self._model = Model(design, seed)
+        self._model.damage(faults or SdramFaults())
         # Holding the host's end open too keeps the terminal alive between hosts.
         self._cable, self._terminal = os.openpty()
         tty.setraw(self._terminal)
@@ -75,14 +80,12 @@ class SimulatedBoard:
             os.close(self._terminal)
 
     def _relay(self) -> None:
-        model, answered = self._model, True
+        model = self._model
         while not self._closing.is_set():
-            idle = model.quiet_cycles >= (_SLICE_CYCLES // 2 if answered else _ANSWER_CYCLES)
+            idle = model.quiet_cycles >= (_SLICE_CYCLES // 2 if model.answered else _ANSWER_CYCLES)
             if select.select([self._cable], [], [], _IDLE_SECONDS * idle)[0]:
                 model.send(self.to_board(os.read(self._cable, 1 << 16)), self._line_rate())
-                answered = False
             if said := model.run(_SLICE_CYCLES):
-                answered = True
                 # As on a real line, what nobody reads is lost.
                 with suppress(BlockingIOError):
                     os.write(self._cable, self.to_host(said))

@@ -1,14 +1,14 @@
 """What a simulated board's FPGA holds."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from amaranth import Module
 from amaranth.lib.wiring import In, Out
 
 from systolica_fpga.memory.base import MainMemory
-from systolica_fpga.memory.sdram import Sdram
+from systolica_fpga.memory.sdram import Sdram, SdramChip
 from systolica_fpga.system import System
 from systolica_hw.export.verilog import block_verilog
 from systolica_hw.rtl.parts.block import Block
@@ -31,15 +31,21 @@ class Design:
     """It also has the SDRAM's pins, as `sdram_cke` and so on."""
     baud: int | None = None
     """The rate on its pins, if not the one that the host sets. A faster line simulates sooner."""
+    chip: SdramChip = field(default_factory=SdramChip)
+    reset: bool = True
+    """Whether `rst` is high at first. If not, registers wake with their initial values alone."""
 
     @classmethod
     def around(cls, memory: MainMemory, *, clock_hz: float, baud: int | None = None) -> "Design":
-        """The `System` that has this memory, and the memory's configuration."""
+        """The `System` that has this memory, and the memory's configuration. It gets no reset."""
         top: Block = System(memory.config, memory, clock_hz=clock_hz, baud=baud)
         if isinstance(memory, Sdram):
             top = _WithSdramPins(top, memory)
         sources = {f"{TOP}.v": block_verilog(top, TOP)}
-        return cls(sources=sources, clock_hz=clock_hz, sdram=isinstance(memory, Sdram), baud=baud)
+        design = cls(sources=sources, clock_hz=clock_hz, baud=baud, reset=False)
+        return (
+            replace(design, sdram=True, chip=memory.chip) if isinstance(memory, Sdram) else design
+        )
 
 
 class _WithSdramPins(Block):

@@ -1,22 +1,27 @@
 """The compiled board."""
 
 import ctypes
+import struct
 import sys
 import tempfile
-from ctypes import c_char_p, c_double, c_uint64, c_void_p
+from ctypes import c_bool, c_char_p, c_double, c_uint64, c_void_p
+from dataclasses import astuple
 from pathlib import Path
 
 from systolica_sim.errors import SimulationError
 from systolica_sim.verilator.compiler import Program, build
 
 from .design import TOP, Design
+from .faults import SdramFaults
 
 __all__ = ["HARNESS", "Model"]
 
 HARNESS = Path(__file__).with_name("harness")
 
 _FUNCTIONS: dict[str, tuple[type | None, list[type]]] = {
-    "open": (c_void_p, [c_double, c_uint64]),
+    "open": (c_void_p, [c_double, c_uint64, c_bool, c_char_p]),
+    "damage": (None, [c_void_p, c_char_p]),
+    "answered": (c_bool, [c_void_p]),
     "close": (None, [c_void_p]),
     "send": (None, [c_void_p, c_char_p, c_uint64, c_double]),
     "run": (c_uint64, [c_void_p, c_uint64, c_char_p]),
@@ -33,7 +38,17 @@ class Model:
         for name, (result, arguments) in _FUNCTIONS.items():
             function = getattr(library, f"systolica_board_{name}")
             function.restype, function.argtypes = result, arguments
-        self._board = library.systolica_board_open(design.clock_hz, seed)
+        shape = struct.pack("5i", *astuple(design.chip))
+        self._board = library.systolica_board_open(design.clock_hz, seed, design.reset, shape)
+
+    @property
+    def answered(self) -> bool:
+        """Whether the board has spoken since the last byte that it was sent."""
+        return bool(self._library.systolica_board_answered(self._board))
+
+    def damage(self, faults: SdramFaults) -> None:
+        """Give the SDRAM these faults, in place of any that it had."""
+        self._library.systolica_board_damage(self._board, faults.pack())
 
     @property
     def quiet_cycles(self) -> int:

@@ -1,9 +1,10 @@
 """The performance counters, and the record of a measured run."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from systolica_hw.spec.batch import ReadRegister, perform
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.link import Link, is_real_time
 from systolica_hw.spec.registers import (
@@ -45,7 +46,8 @@ class Run:
     ) -> Self:
         """The run during which the counter at each offset rose by `counts`."""
         cycles = counts[Counter.CYCLES] if timed else None
-        own = {c.name.lower(): c for c in counters(config) if c not in SHARED_COUNTERS}
+        read = (each for each in counters(config) if each in counts)
+        own = {c.name.lower(): c for c in read if c not in SHARED_COUNTERS}
         cores = tuple(
             {name: counts[core_offset(core) + counter] for name, counter in own.items()}
             for core in range(config.cores)
@@ -96,9 +98,11 @@ class Counters:
             for counter, total in self._totals.items():
                 missed = self._read_whole(counter) - total
                 self._totals[counter] += missed % (1 << self._config.counter_bits)
-        values = {
-            offset: self._totals[offset] if offset in self._totals else self._read_whole(offset)
-            for offset in counter_offsets(self._config)
+        others = [offset for offset in counter_offsets(self._config) if offset not in self._totals]
+        words = perform(self._link, [ReadRegister(each + n) for each in others for n in (0, 4)])
+        values = self._totals | {
+            offset: low | high << 32
+            for offset, low, high in zip(others, words[::2], words[1::2], strict=True)
         }
         self._link.write_register(Register.CONTROL, Control.CLEAR_COUNTERS)
         self._totals, self._unread_cycles = dict.fromkeys(SHARED_COUNTERS, 0), 0
@@ -107,8 +111,8 @@ class Counters:
     def _read_whole(self, offset: int) -> int:
         return self._link.read_register(offset) | self._link.read_register(offset + 4) << 32
 
-    def _follow(self, followed: Iterable[int] = SHARED_COUNTERS) -> None:
+    def _follow(self, followed: Sequence[int] = SHARED_COUNTERS) -> None:
         # Only the low word is read, so a counter that is running cannot tear.
-        for counter in followed:
-            total = self._totals[counter]
-            self._totals[counter] += (self._link.read_register(counter) - total) % self._modulus
+        words = perform(self._link, list(map(ReadRegister, followed)))
+        for counter, word in zip(followed, words, strict=True):
+            self._totals[counter] += (word - self._totals[counter]) % self._modulus

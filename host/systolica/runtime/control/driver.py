@@ -4,23 +4,24 @@ import copy
 import threading
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import NoReturn
 
+from systolica_hw.spec.batch import perform
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import Error, InputError
 from systolica_hw.spec.isa import COMMAND_BYTES, Engine
 from systolica_hw.spec.link import Link
 from systolica_hw.spec.memory_model import MemoryModel
-from systolica_hw.spec.registers import Control, Interrupt, Register, Status, core_offset
+from systolica_hw.spec.registers import Control, Interrupt, Register, Status
 
 from ...errors import DeviceError, DeviceTimeoutError
 from ..ordering.intervals import IntervalIndex
 from ..ordering.regions import Region
 from .counters import Counters
 from .diagnosis import barrier_mismatch, check_identity, fault_error, timeout_error
-from .ring import Entry, Ring
+from .ring import Entry, Ring, ring_base
 from .timeout import Timeout
 
 __all__ = ["Driver", "Lap", "Mark"]
@@ -90,12 +91,9 @@ class Driver:
         self._ring_addresses = [ring_address + core * pitch for core in range(config.cores)]
         self._timeout = Timeout(config, memory)
         self.counters = Counters(link, config)
-        self._closed = False
+        self._closed, self._rings_moved, self.lent = False, True, False
         self._start_afresh()
         self.check_ready()
-        for core, address in enumerate(self._ring_addresses):
-            link.write_register(core_offset(core) + Register.RING_BASE, address % (1 << 32))
-            link.write_register(core_offset(core) + Register.RING_BASE_HIGH, address >> 32)
         link.write_register(Register.IRQ_ENABLE, sum(Interrupt))
 
     def check_ready(self) -> None:
@@ -210,6 +208,19 @@ class Driver:
             ring.drop()
         self._start_afresh()
 
+    @contextmanager
+    def lending(self) -> Iterator[None]:
+        """Let a block use an idle device's rings and counters itself. They are set up again later.
+
+        If the block ends well, the device is idle and `lent` until the driver next needs it.
+        """
+        if not self.lent:
+            self.check_ready()
+        self._start_afresh()
+        self._rings_moved = True
+        yield
+        self.lent = True
+
     def close(self) -> None:
         """Tell the device to stop, without waiting for it."""
         if self._closed:
@@ -231,7 +242,7 @@ class Driver:
         self._laps: deque[Lap] = deque()
         self._accesses: IntervalIndex[Entry] = IntervalIndex()
         self._quiet_cycles = self._submitted_barriers = 0
-        self._needs_reset = True
+        self._needs_reset, self.lent = True, False
         self._unreported: DeviceError | None = None
 
     def end(self) -> Mark:
@@ -308,10 +319,15 @@ class Driver:
 
     def _reset(self) -> None:
         link = self._link
-        link.write_register(Register.CONTROL, Control.RESET)
+        # What the borrower's commands have counted has been accounted for.
+        actions = Control.RESET | Control.CLEAR_COUNTERS if self.lent else Control.RESET
+        self.lent = False
+        link.write_register(Register.CONTROL, actions)
         for _ in range(0, self._timeout.overhead, _RESET_POLL_CYCLES):
             if not link.read_register(Register.STATUS) & sum(Status):
-                self._needs_reset = False
+                for core, address in enumerate(self._ring_addresses if self._rings_moved else ()):
+                    perform(link, ring_base(core, address))
+                self._needs_reset = self._rings_moved = False
                 return
             link.wait(_RESET_POLL_CYCLES)
         raise DeviceTimeoutError(

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
+from systolica_hw.spec.batch import WriteRegister
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.encoding import decode, kind_of, with_notify
 from systolica_hw.spec.isa import COMMAND_BYTES, Barrier, Command, Engine
@@ -14,12 +15,18 @@ from systolica_hw.spec.registers import Register, core_offset, finished_register
 
 from ..ordering.regions import Region
 
-__all__ = ["Entry", "Ring", "free_bytes", "ring_bytes"]
+__all__ = ["Entry", "Ring", "free_bytes", "ring_base", "ring_bytes"]
 
 
 def ring_bytes(config: Config) -> int:
     """The main memory that the rings of all cores take, one after another."""
     return config.cores * config.ring_commands * COMMAND_BYTES
+
+
+def ring_base(core: int, address: int) -> list[WriteRegister]:
+    """The writes that put a core's ring at an address."""
+    low, high = (core_offset(core) + each for each in (Register.RING_BASE, Register.RING_BASE_HIGH))
+    return [WriteRegister(low, address % (1 << 32)), WriteRegister(high, address >> 32)]
 
 
 def free_bytes(config: Config, memory: MemoryModel) -> int:

@@ -182,7 +182,7 @@ class Buffer(View):
             region = self._region(writes=False)
             driver.wait_for([region])
             data = link.read_memory(region.start, region.stop - region.start)
-        return self._elements(unpack(data) if per_byte(self.dtype) > 1 else data).copy()
+        return self._decoded(data)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
@@ -210,6 +210,10 @@ class Buffer(View):
             gapless = size * per_byte(self.dtype) == array.nbytes
             old = bytes(size) if gapless else link.read_memory(region.start, size)
             link.write_memory(region.start, self._overwritten(old, array))
+
+    def _decoded(self, data: bytes) -> NDArray[Any]:
+        """The elements among the bytes of the view's region."""
+        return self._elements(unpack(data) if per_byte(self.dtype) > 1 else data).copy()
 
     def _overwritten(self, old: bytes, array: NDArray[Any]) -> bytes:
         """The bytes of the view's region, with an array in place of its elements."""

@@ -20,13 +20,15 @@ struct Chips : Sdram {
                top.sdram_ba, top.sdram_a, top.sdram_dqm, top.sdram_dq_o, top.sdram_dq_oe});
   }
 
-  uint16_t dq = 0;
+  uint32_t dq = 0;
 };
 #else
 struct Chips {
-  Chips(double, uint64_t) {}
+  Chips(double, uint64_t, const SdramShape&) {}
   void clock(Vtop&) {}
   const char* violation() const { return nullptr; }
+
+  SdramFaults faults;
 };
 #endif
 
@@ -43,10 +45,11 @@ struct Context : VerilatedContext {
 };
 
 struct Board {
-  Board(double clock_hz, uint64_t seed)
-      : clock_hz(clock_hz), context(seed), top(&context), chips(clock_hz, seed) {
+  Board(double clock_hz, uint64_t seed, bool reset, const SdramShape& shape)
+      : clock_hz(clock_hz), context(seed), top(&context), chips(clock_hz, seed, shape) {
     top.clk = 0;
-    top.rx = top.rst = 1;
+    top.rx = 1;
+    top.rst = reset;
     top.eval();
     for (int cycle = 0; cycle < kResetCycles; ++cycle) tick();
     top.rst = 0;
@@ -70,13 +73,21 @@ struct Board {
   Chips chips;
   Uart uart;
   uint64_t quiet_cycles = 0;
+  // The board has spoken since the last byte that it was sent.
+  bool answered = true;
 };
 
 }  // namespace
 
 extern "C" {
 
-Board* systolica_board_open(double clock_hz, uint64_t seed) { return new Board(clock_hz, seed); }
+Board* systolica_board_open(double clock_hz, uint64_t seed, bool reset, const SdramShape* shape) {
+  return new Board(clock_hz, seed, reset, *shape);
+}
+
+void systolica_board_damage(Board* board, const SdramFaults* faults) {
+  board->chips.faults = *faults;
+}
 
 void systolica_board_close(Board* board) { delete board; }
 
@@ -90,13 +101,17 @@ uint64_t systolica_board_run(Board* board, uint64_t cycles, uint8_t* heard) {
   uint64_t count = 0;
   while (cycles--) {
     board->tick();
-    if (const int byte = board->uart.sample(board->top.tx); byte >= 0) heard[count++] = byte;
+    const int byte = board->uart.sample(board->top.tx);
+    if (byte >= 0) heard[count++] = byte;
+    board->answered = !board->uart.sending() && (board->answered || byte >= 0);
     board->quiet_cycles = board->uart.active() ? 0 : board->quiet_cycles + 1;
   }
   return count;
 }
 
 uint64_t systolica_board_quiet_cycles(Board* board) { return board->quiet_cycles; }
+
+bool systolica_board_answered(Board* board) { return board->answered; }
 
 const char* systolica_board_violation(Board* board) { return board->chips.violation(); }
 }

@@ -8,7 +8,8 @@ class Uart {
  public:
   void set_bit_cycles(double cycles) { bit_cycles_ = cycles; }
   void queue(uint8_t byte) { unsent_.push_back(byte); }
-  bool active() const { return !unsent_.empty() || hearing_; }
+  bool sending() const { return !unsent_.empty(); }
+  bool active() const { return sending() || hearing_; }
 
   // The level to drive in this cycle. Queued bytes leave with no gap between them.
   bool drive() {
