@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     )
     from .compiler.cost.command_graph import CommandGraph
     from .device import BACKENDS, Device, Model, check_matmul
+    from .device.transformer import Transformer
     from .disassembler import disassemble
     from .errors import CapacityError, DeviceError, DeviceTimeoutError, FaultError
     from .export.design import generate
@@ -111,6 +112,7 @@ __all__ = [
     "TimingError",
     "Trace",
     "TraceError",
+    "Transformer",
     "Vector",
     "analyze",
     "build",
@@ -168,6 +170,7 @@ _MODULES = {
     ".frontends.models": ["compile", "read_model"],
     ".ir": ["Graph", "Node", "Tensor", "evaluate"],
     ".ops": ["Op", "register"],
+    ".device.transformer": ["Transformer"],
     ".disassembler": ["disassemble"],
     ".errors": ["CapacityError", "DeviceError", "DeviceTimeoutError", "FaultError"],
     ".boards.build": ["build", "estimate_resources"],

@@ -18,6 +18,7 @@ from PIL import Image
 import systolica as sy
 from systolica.cli import main
 
+from ..host.hf_models.builder import tiny
 from ..host.tflite_models.zoo import graph_of, inputs_for, packed
 from .manual import PAGES, ROOT
 
@@ -28,6 +29,7 @@ NEVER = re.compile(
     | systolica\ build | sy\.build\(        # place and route
     | systolica\ soc                        # an SoC, which has tests of its own
     | from\ litex | resnet18\. | sky130_    # another project, or its model or cells
+    | hf:(HuggingFaceTB|sentence-)          # a download
     | ^(make|pip|python3|\.)\               # setting up
     | ^python\ (?!examples/)                # benchmarks and tools
     """,
@@ -37,8 +39,9 @@ NEVER = re.compile(
 
 SLOW = re.compile(
     r"systolica (generate|verify|resources)|^python |SimulatedBoard|sy\.generate\(|Device\(trace="
+    r"|llama-7b"
 )
-"""What needs a build of its own."""
+"""What needs a build of its own, or takes as long."""
 
 TRACED = "--config", "default", "--set", "rows=3", "--set", "cols=5"
 """The configuration that other quick tests trace."""
@@ -109,6 +112,7 @@ def folder(monkeypatch, tmp_path):
     Path("model.tflite").write_bytes(packed("residual"))
     np.save("x.npy", *inputs_for(graph_of("residual")))
     Image.new("RGB", (40, 30), "orange").save("photo.jpg")
+    tiny(Path("my-llama"), num_hidden_layers=1)
     Path("labels.txt").write_text("\n".join("abcdefghij"))
     a, b = np.random.default_rng(0).integers(-128, 128, (2, 20, 20))
     np.save("A.npy", a)

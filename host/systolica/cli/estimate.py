@@ -1,7 +1,7 @@
 """`systolica estimate`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -14,9 +14,11 @@ from .figures import describe_cost, describe_workload, print_layers
 from .options import (
     DEFAULT_LATENCY,
     BandwidthOption,
+    BatchOption,
     CalibrateOption,
     ClockOption,
     ConfigOption,
+    ContextOption,
     CsvOption,
     EnergyOption,
     InputOption,
@@ -26,13 +28,16 @@ from .options import (
     MeanOption,
     NoFuseOption,
     OutputsOption,
+    PromptOption,
     ScaleOption,
     SerialOption,
     SetOption,
     StallOption,
+    TokensOption,
     WorkloadArgument,
 )
 from .output import describe_config, print_fields, print_json, print_warning
+from .transformer import describe_tokens
 from .workload import ModelOptions, is_stated, open_workload
 
 __all__ = ["estimate"]
@@ -66,6 +71,10 @@ def estimate(
     calibrate: CalibrateOption = None,
     mean: MeanOption = None,
     scale: ScaleOption = None,
+    prompt: PromptOption = None,
+    length: ContextOption = None,
+    tokens: TokensOption = None,
+    batch: BatchOption = None,
     json: JsonOption = False,
 ) -> None:
     """Predict a workload's cycles, traffic and energy, without simulating."""
@@ -75,7 +84,13 @@ def estimate(
     chosen = open_config(config, settings)
     memory = sy.MemoryModel(latency=latency, stall=stall, bandwidth=bandwidth)
     model = ModelOptions(inputs, outputs, calibrate, mean, scale)
-    workload = open_workload(words, layers, [csv, dot], model, not no_fuse, [energy])
+    sequence: dict[str, Any] = {
+        "prompt": prompt,
+        "context": length,
+        "tokens": tokens,
+        "batch": batch,
+    }
+    workload = open_workload(words, layers, [csv, dot], model, not no_fuse, [energy], **sequence)
     chosen = chosen if is_stated(context) else workload.config or chosen
     if dot and len(workload.layers) > 1:
         raise sy.InputError("--dot draws one layer: pick it with --layers")
@@ -97,11 +112,14 @@ def estimate(
         save_csv(csv, predicted)
         files["Table"] = str(csv)
 
+    layer = workload.transformer
+    figures = layer.figures(predicted.layers, {}, chosen) if layer else {}
     if json:
-        print_json(predicted.as_dict())
+        print_json(predicted.as_dict() | figures)
         return
     total = predicted.total
     cost = describe_cost(workload, total, memory.bandwidth)
+    cost = describe_tokens(figures, clock) | cost if figures else cost
     if workload.listed or predicted.layers[1:]:
         print_layers(predicted.layers, total, title="Predicted, not measured:")
     print_fields(

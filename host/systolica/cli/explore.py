@@ -15,9 +15,11 @@ from .errors import Status, fail
 from .options import (
     DEFAULT_LATENCY,
     BandwidthOption,
+    BatchOption,
     BitAreaOption,
     CalibrateOption,
     ClockOption,
+    ContextOption,
     InputOption,
     JobsOption,
     JsonOption,
@@ -32,6 +34,7 @@ from .options import (
     SerialOption,
     SetOption,
     StallOption,
+    TokensOption,
     WorkloadArgument,
 )
 from .output import console, print_fields, print_json, print_warning
@@ -159,6 +162,9 @@ def explore(
     calibrate: CalibrateOption = None,
     mean: MeanOption = None,
     scale: ScaleOption = None,
+    context: ContextOption = None,
+    tokens: TokensOption = None,
+    batch: BatchOption = None,
     json: JsonOption = False,
 ) -> None:
     """Compare configurations on a workload, and find those that no other beats.
@@ -189,7 +195,12 @@ def explore(
     memory = sy.MemoryModel(latency=latency, stall=stall, seed=seed, bandwidth=bandwidth)
     files = {"Table": csv, "Page": html, "Saved": save}
     model = ModelOptions(inputs, outputs, calibrate, mean, scale)
-    workload = open_workload(words, layers, [*files.values(), record], model, fuse=not no_fuse)
+    sequence: dict[str, Any] = {"context": context, "tokens": tokens, "batch": batch}
+    workload = open_workload(
+        words, layers, [*files.values(), record], model, not no_fuse, **sequence
+    )
+    if batch not in (None, 1) and not predict:
+        raise sy.InputError("a batch can only be predicted: add --predict")
     written = {path.resolve() for path in files.values() if path}
     for read in energy, Path(area) if area and checked.library else None:
         if read and read.resolve() in written:

@@ -35,6 +35,12 @@ def describe_workload(workload: "Workload", total: "Cost") -> str:
 
 def describe_host(workload: "Workload") -> dict[str, str]:
     """The field for what the host did at a model's edges, which no cycle counts."""
+    if layer := workload.transformer:
+        if layer.prompt is None:
+            return {"Weights": "random, as are the tokens"}
+        decoder = layer.source.architecture.decoder
+        rest = "patched the commands for each token" if decoder else "averaged the hidden states"
+        return {"On the host": f"tokenised the prompt, {rest}"}
     if not (model := workload.model):
         return {}
     work = [f"decoded and resized {path}" for path in model.pictures]

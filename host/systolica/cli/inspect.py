@@ -36,7 +36,9 @@ _ALIGNED_CELLS = 40
 
 def inspect(
     context: typer.Context,
-    model: Annotated[str, typer.Argument(metavar="MODEL", help="A .tflite, .onnx or .sy file.")],
+    model: Annotated[
+        str, typer.Argument(metavar="MODEL", help="A .tflite, .onnx or .sy file, or hf:NAME.")
+    ],
     config: ConfigOption = "default",
     settings: SetOption = None,
     inputs: InputOption = None,
@@ -48,12 +50,16 @@ def inspect(
 ) -> None:
     """List a model's operators, and say why any cannot run and what would let it."""
     from ..frontends.inspection import inspect_opened
+    from ..frontends.models import is_transformer
 
     chosen = open_config(config, settings)
-    opened, files = ModelOptions(inputs, outputs, calibrate, mean, scale).open(model)
-    if isinstance(opened, sy.Executable) and not is_stated(context):
-        chosen = opened.config
-    found = inspect_opened(opened, chosen, sy.MemoryModel(), files.shapes(opened))
+    if is_transformer(model):
+        found = sy.inspect(model, chosen)
+    else:
+        opened, files = ModelOptions(inputs, outputs, calibrate, mean, scale).open(model)
+        if isinstance(opened, sy.Executable) and not is_stated(context):
+            chosen = opened.config
+        found = inspect_opened(opened, chosen, sy.MemoryModel(), files.shapes(opened))
     if json:
         print_json(found.as_dict())
         return

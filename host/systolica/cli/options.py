@@ -12,11 +12,13 @@ __all__ = [
     "DEFAULT_LATENCY",
     "BackendOption",
     "BandwidthOption",
+    "BatchOption",
     "BitAreaOption",
     "CalibrateOption",
     "CellsOption",
     "ClockOption",
     "ConfigOption",
+    "ContextOption",
     "CsvOption",
     "EnergyOption",
     "InputOption",
@@ -28,12 +30,14 @@ __all__ = [
     "ModelArgument",
     "NoFuseOption",
     "OutputsOption",
+    "PromptOption",
     "ScaleOption",
     "SchedulerOption",
     "SeedOption",
     "SerialOption",
     "SetOption",
     "StallOption",
+    "TokensOption",
     "WorkloadArgument",
 ]
 
@@ -41,6 +45,7 @@ DEFAULT_LATENCY = 32
 """That of `MemoryModel`, which takes too long to import for `--help`."""
 
 _MODEL, _ACCELERATOR, _SIMULATION = "Model", "Accelerator", "Simulation"
+_TEXT = "Transformer"
 
 WorkloadArgument = Annotated[
     list[str],
@@ -48,8 +53,8 @@ WorkloadArgument = Annotated[
         metavar="WORKLOAD",
         help="MxNxK for random data, where A is M×K and B is K×N; A.npy B.npy, of values that "
         "fit the dtype; LIST.csv, of GEMM or convolution layers as SCALE-Sim writes them; "
-        "MODEL.tflite or MODEL.onnx; MODEL.sy, from `compile`; or attention:HEADSxSEQxDIM, "
-        "which may end in :causal or :decode.",
+        "MODEL.tflite or MODEL.onnx; MODEL.sy, from `compile`; hf:NAME_OR_FOLDER, a "
+        "transformer; or attention:HEADSxSEQxDIM, which may end in :causal or :decode.",
     ),
 ]
 ModelArgument = Annotated[str, typer.Argument(metavar="MODEL", help="A .tflite or .onnx file.")]
@@ -87,8 +92,37 @@ CalibrateOption = Annotated[
         "--calibrate",
         metavar="SAMPLES",
         help="Quantise a float ONNX model on these inputs: a .npy file whose first axis is the "
-        "batch, a .npz file with such an array for each input, or a folder of images.",
+        "batch, a .npz file with such an array for each input, or a folder of images. For "
+        "hf:NAME, a text file.",
         rich_help_panel=_MODEL,
+    ),
+]
+PromptOption = Annotated[
+    str | None,
+    typer.Option(
+        "--prompt", metavar="TEXT", help="The text to continue or to embed.", rich_help_panel=_TEXT
+    ),
+]
+ContextOption = Annotated[
+    int | None,
+    typer.Option(
+        "--context",
+        metavar="N",
+        help="In place of a prompt, the number of its tokens: 64 by default. This needs only the "
+        "model's config.json.",
+        rich_help_panel=_TEXT,
+    ),
+]
+TokensOption = Annotated[
+    int | None,
+    typer.Option(
+        "--tokens", metavar="N", help="The tokens to generate: 8 by default.", rich_help_panel=_TEXT
+    ),
+]
+BatchOption = Annotated[
+    int | None,
+    typer.Option(
+        "--batch", metavar="N", help="The sequences to decode side by side.", rich_help_panel=_TEXT
     ),
 ]
 CellsOption = Annotated[

@@ -1,5 +1,6 @@
 """`systolica run`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -24,6 +25,7 @@ from .options import (
     CalibrateOption,
     ClockOption,
     ConfigOption,
+    ContextOption,
     CsvOption,
     EnergyOption,
     InputOption,
@@ -34,16 +36,19 @@ from .options import (
     MeanOption,
     NoFuseOption,
     OutputsOption,
+    PromptOption,
     ScaleOption,
     SchedulerOption,
     SeedOption,
     SerialOption,
     SetOption,
     StallOption,
+    TokensOption,
     WorkloadArgument,
 )
 from .output import describe_config, print_fields, print_json, print_warning
 from .tracing import TraceAllOption, TraceOption, TraceWindowOption, parse_trace
+from .transformer import TextPrinter, describe_tokens
 from .workload import ModelOptions, is_stated, open_workload
 
 if TYPE_CHECKING:
@@ -120,6 +125,9 @@ def run(
             rich_help_panel="Model",
         ),
     ] = 0,
+    prompt: PromptOption = None,
+    length: ContextOption = None,
+    tokens: TokensOption = None,
     json: JsonOption = False,
 ) -> None:
     """Run a workload on the RTL, check it against NumPy, and count its cycles.
@@ -142,7 +150,12 @@ def run(
     chosen = open_config(config, settings)
     memory = sy.MemoryModel(latency=latency, stall=stall, seed=seed, bandwidth=bandwidth)
     model = ModelOptions(inputs, outputs, calibrate, mean, scale)
-    workload = open_workload(words, layers, [output, csv], model, not no_fuse, [labels, energy])
+    sequence: dict[str, Any] = {"prompt": prompt, "context": length, "tokens": tokens}
+    workload = open_workload(
+        words, layers, [output, csv], model, not no_fuse, [labels, energy], **sequence
+    )
+    if (transformer := workload.transformer) and prompt is None and length is None:
+        raise sy.InputError("give --prompt TEXT, or --context N to time it with random weights")
     if output:
         _check_saving(workload, output)
     if labels and not workload.model:
@@ -163,6 +176,13 @@ def run(
     seconds = expected_seconds(predicted, backend, tune=tune, jobs=at_once)
     _warn_if_long(seconds * (1 + repeat), listed=len(workload.layers) > 1)
     check_workload(workload, chosen, memory)
+    printer = None
+    if transformer and prompt is not None:
+        # Weights that cannot be read are refused before a simulator is built.
+        _ = transformer.source.quantised
+        if not json and scheduler is None:
+            printer = TextPrinter(transformer)
+            workload = workload.of(replace(transformer, on_token=printer))
 
     report = run_workload(
         workload,
@@ -178,8 +198,11 @@ def run(
         energy=table,
         repeat=repeat,
     )
+    if printer:
+        printer.end()
+    figures = transformer.figures(report.layers, report.outputs, chosen) if transformer else {}
     top = classes.top(list(report.outputs.values())[classes.position]) if classes else []
-    files = _describe_top(top)
+    files = describe_tokens(figures, clock) if figures else _describe_top(top)
     if output and report.result is not None and report.total.correct:
         files["Saved"] = f"{output} ({_save(output, report.result, report.outputs)})"
     if csv:
@@ -194,7 +217,7 @@ def run(
         )
     if json:
         guesses = {"top": [[each._asdict() for each in row] for row in top]} if top else {}
-        print_json(report.as_dict() | guesses)
+        print_json(report.as_dict() | guesses | figures)
     else:
         modelled = backend != "model" and not is_board(backend)
         conditions = describe_conditions(memory if modelled else None, serial, clock)

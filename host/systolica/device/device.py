@@ -19,7 +19,7 @@ from systolica_sim.trace.recording import check_trace
 from ..boards.backends import BoardMemory, is_board, link_settings, open_board
 from ..boards.memory_check import check_memory
 from ..compiler.schedule import Schedule
-from ..frontends.models import ModelLike, open_model
+from ..frontends.models import ModelLike, is_transformer, open_model
 from ..model.link import ModelLink
 from ..ops import Activation, AveragePool, LayerNorm, MaxPool, Softmax
 from ..ops.attention import Problem
@@ -291,15 +291,35 @@ class Device(Runtime):
         tensors = vectors.ends(x, (scale, zero_point), (out_scale, out_zero))
         return run_node(self, Activation("activation", *tensors, function), [x], out)
 
-    def load_model(self, model: ModelLike, *, fuse: bool = True, tune: bool = False) -> Model:
+    def load_model(
+        self,
+        model: ModelLike,
+        *,
+        fuse: bool = True,
+        tune: bool = False,
+        context: int | None = None,
+        calibrate: str | PathLike[str] | None = None,
+    ) -> Any:
         """Put a model in main memory, and return it to be called.
 
         A `Graph` or a model's file is compiled first, and an `Executable` or a `.sy` file is not.
         Without `fuse`, every result goes through main memory. `tune` measures the best schedules of
         each layer, and caches the winners for later compilations. A file's open sizes, such as its
         batch, follow the inputs of each call.
+
+        `"hf:NAME_OR_FOLDER"` gives a `Transformer` rather than a `Model`. It has room for a
+        `context` of so many tokens, and `calibrate` is a text file to quantise it on.
         """
-        return Model(self, open_model(model), fuse=fuse, tune=tune)
+        if not is_transformer(model):
+            if context is not None or calibrate is not None:
+                raise InputError("context and calibrate are for a model that starts with hf:")
+            return Model(self, open_model(model), fuse=fuse, tune=tune)
+        if tune or not fuse:
+            raise InputError(f"{model} has schedules of its own, which cannot be tuned or unfused")
+        from ..frontends.transformers.pretrained import Pretrained
+        from .transformer import Transformer
+
+        return Transformer.load(self, Pretrained(str(model), calibrate), context)
 
     def close(self) -> None:
         """Drop unfinished commands and release the backend, without waiting. Twice is harmless."""

@@ -88,8 +88,13 @@ class Loaded:
         offset = port.offset * per_byte(tensor.dtype)
         return Buffer(segment._storage, replace(layout, offset=offset), tensor.dtype)
 
-    def run(self, inputs: Sequence[Operand], outputs: Mapping[int, Buffer]) -> dict[int, int]:
-        """Run once, and return when each layer ended. `outputs` has places for some segments."""
+    def run(
+        self, inputs: Sequence[Operand], outputs: Mapping[int, Buffer], *, macs: int = 0
+    ) -> dict[int, int]:
+        """Run once, and return when each layer ended. `outputs` has places for some segments.
+
+        `macs` are the useful ones, if some of the inputs are padding.
+        """
         self.check_held()
         dev, executable = self._dev, self.executable.bound(*inputs)
         self.latest = executable
@@ -104,7 +109,7 @@ class Loaded:
             dev,
             executable.batches(),
             [places[number].address for number in range(len(places))],
-            macs=sum(layer.macs for layer in layers),
+            macs=macs or sum(layer.macs for layer in layers),
             names=[layer.name for layer in layers],
         )
 

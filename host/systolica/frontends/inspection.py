@@ -1,7 +1,7 @@
 """Which of a model's operators can run on a configuration, and why any cannot."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from systolica_hw.spec.config import Config
@@ -16,10 +16,11 @@ from ..compiler.passes.legalise import lowered
 from ..compiler.pipeline import compile_graph
 from ..compiler.target import Target
 from ..ir import Graph, Node
+from ..runtime.control.ring import free_bytes
 from ..runtime.settings import ConfigLike, as_config, as_memory
 from .images import Normalisation
 from .model_file import ModelFile
-from .models import ModelLike, Names, Numbers, Shapes, open_model
+from .models import ModelLike, Names, Numbers, Shapes, is_transformer, open_model
 from .samples import SamplesLike
 
 __all__ = ["Inspection", "Verdict", "inspect", "inspect_opened"]
@@ -82,6 +83,8 @@ def inspect(
     scale: Numbers = None,
 ) -> Inspection:
     """Judge every operator that the outputs need. The arguments are those of `compile`."""
+    if is_transformer(model):
+        return _inspect_transformer(str(model), as_config(config), as_memory(memory))
     opened = open_model(model, outputs, calibrate, Normalisation(mean, scale))
     return inspect_opened(opened, config, as_memory(memory), shapes)
 
@@ -118,6 +121,28 @@ def inspect_opened(
         remedy = None if graph and reasons else remedy
     verdicts = [Verdict(n + 1, *names, reasons.get(n)) for n, names in named.items()]
     return Inspection(verdicts, remedy, keys, cut)
+
+
+def _inspect_transformer(name: str, config: Config, memory: MemoryModel) -> Inspection:
+    """From its `config.json`, with the first of its blocks for all."""
+    from .transformers.architecture import Unsupported
+    from .transformers.context import Context
+    from .transformers.graphs import Graphs
+    from .transformers.pretrained import Pretrained
+    from .transformers.quantised import Quantised
+
+    try:
+        model = Pretrained(name).architecture
+    except Unsupported as error:
+        return Inspection([], str(error))
+    context = Context.of(model, config, 1)
+    graphs = Graphs(Quantised.blank(model, layers=1), Target(config, memory), context.capacity)
+    found = inspect_opened(graphs.whole(), config, memory, ())
+    try:
+        context.check_memory(free_bytes(config, memory))
+    except InputError as error:
+        return replace(found, reason=str(error))
+    return found
 
 
 def _refusal(model: Graph | Executable, config: Config, memory: MemoryModel) -> str | None:

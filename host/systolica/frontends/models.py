@@ -24,6 +24,7 @@ __all__ = [
     "Numbers",
     "Shapes",
     "compile",
+    "is_transformer",
     "open_model",
     "read_model",
 ]
@@ -89,6 +90,11 @@ def read_model(
     return graph
 
 
+def is_transformer(model: object) -> bool:
+    """Whether it is `hf:NAME_OR_FOLDER`."""
+    return isinstance(model, str) and model[:3].lower() == "hf:"
+
+
 def open_model(
     model: ModelLike,
     outputs: Names = None,
@@ -96,6 +102,11 @@ def open_model(
     normalisation: Normalisation | None = None,
 ) -> Graph | Executable | ModelFile:
     """Read a file, if that is what was given. One whose name ends in `.sy` is a compiled model."""
+    if is_transformer(model):
+        raise InputError(
+            f"{model} is several programs, which the host patches for each token, and not one to "
+            "compile or export: run it, or give it to `load_model`"
+        )
     if isinstance(model, str | PathLike) and as_path(model).suffix.lower() == ".sy":
         model = Executable.load(model)
     if not isinstance(model, Graph | Executable):

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from systolica_hw.spec.errors import Error
 from systolica_hw.spec.registers import Fault
 
-__all__ = ["EngineFault", "offsets", "reach", "require", "spread"]
+__all__ = ["EngineFault", "every_run", "offsets", "reach", "require", "spread"]
 
 
 class EngineFault(Error):
@@ -36,6 +36,11 @@ def offsets(sizes: Sequence[int], strides: Sequence[int]) -> NDArray[np.int64]:
     for size, stride in zip(sizes, strides, strict=True):
         found = np.add.outer(np.arange(size, dtype=np.int64) * stride, found).ravel()
     return found
+
+
+def every_run(data: NDArray[np.uint8], length: int) -> NDArray[np.uint8]:
+    """A view with a row of `length` bytes from each byte on, by which whole runs are indexed."""
+    return np.ndarray((data.size - length + 1, length), np.uint8, data, strides=(1, 1))
 
 
 def spread(starts: NDArray[np.int64], length: int) -> NDArray[np.int64]:

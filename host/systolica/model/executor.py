@@ -15,7 +15,7 @@ from systolica_hw.spec.limits import geometry
 from systolica_hw.spec.registers import Counter, Fault
 
 from . import arithmetic
-from .addressing import EngineFault, reach, require, spread
+from .addressing import EngineFault, every_run, offsets, reach, require, spread
 from .matmul import run_matmul
 from .memory import MainMemory
 from .vector import run_vector
@@ -67,11 +67,35 @@ class Executor:
 
     def _load(self, command: Load) -> None:
         length = command.shape[0]
+        if self._load_plain(command):
+            return
         for runs in self._walk(command, length):
             self._use_bus(runs, Counter.READ_BEATS)
             data = np.full(runs.valid.shape, command.fill, np.uint8)
             data[runs.valid] = self.memory.gather(runs.far)
             self.chip[command.space][spread(runs.chip, length).ravel()] = data.ravel()
+
+    def _load_plain(self, command: Load) -> bool:
+        """Copy whole runs, if no padding, fault or overlap calls for going byte by byte."""
+        config, (length, *sizes) = self.config, command.shape
+        extent = reach(sizes, command.strides) + length
+        chip, stop = self.chip[command.space], command.address + extent
+        if (
+            command.space is not Space.SCRATCHPAD
+            or config.alignment > 1
+            or any((*command.before, *command.after))
+            or max(extent, math.prod(command.shape)) > _BATCH_BYTES
+            or not self.memory.holds(command.address, stop - 1)
+        ):
+            return False
+        far, near = offsets(sizes, command.strides), offsets(sizes, command.chip_strides)
+        if (np.diff(near) < length).any() or command.chip_address + near[-1] + length > chip.size:
+            return False
+        data = np.frombuffer(self.memory.read(command.address, extent), np.uint8)
+        every_run(chip, length)[command.chip_address + near] = every_run(data, length)[far]
+        ends = (far + command.address % config.bus_bytes) % config.bus_bytes + length
+        self.counts[Counter.READ_BEATS] += int(((ends - 1) // config.bus_bytes + 1).sum())
+        return True
 
     def _store(self, command: Store) -> None:
         scratchpad = self.chip[Space.SCRATCHPAD]

@@ -11,7 +11,7 @@ from systolica_hw.spec.config import Config
 from systolica_hw.spec.isa import Matmul, Space
 
 from . import arithmetic
-from .addressing import offsets, reach, require, spread
+from .addressing import every_run, offsets, reach, require, spread
 
 __all__ = ["run_matmul"]
 
@@ -94,7 +94,7 @@ def _operands(config: Config, chip: _Chip, command: Matmul) -> tuple[NDArray[Any
     def runs(address: int, length: int, sizes: Sequence[int], strides: Sequence[int]) -> Any:
         size = config.format.bytes(length)
         require(address + reach(sizes, strides) + size <= scratchpad.size)
-        data = scratchpad[spread(address + offsets(sizes, strides), size)]
+        data = every_run(scratchpad, size)[address + offsets(sizes, strides)]
         return arithmetic.numbers(data, config.dtype)[:, :length]
 
     a_strides = (*command.k_strides, *command.m_strides)

@@ -21,11 +21,13 @@ from .reduction import ArgMax, Mean, ReduceMax, Sum
 from .resize import Resize
 from .softmax import Softmax
 from .transposed_conv import TransposedConv
+from .wide import Append, Embedding, Projection, RMSNorm, Rotary, SplitRows, WideArgMax
 
 __all__ = [
     "REGISTRY",
     "Activation",
     "Add",
+    "Append",
     "ArgMax",
     "Attention",
     "AveragePool",
@@ -33,6 +35,7 @@ __all__ = [
     "Conv",
     "Dense",
     "Dequantise",
+    "Embedding",
     "Gather",
     "LayerNorm",
     "Lookup",
@@ -46,19 +49,24 @@ __all__ = [
     "PRelu",
     "Pad",
     "ProgramBuilder",
+    "Projection",
     "Quantise",
+    "RMSNorm",
     "ReduceMax",
     "Repeat",
     "Reshape",
     "Resize",
+    "Rotary",
     "Slice",
     "Softmax",
     "Split",
+    "SplitRows",
     "SquaredDifference",
     "Sub",
     "Sum",
     "Transpose",
     "TransposedConv",
+    "WideArgMax",
     "blockwise",
     "copy",
     "fill",

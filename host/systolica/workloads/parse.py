@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from systolica_hw.spec.errors import InputError
 from systolica_hw.support.files import as_path
@@ -13,7 +14,7 @@ from ..compiler import Conv2d, Executable
 from ..errors import naming
 from ..frontends.images import Normalisation
 from ..frontends.layer_list import ListedLayer, read_layer_list
-from ..frontends.models import SUFFIXES, Names, Numbers
+from ..frontends.models import SUFFIXES, Names, Numbers, is_transformer
 from ..frontends.samples import SamplesLike
 from ..ir import Graph
 from ..ops.attention import Problem
@@ -49,6 +50,7 @@ def parse_workload(
     calibrate: SamplesLike | None = None,
     mean: Numbers = None,
     scale: Numbers = None,
+    **sequence: Any,
 ) -> Workload:
     """`MxNxK`, two `.npy` files, a layer list, a model's file or `attention:HxSxD`.
 
@@ -58,8 +60,18 @@ def parse_workload(
     A shape may use `X`, `×`, `*` or spaces for `x`, and be split over several words. No operand
     is made or read yet, except a model's: `inputs` are `.npy` files or images for it, and the rest
     is as for `systolica.read_model`.
+
+    `hf:NAME_OR_FOLDER` is a transformer. It takes a `prompt` or the length of a `context`, the
+    `tokens` to generate, a `batch`, and for `calibrate` a text file.
     """
     text = " ".join(words).strip()
+    sequence = {name: value for name, value in sequence.items() if value is not None}
+    if len(words) == 1 and is_transformer(text):
+        if inputs or outputs or mean is not None or scale is not None:
+            raise InputError(f"{text} takes a prompt, and no input files, outputs, mean or scale")
+        return Workload.of(_transformer(text, calibrate, sequence))
+    if sequence:
+        raise InputError(f"--{next(iter(sequence))} is for hf:NAME, not for {text!r}")
     if len(words) == 1 and text.lower().endswith(SUFFIXES):
         files = InputFiles(inputs, Normalisation(mean, scale))
         return Workload.of(ModelLayer.of(words[0], files.open(words[0], outputs, calibrate), files))
@@ -81,7 +93,7 @@ def parse_workload(
         return Workload.of(GemmLayer(f"{a.path} @ {b.path}", a, b))
     raise InputError(
         f"{text!r} is not a workload: give MxNxK, such as 64x64x64, or A.npy B.npy, or one "
-        "LIST.csv, or one MODEL.tflite, .onnx or .sy, or attention:HEADSxSEQxDIM"
+        "LIST.csv, or one MODEL.tflite, .onnx or .sy, or hf:NAME, or attention:HEADSxSEQxDIM"
     )
 
 
@@ -97,6 +109,13 @@ def as_workload(given: WorkloadLike) -> Workload:
         f"a workload must be a Workload, its name, a Graph or an Executable, "
         f"not {type(given).__name__}"
     )
+
+
+def _transformer(name: str, calibrate: Any, sequence: dict[str, Any]) -> Layer:
+    from ..frontends.transformers.pretrained import Pretrained
+    from .transformer import TransformerLayer
+
+    return TransformerLayer(Pretrained(name, calibrate), **sequence)
 
 
 def _layer_list(path: Path) -> Workload:

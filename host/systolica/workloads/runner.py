@@ -29,6 +29,7 @@ from .mismatch import Mismatch
 from .model import ModelLayer
 from .parse import WorkloadLike, as_workload
 from .report import LayerCost, LayerReport, Report
+from .workload import Workload
 
 __all__ = ["check_workload", "run_workload"]
 
@@ -129,7 +130,7 @@ class _LayerRun:
     def on(self, device: Device) -> tuple[list[LayerReport], Outcome]:
         random = np.random.default_rng([self.number, device.memory.seed])
         # A model names its own layers.
-        is_model = isinstance(self.layer, ModelLayer)
+        is_model = isinstance(self.layer, ModelLayer) or Workload.of(self.layer).transformer
         with nullcontext() if is_model else device.layer(self.layer.name, self.number):
             outcome = self.layer.run(device, random, self.tune)
         run, mismatch = device.last_run, Mismatch.find(outcome.result, outcome.expected)

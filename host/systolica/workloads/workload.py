@@ -4,13 +4,16 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
 
 from .layer import Fused, Layer
 from .model import ModelLayer
+
+if TYPE_CHECKING:
+    from .transformer import TransformerLayer
 
 __all__ = ["Workload"]
 
@@ -62,6 +65,13 @@ class Workload:
     def model(self) -> ModelLayer | None:
         """Its layer that is a whole model, if it has one."""
         return next((each for each in self.layers.values() if isinstance(each, ModelLayer)), None)
+
+    @property
+    def transformer(self) -> "TransformerLayer | None":
+        """Its layer that is a transformer, if it has one."""
+        layers: Any = self.layers.values()
+        # Its class is imported only by those who use it.
+        return next((each for each in layers if hasattr(each, "prompt_ids")), None)
 
     @property
     def config(self) -> Config | None:

@@ -3,6 +3,7 @@
 import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -76,12 +77,11 @@ def ordered(program: Iterable[Instruction], earlier: Dependencies, config: Confi
     for loop, instructions in itertools.groupby(program, lambda each: each.loop):
         body = [(each, *_checked(each, config)) for each in instructions]
         # A loop's first turn follows what came before it, and every other turn follows a turn.
-        turns = [
-            [_recorded(each.command.engine, accesses, earlier) for each, _, accesses in body]
-            for _ in range(2 if loop else 1)
-        ]
-        if loop:
-            earlier.fence()
+        with earlier.looping() if loop else nullcontext():
+            turns = [
+                [_recorded(each.command.engine, accesses, earlier) for each, _, accesses in body]
+                for _ in range(2 if loop else 1)
+            ]
         for (each, data, _), *waits in zip(body, *turns, strict=True):
             barrier = isinstance(each.command, Barrier)
             strictest = functools.reduce(_both, waits, each.command.waits)

@@ -1,7 +1,8 @@
 """The dependency pass: the waits that make overlapped engines act as if in program order."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.isa import Engine
@@ -29,6 +30,7 @@ class Dependencies:
     """
 
     def __init__(self, config: Config) -> None:
+        self._distances = range(config.max_unfinished)
         self._recent: dict[Engine, deque[Sequence[Region] | None]] = {
             engine: deque(maxlen=config.max_unfinished) for engine in config.engines
         }
@@ -46,13 +48,31 @@ class Dependencies:
         for recent in self._recent.values():
             recent.appendleft(None)
 
+    @contextmanager
+    def looping(self) -> Iterator[None]:
+        """Have later waits hold however often the commands within run, and if they never do.
+
+        Those count as a part of their engine's last command before them. So a wait for them covers
+        them all, and a wait for an earlier command does not count on their being there.
+        """
+        before = {engine: recent.copy() for engine, recent in self._recent.items()}
+        self._recent = {engine: deque(recent) for engine, recent in before.items()}
+        yield
+        for engine, recent in before.items():
+            added = list(self._recent[engine])[: len(self._recent[engine]) - len(recent)]
+            if added and (last := recent.popleft() if recent else ()) is not None:
+                recent.appendleft([*last, *{region for each in added for region in each or ()}])
+            elif added:
+                recent.appendleft(None)
+        self._recent = before
+
     def _distance(self, other: Engine, engine: Engine, accesses: Sequence[Region]) -> int | None:
         """How many of `other`'s commands come after the last one that must finish first."""
         if other is engine:
             if engine not in READS_AHEAD:
                 return None
             accesses = [region for region in accesses if not region.writes]
-        for distance, earlier in enumerate(self._recent.get(other, ())):
+        for distance, earlier in zip(self._distances, self._recent.get(other, ()), strict=False):
             if earlier is None:
                 return distance
             for old in earlier:

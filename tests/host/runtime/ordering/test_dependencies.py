@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from systolica import Config, Load, Matmul, Space, Store
 from systolica.runtime.ordering.dependencies import Dependencies
-from systolica.runtime.ordering.regions import regions
+from systolica.runtime.ordering.regions import Region, regions
 from systolica_hw.spec.isa import Engine
 
 CONFIG = Config(rows=2, cols=3, queue_depth=1)
@@ -116,3 +116,18 @@ def test_a_conflict_older_than_dispatch_allows_needs_no_wait():
         dependencies.record(Engine.LOAD, regions(Load(chip_address=address), CONFIG))
         waits.append(dependencies.waits(Engine.MATRIX, regions(Matmul(), CONFIG))[Engine.LOAD])
     assert waits == [0, 1, 2, None]
+
+
+def test_waits_after_a_loop_hold_whether_or_not_it_runs():
+    def tile(start, *, writes):
+        return [Region.box(Space.SCRATCHPAD, start, [1], [16], writes=writes)]
+
+    earlier = Dependencies(Config())
+    for start in 0, 16:
+        earlier.record(Engine.LOAD, tile(start, writes=True))
+    with earlier.looping():
+        for start in 32, 48, 64:
+            earlier.record(Engine.LOAD, tile(start, writes=True))
+    earlier.record(Engine.LOAD, tile(80, writes=True))
+    waits = [earlier.waits(Engine.MATRIX, tile(n, writes=False)) for n in range(0, 112, 16)]
+    assert [each[Engine.LOAD] for each in waits] == [2, 1, 1, 1, 1, 0, None]

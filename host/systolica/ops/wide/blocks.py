@@ -1,0 +1,120 @@
+"""What the wide operators share: working through rows in blocks of tokens."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from systolica_hw.spec.errors import InputError
+from systolica_hw.spec.geometry import ceil_div
+from systolica_hw.spec.isa import Space
+
+from ...compiler.builder import ProgramBuilder
+from ...compiler.needs import VECTOR_ENGINE, Needs
+from ...compiler.op import Op
+from ...compiler.staging import sum_bytes
+from ...errors import CapacityError
+from ...ir import Shape, Tensor
+from ...runtime.arrays import as_integer
+from ...runtime.memory.views import Tile
+
+__all__ = ["Blocks", "WideOp", "split_digits"]
+
+_SPARE_ROWS = 16
+"""Those of the scratchpad that tiles may lose to their alignment."""
+
+
+@dataclass(frozen=True, eq=False)
+class WideOp(Op):
+    """Its operands lie in main memory, from where rows are loaded into the accumulator."""
+
+    @property
+    def needs(self) -> Needs:
+        return {**VECTOR_ENGINE, "accumulator_loads": True}
+
+    @property
+    def streamed(self) -> Sequence[Tensor]:
+        return *self.inputs, *self.outputs
+
+    def expect_axes(self, dtype: Any, axes: int, tensor: Tensor) -> None:
+        """Raise unless an operand has a type, so many axes, a single scale and zero point 0."""
+        self.expect(dtype, tensor)
+        as_integer(f"the zero point of {tensor.name!r}", tensor.zero_point, 0, 0)
+        if len(tensor.shape) != axes:
+            raise InputError(f"tensor {tensor.name!r} has shape {tensor.shape}, not {axes} axes")
+
+    def expect_matrix(self, tensor: Tensor) -> NDArray[np.float64]:
+        """Raise unless an operand is a matrix of symmetric int8, and return each row's scale."""
+        if not isinstance(tensor, Tensor):
+            raise InputError(f"an operand must be a Tensor, not {type(tensor).__name__}")
+        symmetric = tensor.dtype == np.int8 and not np.any(tensor.zero_point)
+        if not symmetric or len(tensor.shape) != 2 or tensor.axis:
+            raise InputError(
+                f"tensor {tensor.name!r} must be an int8 matrix with zero point 0, and with one "
+                "scale or one for each row"
+            )
+        return np.broadcast_to(np.asarray(tensor.scale, np.float64), tensor.shape[0])
+
+
+class Blocks:
+    """Tiles for as many tokens at a time as there is room for, in two slots if that is not all.
+
+    Each token has int32 `rows`, beside which lie `constants`. The vector engine is fastest on the
+    accumulator, so only what does not fit there goes to the scratchpad. `staged` is the bytes that
+    each token takes in the scratchpad anyway.
+    """
+
+    def __init__(
+        self,
+        core: ProgramBuilder,
+        tokens: int,
+        rows: Sequence[Shape],
+        constants: Sequence[Shape] = (),
+        staged: int = 0,
+    ) -> None:
+        self._core, self._tokens = core, tokens
+        scratch = core.available(Space.SCRATCHPAD) - _SPARE_ROWS * core.config.scratchpad.row_bytes
+        each, once = (sum(sum_bytes(core, shape) for shape in of) for of in (rows, constants))
+        count = min((core.available(Space.ACCUMULATOR) - once) // each, scratch // max(staged, 1))
+        self._in_accumulator = count > 0
+        if not self._in_accumulator:
+            each, once = (4 * sum(map(math.prod, of)) for of in (rows, constants))
+            count = (scratch - once) // (each + staged)
+        if count < 1:
+            raise CapacityError(
+                f"there is no room on chip for the {each + once + staged:,} bytes that one token "
+                "takes: free some tiles, or use larger memories"
+            )
+        self._slots = 2 if 1 < count < tokens else 1
+        self._size = ceil_div(tokens, ceil_div(tokens, count // self._slots))
+        self.constants = [self._wide(shape) for shape in constants]
+        self._tiles = [self._wide((self._slots, self._size, *shape)) for shape in rows]
+
+    def stage(self, shape: Shape, dtype: Any) -> None:
+        """Give each token a further tile, in the scratchpad."""
+        self._tiles.append(self._core.scratchpad((self._slots, self._size, *shape), dtype))
+
+    def loaded(self, load: Callable[..., None]) -> Iterator[tuple[slice, list[Tile]]]:
+        """Each block's tokens and tiles. `load` is given the same, a block early if that fits."""
+        ahead: list[tuple[slice, list[Tile]]] = []
+        for number, start in enumerate(range(0, self._tokens, self._size)):
+            count = min(self._size, self._tokens - start)
+            tiles = [tile[number % self._slots, :count] for tile in self._tiles]
+            load(tokens := slice(start, start + count), *tiles)
+            ahead.append((tokens, tiles))
+            if len(ahead) == self._slots:
+                yield ahead.pop(0)
+        yield from ahead
+
+    def _wide(self, shape: Shape) -> Tile:
+        core = self._core
+        return core.accumulator(shape) if self._in_accumulator else core.scratchpad(shape, np.int32)
+
+
+def split_digits(core: ProgramBuilder, high: Tile, low: Tile, x: Tile) -> None:
+    """Enqueue `x = 256 * high + low`, where both are int8 and saturate."""
+    core.stream.vector(high, x, shift=8)
+    core.stream.vector(low, high, x, "sub", a_shift=8, multiplier=-1)
