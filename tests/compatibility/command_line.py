@@ -8,12 +8,12 @@ import shlex
 from typer.main import get_command
 
 from systolica.cli import main
-from systolica.cli.app import app
+from systolica.cli.app import make_app
 
 
 def describe_commands():
     """By command, what each parameter takes. A flag is named by its spellings, others by place."""
-    program = get_command(app)
+    program = get_command(make_app())
     commands = {f"systolica {name}": command for name, command in program.commands.items()}
     return {name: _parameters(each) for name, each in ({"systolica": program} | commands).items()}
 
@@ -21,7 +21,7 @@ def describe_commands():
 def _parameters(command):
     found, places = {}, 0
     # Only a context knows the spellings of `--help`.
-    context = command.context_class(command, **app.info.context_settings)
+    context = command.context_class(command, **make_app().info.context_settings)
     for each in command.get_params(context):
         if each.param_type_name == "argument":
             places += 1

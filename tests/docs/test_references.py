@@ -12,12 +12,12 @@ import pytest
 from typer.main import get_command
 
 import systolica as sy
-from systolica.cli.app import app
+from systolica.cli.app import make_app
 from systolica_fpga.boards import find_board
 
 from .manual import EXAMPLES, PAGES, ROOT
 
-COMMANDS = get_command(app).commands
+COMMANDS = get_command(make_app()).commands
 EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
 TARGETS = re.search(r"\.PHONY:(.*)", (ROOT / "Makefile").read_text())[1].split()
 TARGETS += [f"bench-{script.stem}" for script in ROOT.glob("benchmarks/*.py")]

@@ -1,8 +1,10 @@
 """Where every cycle went, from a waveform alone."""
 
-from .causes import Cause
-from .energy import EnergyTable
-from .measure import analyze
-from .result import Analysis
+from typing import TYPE_CHECKING
 
-__all__ = ["Analysis", "Cause", "EnergyTable", "analyze"]
+from systolica_hw.support.lazy import forwarding
+
+if TYPE_CHECKING:
+    from .exports import *  # noqa: F403
+else:
+    __getattr__, __dir__ = forwarding(__name__)

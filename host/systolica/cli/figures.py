@@ -3,14 +3,13 @@
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
-from rich.cells import cell_len
-from rich.text import Text
-
 from systolica_hw.spec.units import duration
 
 from .output import console, format_bytes
 
 if TYPE_CHECKING:
+    from rich.text import Text
+
     from ..workloads import Cost, LayerCost, Rate, Workload
 
 __all__ = [
@@ -98,6 +97,9 @@ def print_layers(
 
     No figure is ever cut short: a terminal that is too narrow loses the shapes, and then wraps.
     """
+    from rich.cells import cell_len
+    from rich.text import Text
+
     rows = [
         list(_HEADINGS),
         *([str(each.number), each.name, each.shape, *_figures(each)] for each in layers),
@@ -138,7 +140,9 @@ def _figures(cost: "Cost") -> list[str]:
     ]
 
 
-def _line(cells: dict[str, str], widths: dict[str, int]) -> Text:
+def _line(cells: dict[str, str], widths: dict[str, int]) -> "Text":
+    from rich.text import Text
+
     texts = {name: Text(cells[name], overflow="ellipsis") for name in widths}
     for name, text in texts.items():
         text.align("left" if name in _LEFT_ALIGNED else "right", widths[name])

@@ -1,23 +1,28 @@
 """What commands print: results on standard output, and everything else on standard error.
 
 Strings are never read as Rich markup, so a file name or a key appears as the user typed it. Style
-goes in a `rich.text.Text`.
+goes in a `Styled` or a `rich.text.Text`. Rich takes long to import beside a short run, so fields
+that go to a pipe or a file do without it.
 """
 
 import json
+import os
+import sys
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
-
-from rich.console import Console
-from rich.text import Text
+from typing import TYPE_CHECKING, NamedTuple, TextIO
 
 if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.text import Text
+
     from systolica_hw.spec.config import Config
 
 __all__ = [
+    "Styled",
     "console",
     "describe_config",
     "format_bytes",
+    "is_plain",
     "print_error",
     "print_fields",
     "print_json",
@@ -25,8 +30,26 @@ __all__ = [
 ]
 
 
-def console(*, stderr: bool = False) -> Console:
+_FORCING = "FORCE_COLOR", "TTY_COMPATIBLE", "TTY_INTERACTIVE"
+"""The environment variables with which Rich takes any stream for a terminal."""
+
+
+class Styled(NamedTuple):
+    """A field's value, with a style in Rich's words."""
+
+    text: str
+    style: str
+
+
+def is_plain(stream: TextIO | None) -> bool:
+    """Whether Rich would certainly give a stream neither styles nor bars."""
+    return stream is not None and not stream.isatty() and os.environ.keys().isdisjoint(_FORCING)
+
+
+def console(*, stderr: bool = False) -> "Console":
     """A console that leaves text as it is, and long lines for the terminal to wrap."""
+    from rich.console import Console
+
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
@@ -35,21 +58,34 @@ def print_json(report: Mapping[str, object]) -> None:
     print(json.dumps(report, indent=2), flush=True)
 
 
-def print_fields(fields: Mapping[str, str | Text]) -> None:
+def print_fields(fields: Mapping[str, "str | Styled | Text"]) -> None:
     """Print a line for each label, with the values aligned."""
-    width, out = max(map(len, fields)) + 2, console()
+    width = max(map(len, fields)) + 2
+    lines = [
+        f"{label:{width}}{value.text if isinstance(value, Styled) else value}"
+        for label, value in fields.items()
+    ]
+    if is_plain(sys.stdout) and all(line.isprintable() for line in lines):
+        print(*lines, sep="\n", flush=True)
+        return
     for label, value in fields.items():
-        out.print(Text.assemble((label.ljust(width), "bold"), value))
+        _print_parts(Styled(label.ljust(width), "bold"), value)
 
 
 def print_warning(message: str) -> None:
     """Tell of something that is no failure, but may not be what the user meant."""
-    console(stderr=True).print(Text.assemble(("warning: ", "bold yellow"), message))
+    _print_parts(Styled("warning: ", "bold yellow"), message, stderr=True)
 
 
 def print_error(message: str) -> None:
     """Tell why a command failed."""
-    console(stderr=True).print(Text.assemble(("error: ", "bold red"), message))
+    _print_parts(Styled("error: ", "bold red"), message, stderr=True)
+
+
+def _print_parts(*parts: "str | Styled | Text", stderr: bool = False) -> None:
+    from rich.text import Text
+
+    console(stderr=stderr).print(Text.assemble(*parts))
 
 
 def describe_config(config: "Config") -> str:

@@ -1,72 +1,35 @@
 """Slow steps on standard error: as bars on a terminal, and as occasional lines in a log."""
 
+import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 
-from rich import progress as bars
-from rich.console import Console
-
 from systolica_hw.support.progress import Reporter, Task
 
-from .output import console
+from .output import console, is_plain
 
-__all__ = ["BarReporter", "LineReporter", "stderr_reporter"]
+__all__ = ["LineReporter", "stderr_reporter"]
 
 
 def stderr_reporter() -> Reporter:
     """The reporter that suits wherever standard error leads."""
-    stderr = console(stderr=True)
-    return BarReporter(stderr) if stderr.is_interactive else LineReporter(stderr)
+    if not is_plain(sys.stderr) and (stderr := console(stderr=True)).is_interactive:
+        from .bars import BarReporter
 
-
-class BarReporter:
-    """A bar for each open task, which leaves nothing on the screen."""
-
-    def __init__(self, terminal: Console) -> None:
-        self._bars = bars.Progress(
-            bars.TextColumn("{task.description}", markup=False),
-            bars.BarColumn(bar_width=24),
-            bars.TaskProgressColumn(),
-            bars.TimeElapsedColumn(),
-            bars.TimeRemainingColumn(),
-            console=terminal,
-            transient=True,
-            # Results must reach standard output even when that is a file.
-            redirect_stdout=False,
-        )
-
-    @contextmanager
-    def task(self, description: str, total: int | None) -> Iterator[Task]:
-        bar = _Bar(self._bars, self._bars.add_task(description, total=total))
-        try:
-            self._bars.start()
-            yield bar
-        finally:
-            self._bars.remove_task(bar.id)
-            if not self._bars.tasks:
-                self._bars.stop()
-
-
-@dataclass(frozen=True)
-class _Bar:
-    display: bars.Progress
-    id: bars.TaskID
-
-    def advance(self, n: int = 1) -> None:
-        self.display.advance(self.id, n)
-
-    def update(self, *, completed: int | None = None, total: int | None = None) -> None:
-        self.display.update(self.id, completed=completed, total=total)
+        return BarReporter(stderr)
+    return LineReporter(lambda line: console(stderr=True).print(line))
 
 
 class LineReporter:
     """A line for the innermost task once it has taken `first_seconds`, then every `seconds`."""
 
-    def __init__(self, log: Console, first_seconds: float = 2, seconds: float = 15) -> None:
+    def __init__(
+        self, log: Callable[[str], None], first_seconds: float = 2, seconds: float = 15
+    ) -> None:
         self._log = log
         self._first_seconds, self._seconds = first_seconds, seconds
         self._open: list[_Count] = []
@@ -88,7 +51,7 @@ class LineReporter:
         pause = self._first_seconds
         while not ended.wait(pause):
             if self._open[-1:] == [count]:
-                self._log.print(str(count))
+                self._log(str(count))
             pause = self._seconds
 
 

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from rich.text import Text
 
 import systolica as sy
 
@@ -46,7 +45,7 @@ from .options import (
     TokensOption,
     WorkloadArgument,
 )
-from .output import describe_config, print_fields, print_json, print_warning
+from .output import Styled, describe_config, print_fields, print_json, print_warning
 from .tracing import TraceAllOption, TraceOption, TraceWindowOption, parse_trace
 from .transformer import TextPrinter, describe_tokens
 from .workload import ModelOptions, is_stated, open_workload
@@ -284,16 +283,16 @@ def _print_summary(
     )
 
 
-def _verdict(workload: "Workload", report: "Report") -> Text:
+def _verdict(workload: "Workload", report: "Report") -> Styled:
     if not report.total.correct:
-        return Text("wrong", "bold red")
+        return Styled("wrong", "bold red")
     if workload.config and report.total.cycles is None:
-        return Text("not checked", "yellow")
+        return Styled("not checked", "yellow")
     if workload.config:
-        return Text("correct: every element equals the model backend's", "green")
+        return Styled("correct: every element equals the model backend's", "green")
     if report.config.format.is_float:
-        return Text("correct: every element is NumPy's, within float32's rounding", "green")
-    return Text("correct: every element equals NumPy's", "green")
+        return Styled("correct: every element is NumPy's, within float32's rounding", "green")
+    return Styled("correct: every element equals NumPy's", "green")
 
 
 def _warn_if_long(seconds: float, *, listed: bool) -> None:

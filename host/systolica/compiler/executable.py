@@ -25,7 +25,6 @@ from .cost.replay import Prediction
 from .op import Op
 from .program import Program
 from .program_cost import predict_layers, total
-from .program_file import load_program, save_program
 from .target import Target
 
 __all__ = ["Executable"]
@@ -48,11 +47,15 @@ class Executable(Program):
     def save(self, path: str | PathLike[str]) -> None:
         """Write a `.sy` file, whole or not at all."""
         self.check_fixed("saved")
+        from .program_file import save_program
+
         save_program(self, as_path(path))
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
         """Read what `save` wrote. The file holds only data, and nothing in it is executed here."""
+        from .program_file import load_program
+
         return cls(**vars(load_program(as_path(path))))
 
     @property

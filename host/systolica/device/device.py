@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from os import PathLike
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from numpy.typing import ArrayLike
 
@@ -16,14 +16,12 @@ from systolica_sim import backends
 from systolica_sim.trace import Trace
 from systolica_sim.trace.recording import check_trace
 
+from .. import ops
 from ..boards.backends import BoardMemory, is_board, link_settings, open_board
 from ..boards.memory_check import check_memory
 from ..compiler.schedule import Schedule
 from ..frontends.models import ModelLike, is_transformer, open_model
 from ..model.link import ModelLink
-from ..ops import Activation, AveragePool, LayerNorm, MaxPool, Softmax
-from ..ops.attention import Problem
-from ..ops.lookup import Function
 from ..runtime.arrays import as_integers
 from ..runtime.control.ring import free_bytes
 from ..runtime.memory.views import Buffer
@@ -35,6 +33,9 @@ from .arguments import Given, on_device_or_host
 from .loaded import target_of
 from .model import Model
 from .single import run_node
+
+if TYPE_CHECKING:
+    from ..ops.lookup import Function
 
 __all__ = ["BACKENDS", "Device", "check_matmul", "checked_trace"]
 
@@ -182,6 +183,8 @@ class Device(Runtime):
         The scores stay on chip. Without `fuse` they and the weights go through main memory, which
         changes no result. Earlier commands finish first, and `last_run` is set.
         """
+        from ..ops.attention import Problem
+
         q, k, v = map(on_device_or_host, "qkv", (q, k, v))
         problem = Problem.of(q.shape, k.shape, v.shape, causal)
         counts = None if lengths is None else as_integers("lengths", lengths, "int32")
@@ -228,7 +231,7 @@ class Device(Runtime):
         no part of any window.
         """
         x = on_device_or_host("x", x)
-        return run_node(self, vectors.pool(MaxPool, x, window, stride, padding), [x], out)
+        return run_node(self, vectors.pool(ops.MaxPool, x, window, stride, padding), [x], out)
 
     def average_pool(
         self,
@@ -241,13 +244,13 @@ class Device(Runtime):
     ) -> Any:
         """As `max_pool`, but each window's mean, with ties rounded away from zero."""
         x = on_device_or_host("x", x)
-        return run_node(self, vectors.pool(AveragePool, x, window, stride, padding), [x], out)
+        return run_node(self, vectors.pool(ops.AveragePool, x, window, stride, padding), [x], out)
 
     def softmax(self, x: Values, scale: float, *, out: Buffer | None = None) -> Any:
         """The softmax of `scale * x` along int8 `x`'s last axis, in steps of 1/256 from -128."""
         x = on_device_or_host("x", x)
         return run_node(
-            self, Softmax("softmax", *vectors.ends(x, (scale, 0), (1 / 256, -128))), [x], out
+            self, ops.Softmax("softmax", *vectors.ends(x, (scale, 0), (1 / 256, -128))), [x], out
         )
 
     def layer_norm(
@@ -269,12 +272,12 @@ class Device(Runtime):
         """
         x = on_device_or_host("x", x)
         tensors = vectors.ends(x, (scale, 0), (out_scale, out_zero))
-        return run_node(self, LayerNorm("layer_norm", *tensors, gamma, beta, epsilon), [x], out)
+        return run_node(self, ops.LayerNorm("layer_norm", *tensors, gamma, beta, epsilon), [x], out)
 
     def activation(
         self,
         x: Values,
-        function: Function,
+        function: "Function",
         *,
         scale: float = 1.0,
         zero_point: int = 0,
@@ -289,7 +292,7 @@ class Device(Runtime):
         """
         x = on_device_or_host("x", x)
         tensors = vectors.ends(x, (scale, zero_point), (out_scale, out_zero))
-        return run_node(self, Activation("activation", *tensors, function), [x], out)
+        return run_node(self, ops.Activation("activation", *tensors, function), [x], out)
 
     def load_model(
         self,

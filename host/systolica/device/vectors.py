@@ -1,18 +1,20 @@
 """The nodes behind the `Device` operators that use the vector engine."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from systolica_hw.spec.errors import InputError
 
+from .. import ops
 from ..ir import Node, Tensor
-from ..ops import Add, Attention
-from ..ops.attention import Problem
-from ..ops.pooling import Pool
 from ..runtime.arrays import as_real
 from .loaded import Operand
+
+if TYPE_CHECKING:
+    from ..ops.attention import Problem
+    from ..ops.pooling import Pool
 
 __all__ = ["add", "attention_node", "ends", "pool"]
 
@@ -32,10 +34,12 @@ def add(
         if not isinstance(given, Sequence | np.ndarray) or np.array(given, object).shape != (3,):
             raise InputError(f"{name} = {given!r} must be three numbers: for a, b and the result")
     x, other = map(Tensor, "ab", (a.shape, b.shape), scales, zero_points)
-    return Add("add", x, Tensor.unshaped("result", scales[2], zero_points[2]), other, clamp=clamp)
+    return ops.Add(
+        "add", x, Tensor.unshaped("result", scales[2], zero_points[2]), other, clamp=clamp
+    )
 
 
-def pool(kind: type[Pool], x: Operand, window: Any, stride: Any, padding: Any) -> Node:
+def pool(kind: type["Pool"], x: Operand, window: Any, stride: Any, padding: Any) -> Node:
     """That of `Device.max_pool` and `Device.average_pool`."""
     if x.ndim != 4 or not x.size:
         raise InputError(f"x has shape {x.shape}: it must be NHWC, with no empty axis")
@@ -51,13 +55,13 @@ def pool(kind: type[Pool], x: Operand, window: Any, stride: Any, padding: Any) -
 
 
 def attention_node(
-    problem: Problem, score_scale: float, out_scale: float, lengths: Operand | None = None
-) -> Attention:
+    problem: "Problem", score_scale: float, out_scale: float, lengths: Operand | None = None
+) -> "ops.Attention":
     """That of `Device.attention`, whose scales are factors of the stored values."""
     scale, factor = as_real("score_scale", score_scale), as_real("out_scale", out_scale)
     q, k, v, result = map(Tensor, ("q", "k", "v", "result"), problem.shapes, (1, 1, factor, 1))
     counts = None if lengths is None else Tensor("lengths", lengths.shape, dtype=np.int32)
-    return Attention("attention", q, result, k, v, scale, problem.causal, lengths=counts)
+    return ops.Attention("attention", q, result, k, v, scale, problem.causal, lengths=counts)
 
 
 def ends(x: Operand, given: Numbers, wanted: Numbers) -> tuple[Tensor, Tensor]:

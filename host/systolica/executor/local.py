@@ -3,11 +3,9 @@
 import os
 from collections.abc import Generator, Iterable
 from itertools import islice
-from multiprocessing.connection import wait
 from typing import Any
 
 from .interface import Attempt, Executor, Job
-from .process import WorkerProcess
 
 __all__ = ["LocalExecutor", "cores", "execute"]
 
@@ -36,6 +34,10 @@ class LocalExecutor(Executor):
         if self._workers == 1:
             yield from map(_attempt_in_process, jobs)
             return
+        from multiprocessing.connection import wait
+
+        from .process import WorkerProcess
+
         waiting = iter(jobs)
         busy: dict[WorkerProcess, Job] = {}
         try:

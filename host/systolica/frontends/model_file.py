@@ -20,11 +20,11 @@ from ..ir import Graph, Shape, evaluate
 from ..runtime.arrays import as_shape
 from .images import Normalisation
 from .samples import Samples, SamplesLike
-from .translation.source import Source
-from .translation.translate import Translation, needed, translate
 
 if TYPE_CHECKING:
     from .onnx.source import OnnxSource
+    from .translation.source import Source
+    from .translation.translate import Translation
 
 __all__ = ["ModelFile", "relative_error"]
 
@@ -42,6 +42,8 @@ class ModelFile:
         calibrate: SamplesLike | None = None,
         normalisation: Normalisation | None = None,
     ) -> None:
+        from .translation.translate import needed
+
         if not isinstance(path, str | PathLike):
             raise InputError(f"a model must be a path or a Graph, not {type(path).__name__}")
         self.path = as_path(path)
@@ -60,8 +62,10 @@ class ModelFile:
             self.samples = Samples(calibrate, self.inputs, normalisation or Normalisation())
             self._quantised = self._calibrated(source, self.samples)  # type: ignore[arg-type]
 
-    def translated(self, shapes: Sequence[Sequence[int] | None] = ()) -> Translation:
+    def translated(self, shapes: Sequence[Sequence[int] | None] = ()) -> "Translation":
         """What becomes of each operator, given the shapes of any first inputs."""
+        from .translation.translate import needed, translate
+
         given = [None if shape is None else as_shape(shape) for shape in shapes]
         given = given or list(self.samples.shapes if self.samples else ())
         with naming(str(self.path)):
@@ -101,7 +105,7 @@ class ModelFile:
             reals += self.float_model(*inputs)
         return relative_error(results, reals)
 
-    def _calibrated(self, source: "OnnxSource", samples: Samples) -> Source:
+    def _calibrated(self, source: "OnnxSource", samples: Samples) -> "Source":
         from .onnx.calibration import FloatModel, cut, quantise
         from .onnx.source import OnnxSource
 
@@ -118,7 +122,7 @@ def relative_error(results: Sequence[NDArray[Any]], reals: Sequence[NDArray[Any]
     return float(np.linalg.norm(given - wanted) / (np.linalg.norm(wanted) or 1))
 
 
-def _read(path: Path) -> Source:
+def _read(path: Path) -> "Source":
     if path.suffix.lower() == ".onnx":
         require_extra("an .onnx model", "onnx", "onnx", "onnxruntime")
         from .onnx.file import parse_model
@@ -135,14 +139,14 @@ def _read(path: Path) -> Source:
         return TfliteSource(data)
 
 
-def _check_float(source: Source, suffix: str) -> None:
+def _check_float(source: "Source", suffix: str) -> None:
     if not source.float_remedy:
         raise InputError("it is quantised already, so there is nothing to calibrate")
     if suffix != ".onnx":
         raise InputError("only an ONNX model can be calibrated: export it to that")
 
 
-def _keys(source: Source, names: str | Sequence[str]) -> list[str]:
+def _keys(source: "Source", names: str | Sequence[str]) -> list[str]:
     """A name that no tensor has may be several, between commas."""
     keys = []
     for text in [names] if isinstance(names, str) else map(str, names):

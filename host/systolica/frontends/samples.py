@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -16,7 +16,9 @@ from ..errors import naming
 from ..ir import Shape, Tensor
 from ..runtime.arrays import as_array, as_values
 from .images import Normalisation, Picture, is_picture
-from .translation.source import Declared
+
+if TYPE_CHECKING:
+    from .translation.source import Declared
 
 __all__ = ["Samples", "SamplesLike"]
 
@@ -30,7 +32,7 @@ class Samples:
     """
 
     def __init__(
-        self, given: SamplesLike, inputs: Sequence[Declared], normalisation: Normalisation
+        self, given: SamplesLike, inputs: Sequence["Declared"], normalisation: Normalisation
     ) -> None:
         self._inputs, self._normalisation = inputs, normalisation
         self._arrays: list[NDArray[Any]] = []
@@ -95,7 +97,7 @@ def _loaded(given: SamplesLike) -> Any:
         ) from None
 
 
-def _by_input(given: Any, inputs: Sequence[Declared]) -> list[Any]:
+def _by_input(given: Any, inputs: Sequence["Declared"]) -> list[Any]:
     names = [each.name for each in inputs]
     if not isinstance(given, Mapping):
         given = {"": given}
@@ -106,7 +108,7 @@ def _by_input(given: Any, inputs: Sequence[Declared]) -> list[Any]:
     return [given[name] for name in names]
 
 
-def _checked(declared: Declared, given: Any) -> NDArray[Any]:
+def _checked(declared: "Declared", given: Any) -> NDArray[Any]:
     array, shape = as_array("the samples", given), declared.shape
     # A stack of inputs that each have a batch of their own is as good.
     if shape and array.ndim == len(shape) + 1:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,9 +19,11 @@ from ..device import Device
 from ..device.loaded import target_of
 from ..device.vectors import attention_node
 from ..ir import Graph, sides
-from ..ops.attention import Attention, Problem
 from .layer import Outcome
 from .report import LayerCost
+
+if TYPE_CHECKING:
+    from ..ops.attention import Attention, Problem
 
 __all__ = ["AttentionLayer", "real_attention", "with_sink"]
 
@@ -37,7 +39,7 @@ class AttentionLayer:
     """
 
     name: str
-    problem: Problem
+    problem: "Problem"
     fuse: bool = True
 
     def unfused(self) -> Self:
@@ -78,7 +80,7 @@ class AttentionLayer:
         error = np.linalg.norm(result / out_scale - real) / (np.linalg.norm(real) or 1)
         return Outcome(result, expected, 0, rms_error=float(error))
 
-    def _node(self, score_scale: float = 1, out_scale: float = 1) -> Attention:
+    def _node(self, score_scale: float = 1, out_scale: float = 1) -> "Attention":
         return attention_node(self.problem, score_scale, out_scale)
 
     def _compiled(self, config: Config, memory: MemoryModel) -> Executable:

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from systolica_hw.support import progress
 
 from ..analysis.energy import EnergyTableLike
 from ..compiler import Executable, Operator, Prediction
-from ..compiler.cost.command_graph import CommandGraph
 from ..compiler.cost.usage import Usage
 from ..compiler.pipeline import compile_graph
 from ..compiler.program_cost import layer_usage
@@ -29,6 +28,9 @@ from .assessment import Assessment
 from .layer import Fused, Layer
 from .parse import WorkloadLike, as_workload
 from .report import Estimate, LayerCost
+
+if TYPE_CHECKING:
+    from ..compiler.cost.command_graph import CommandGraph
 
 __all__ = [
     "MAX_GRAPH_COMMANDS",
@@ -136,8 +138,10 @@ def graph_workload(
     config: Config | None = None,
     memory: MemoryModel | None = None,
     serial: bool = False,
-) -> CommandGraph:
+) -> "CommandGraph":
     """The graph of the commands that a workload's only layer enqueues, on the NumPy model."""
+    from ..compiler.cost.command_graph import CommandGraph
+
     workload = as_workload(workload)
     config, memory = as_config(config or workload.config), as_memory(memory)
     if len(workload.layers) != 1:

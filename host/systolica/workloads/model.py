@@ -15,6 +15,8 @@ from systolica_hw.spec.memory_model import MemoryModel
 from systolica_hw.support import progress
 
 from ..compiler import Executable, Prediction
+from ..compiler.conversions import Dequantise, Quantise
+from ..compiler.op import Op
 from ..compiler.pipeline import compile_graph
 from ..compiler.program_cost import layer_usage
 from ..compiler.target import Target
@@ -23,7 +25,6 @@ from ..errors import DeviceError
 from ..frontends.images import Normalisation
 from ..frontends.model_file import ModelFile, relative_error
 from ..ir import Graph, Tensor, evaluate, sides
-from ..ops import Dequantise, Op, Quantise
 from .inputs import InputFiles
 from .layer import Outcome
 from .operands import random_array

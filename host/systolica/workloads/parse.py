@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from systolica_hw.spec.errors import InputError
 from systolica_hw.support.files import as_path
@@ -13,11 +13,9 @@ from systolica_hw.support.files import as_path
 from ..compiler import Conv2d, Executable
 from ..errors import naming
 from ..frontends.images import Normalisation
-from ..frontends.layer_list import ListedLayer, read_layer_list
 from ..frontends.models import SUFFIXES, Names, Numbers, is_transformer
 from ..frontends.samples import SamplesLike
 from ..ir import Graph
-from ..ops.attention import Problem
 from .attention import AttentionLayer
 from .conv import ConvLayer
 from .gemm import GemmLayer, RandomOperand
@@ -26,6 +24,9 @@ from .layer import Layer
 from .model import ModelLayer
 from .npy import NpyFile
 from .workload import Workload
+
+if TYPE_CHECKING:
+    from ..frontends.layer_list import ListedLayer
 
 __all__ = ["WorkloadLike", "as_workload", "parse_workload"]
 
@@ -119,12 +120,14 @@ def _transformer(name: str, calibrate: Any, sequence: dict[str, Any]) -> Layer:
 
 
 def _layer_list(path: Path) -> Workload:
+    from ..frontends.layer_list import read_layer_list
+
     listed = read_layer_list(path)
     warnings = tuple(warning for layer in listed for warning in layer.warnings)
     return Workload(str(path), dict(enumerate(map(_layer, listed), 1)), warnings, listed=True)
 
 
-def _layer(listed: ListedLayer) -> Layer:
+def _layer(listed: "ListedLayer") -> Layer:
     operator = listed.operator
     if isinstance(operator, Conv2d):
         return ConvLayer(listed.name, operator)
@@ -134,6 +137,8 @@ def _layer(listed: ListedLayer) -> Layer:
 
 
 def _attention(text: str, kind: str | None, shared: str | None) -> AttentionLayer:
+    from ..ops.attention import Problem
+
     form = "attention:HEADSxSEQxDIM[:causal][:kv=HEADS], or with :decode, like attention:4x256x64"
     heads, keys, dim = _sides(text, form)
     kind = kind and kind.lower()

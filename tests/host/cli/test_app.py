@@ -7,7 +7,7 @@ import pytest
 from typer.main import get_command
 
 import systolica as sy
-from systolica.cli.app import app
+from systolica.cli.app import make_app
 from systolica.cli.options import DEFAULT_LATENCY
 from systolica_hw.spec.config_file import PRESETS, dump_config
 from systolica_sim.errors import SimulationError, ToolError
@@ -20,6 +20,23 @@ def test_help_imports_nothing_heavy(option):
     modules = {line.split("|")[-1].strip() for line in imports.splitlines()}
     assert "typer" in modules
     assert not modules & {"numpy", "pydantic", "amaranth"}
+
+
+def test_a_product_imports_only_what_it_needs():
+    script = "from systolica.cli import main; main(['run', '8x8x8', '--backend', 'model'])"
+    listing = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); "
+    done = subprocess.run([sys.executable, "-c", listing + script], capture_output=True, text=True)
+    modules = set(done.stdout.split())
+    assert done.returncode == 0 and "systolica.workloads.gemm" in modules
+    own = [
+        "analysis.measure",
+        "cli.explore",
+        "frontends.translation",
+        "ops.attention",
+        "ops.exports",
+    ]
+    unwanted = {"amaranth", "cloudpickle", "rich", *(f"systolica.{name}" for name in own)}
+    assert not modules & unwanted
 
 
 def test_a_terminal_that_shows_only_ascii_is_no_error(monkeypatch):
@@ -38,7 +55,7 @@ def test_help_agrees_with_the_library_that_it_does_not_import(cli):
     assert sy.MemoryModel().latency == DEFAULT_LATENCY
 
 
-@pytest.mark.parametrize("command", ["", *get_command(app).commands])
+@pytest.mark.parametrize("command", ["", *get_command(make_app()).commands])
 def test_help_has_an_example_and_gives_no_flag_a_value(cli, command):
     text = cli(*command.split(), "-h").out
     assert (f"$ systolica {command} " if command else "Start with") in text

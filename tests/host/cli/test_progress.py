@@ -4,12 +4,11 @@ import re
 
 from rich.console import Console
 
-from systolica.cli.progress import BarReporter, LineReporter, stderr_reporter
+from systolica.cli.bars import BarReporter
+from systolica.cli.progress import LineReporter, stderr_reporter
 
 
 class Log(queue.Queue):
-    print = queue.Queue.put
-
     def until(self, text):
         """The lines up to the first that holds `text`."""
         lines = [self.get(timeout=60)]
@@ -24,14 +23,14 @@ def test_a_log_gets_lines(cli):
 
 def test_a_quick_task_leaves_no_line():
     log = Log()
-    with LineReporter(log, first_seconds=3600).task("Building", 4) as task:
+    with LineReporter(log.put, first_seconds=3600).task("Building", 4) as task:
         task.advance()
     assert log.empty()
 
 
 def test_lines_follow_the_innermost_task_although_it_is_silent():
     log = Log()
-    reporter = LineReporter(log, first_seconds=0.001, seconds=0.001)
+    reporter = LineReporter(log.put, first_seconds=0.001, seconds=0.001)
     with reporter.task("Preparing", None):
         with reporter.task("Compiling", None) as task:
             assert re.fullmatch(r"Compiling: 0:\d\d:\d\d", log.until("Compiling")[-1])

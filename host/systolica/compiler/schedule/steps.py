@@ -8,7 +8,6 @@ from typing import Any, Self
 from systolica_hw.spec.geometry import ceil_div
 
 from ...runtime.arrays import as_integer
-from .file import load_schedule, save_schedule
 from .listing import listing
 from .loops import CORE, Loop
 from .structure import MAX_COUNT, MAX_DEPTH, ScheduleError, Structure
@@ -144,11 +143,15 @@ class Schedule(Structure):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the schedule, with its operator, as JSON."""
+        from .file import save_schedule
+
         save_schedule(self, path)
 
     @staticmethod
     def load(path: str | PathLike[str]) -> "Schedule":
         """Read what `save` wrote."""
+        from .file import load_schedule
+
         return Schedule(**load_schedule(path))
 
     def __str__(self) -> str:

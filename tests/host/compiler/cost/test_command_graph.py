@@ -37,7 +37,7 @@ def test_edges_name_the_hazards_and_the_path_follows_the_slower_branch(dev):
         (2, 4, "WAR"),
     }
     assert [node.position for node in graph.critical_path] == [0, 1, 2, 3]
-    # The weights share a bank with A, and so take cycles of their own.
+    # The weights share a bank with A, but are read while the array is still idle.
     assert graph.nodes[2].cycles == 256
     assert graph.cycles == graph.nodes[3].finish > graph.nodes[4].finish
 
