@@ -16,7 +16,7 @@ from systolica_hw.spec.isa import Command, Engine, Space
 from ..runtime.arrays import as_array, as_dtype, as_values
 from ..runtime.calls import Calls
 from ..runtime.loader import NO_SEGMENT
-from ..runtime.lowering.transfer import repeated_columns
+from ..runtime.lowering.transfer import lower_load, repeated_columns
 from ..runtime.memory.allocator import Block
 from ..runtime.memory.memories import BUFFER_ALIGNMENT, Banks, Memories, Shape, dense_layout
 from ..runtime.memory.views import Buffer, Storage, Tile
@@ -72,6 +72,11 @@ class Recorder(Calls):
             number = np.frombuffer(self._main.constants, source.dtype, 1, source.address).copy()
             source = self._main.constant(number.repeat(columns))
         super().load(tile, source, fill)
+
+    def load_beats(self, tile: Tile, source: Buffer) -> None:
+        """A load that keeps all of each beat, and so writes up to a beat beside each row."""
+        loads = lower_load(self._config, tile, source, 0)
+        self._append((replace(each, whole_beats=True) for each in loads), source)
 
     def varying(self, call: Callable[..., None], *terms: tuple[Term, int]) -> None:
         """Enqueue what `call` does for the values that some terms have when the program runs.

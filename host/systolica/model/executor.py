@@ -67,13 +67,40 @@ class Executor:
 
     def _load(self, command: Load) -> None:
         length = command.shape[0]
-        if self._load_plain(command):
+        if not command.whole_beats and self._load_plain(command):
             return
         for runs in self._walk(command, length):
             self._use_bus(runs, Counter.READ_BEATS)
             data = np.full(runs.valid.shape, command.fill, np.uint8)
             data[runs.valid] = self.memory.gather(runs.far)
-            self.chip[command.space][spread(runs.chip, length).ravel()] = data.ravel()
+            if command.whole_beats and command.space is Space.SCRATCHPAD:
+                self._load_beats(command, runs, data)
+            else:
+                self.chip[command.space][spread(runs.chip, length).ravel()] = data.ravel()
+
+    def _load_beats(self, command: Load, runs: _Runs, data: NDArray[np.uint8]) -> None:
+        """Write runs with the rest of their first and last beats."""
+        scratchpad, beat, length = self.chip[Space.SCRATCHPAD], self.config.bus_bytes, data.shape[1]
+        require(beat <= runs.chip.min() and runs.chip.max() + length <= scratchpad.size - beat)
+        values, written = np.pad(data, ((0, 0), (beat, beat))), np.zeros(2 * beat + length, bool)
+        written[beat:-beat] = True
+        written, read = np.tile(written, (len(data), 1)), runs.valid.any(axis=1)
+        if read.any():
+            far = runs.far.reshape(int(read.sum()), -1)
+            # Each byte's distance from the first of the run's data, and from that byte's beat.
+            index = np.arange(-beat, length + beat) - command.before[0]
+            lanes = (far[:, :1] % beat).astype(np.int64)
+            count, after = far.shape[1], command.after[0]
+            extra = (index + lanes >= 0) & ((index + lanes) // beat <= (lanes + count - 1) // beat)
+            extra &= (index < 0) | (index >= count + after)
+            addresses = (far[:, :1] + index.astype(np.uint64)) & np.uint64(
+                (1 << self.config.addr_bits) - 1
+            )
+            where = np.zeros_like(written)
+            where[read] = extra
+            values[where] = self.memory.gather(addresses[extra])
+            written |= where
+        scratchpad[spread(runs.chip - beat, length + 2 * beat)[written]] = values[written]
 
     def _load_plain(self, command: Load) -> bool:
         """Copy whole runs, if no padding, fault or overlap calls for going byte by byte."""

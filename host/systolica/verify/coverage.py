@@ -93,6 +93,12 @@ def _transfers(kind: type[Load | Store], config: Config) -> _Bins:
         yield "only padding", lambda c: c.before[0] + c.after[0] >= c.shape[0]
 
 
+def _loads(config: Config) -> _Bins:
+    yield from _transfers(Load, config)
+    if config.has("whole_beats"):
+        yield "keeps its beats", lambda c: c.whole_beats and c.space is Space.SCRATCHPAD
+
+
 def _stores(config: Config) -> _Bins:
     yield from _transfers(Store, config)
     if config.scratchpad_stores:
@@ -273,7 +279,7 @@ def _control(config: Config) -> _Bins:
 
 
 _GROUPS: dict[str, tuple[type, Callable[[Config], _Bins]]] = {
-    "loads": (Load, partial(_transfers, Load)),
+    "loads": (Load, _loads),
     "products": (Matmul, _products),
     "filters": (Matmul, _filters),
     "vectors": (Vector, _vectors),

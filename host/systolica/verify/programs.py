@@ -97,7 +97,10 @@ class _Writer(Windows):
     def load(self) -> Command:
         space = self.rng.choice([*spaces(self.config, Load), *[Space.SCRATCHPAD] * 2])
         value = self.rng.randrange(256) if self.config.dma_padding else 0
-        return self._box(Load, space, self.windows[space], self.shared, fill=value)
+        window, beat = self.windows[space], self.config.bus_bytes
+        whole = self.config.has("whole_beats") and len(window) > 3 * beat and self.chance(0.25)
+        window = window[beat:-beat] if whole and space is Space.SCRATCHPAD else window
+        return self._box(Load, space, window, self.shared, fill=value, whole_beats=whole)
 
     def store(self) -> Command:
         config, rng = self.config, self.rng

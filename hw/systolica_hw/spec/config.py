@@ -107,6 +107,11 @@ KEYS = {
         '`dataflow = "ws"`, `windows`, `transposer` and `cell_cols = 1`. It is automatic: on '
         "where those hold and the vector engine is built."
     ),
+    "whole_beats": _switch(
+        "A load can keep all of each bus beat that it touches, so that neighbouring blocks of "
+        "unaligned rows share none. Needs int8 and `unaligned`. It is automatic: on where those "
+        "hold and the vector engine is built."
+    ),
     "zero_points": _switch("uint8 operands, and zero points."),
     "rescale_lanes": _span(
         0,
@@ -152,6 +157,7 @@ FEATURE_KEYS: dict[str, dict[str, object]] = {
         "transposer": True,
         "cell_cols": 1,
     },
+    "whole_beats": {"dtype": "int8", "unaligned": True},
 }
 """The parts that the `FEATURES` register announces, each with the keys that it needs.
 
@@ -204,6 +210,7 @@ class Config(BaseModel):
     windows: _Bool = True
     transposer: _Bool = True
     depthwise: Annotated[bool | None, _Checked] = None
+    whole_beats: Annotated[bool | None, _Checked] = None
     zero_points: _Bool = True
     rescale_lanes: Annotated[int | None, _Checked] = None
     rescale_channels: _Int = 1024

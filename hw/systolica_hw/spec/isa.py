@@ -218,12 +218,17 @@ class Load(Transfer):
     """Copy a box from main memory to any on-chip memory, in index order.
 
     Padding is not read; on chip it becomes `fill`.
+
+    With `whole_beats`, the data of each run of dimension 0 is extended both ways to the ends of the
+    bus beats that it touches. That overwrites padding before it, but not padding after it. It is a
+    `BAD_ADDRESS` unless a beat of the scratchpad is left on both sides of the box.
     """
 
     opcode = Opcode.LOAD
     engine = Engine.LOAD
 
     fill: int = _bits(456, 8, "The byte that padding becomes.")
+    whole_beats: bool = _flag(28, "Keep all of each beat. Ignored but for the scratchpad.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -196,6 +196,8 @@ def _transfer_limit(config: Config, kind: type[Transfer], field: str, index: int
             return Limit((max(memory.size for memory in memories.values()) - 1).bit_length())
         case "before" | "after" | "fill" if not config.dma_padding:
             return Limit(0, "dma_padding")
+        case "whole_beats" if not config.has("whole_beats"):
+            return Limit(0, "whole_beats")
         case "to_scratchpad" if not config.scratchpad_stores:
             return Limit(0, "scratchpad_stores")
         case "bias" | "rescale" | "double_round" | "zero_point" | "clamp" | "table_row" if (

@@ -97,6 +97,7 @@ class Feature(_Flags):
     """
 
     DEPTHWISE = 1, "A `Matmul` may be `sliding`."
+    WHOLE_BEATS = 2, "A `Load` may have `whole_beats`."
 
     @property
     def key(self) -> str:

@@ -51,6 +51,15 @@ def test_the_runtime_compiles_for_what_a_device_has(built, given, slides):
             np.testing.assert_array_equal(model(x), plain.load_model(layer)(x))
 
 
+def test_a_product_keeps_whole_beats_only_on_a_device_that_can(int8):
+    a, b = int8(17, 77), int8(77, 333)
+    for built in True, False:
+        link = ModelLink(sy.Config(whole_beats=built))
+        with sy.Device(backend=link) as dev, dev.stream.recording() as program:
+            np.testing.assert_array_equal(dev.matmul(a, b), a.astype(int) @ b)
+        assert any(getattr(command, "whole_beats", False) for command in program) == built
+
+
 def test_an_executable_needs_only_the_parts_that_it_uses():
     with sy.Device(sy.Config(), ModelLink(WITHOUT)) as dev:
         dev.load_model(sy.compile(graph(1)))

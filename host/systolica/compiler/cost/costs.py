@@ -60,7 +60,7 @@ class Costs:
     def transfer(self, action: Action) -> list[Any]:
         """Those of a load or a store, by its sizes, its padding, and its place in a beat."""
         block, tensor = action.block, action.writes[0] if action.writes else "c"
-        shape: list[Hashable] = [tensor, action.engine]
+        shape: list[Hashable] = [tensor, action.engine, tensor in self._plan.assemblies]
         for dim in self._nest.tensors[tensor]:
             if dim.tap is None:
                 shape.append(len(touched := dim.touched(block)))

@@ -145,8 +145,9 @@ class _Walk:
 
         def fetched(tensor: str, part: Block) -> Slot:
             slot, new = self._slots[tensor].find(part)
-            if new:
-                found.append(Action(Engine.LOAD, part, slot))
+            assembly = self._plan.assemblies.get(tensor)
+            if new and (missing := assembly.missing(part) if assembly else part):
+                found.append(Action(Engine.LOAD, missing, slot))
             return slot
 
         b, a = fetched("b", block), fetched("a", block)

@@ -14,7 +14,7 @@ from .structure import ScheduleError, Structure
 __all__ = ["load_schedule", "save_schedule"]
 
 _MAX_BYTES = 1 << 20
-_VERSION_2 = {"packed", "unfolded", "paced"}
+_VERSION_2 = {"packed", "unfolded", "paced", "assembled"}
 """The fields that it adds."""
 
 

@@ -27,6 +27,7 @@ def listing(schedule: Structure, loaded: str = "ab") -> str:
         for tensor in loaded:
             if levels[tensor] == level:
                 staging = _staging(getattr(schedule, tensor))
+                staging += ", assembled" if tensor in schedule.assembled else ""
                 lines.append((level, f"{verb} {block(tensor, len(loops))}{staging}"))
         if level < len(loops):
             lines.append((level, _loop(loops[level], schedule._largest(level))))

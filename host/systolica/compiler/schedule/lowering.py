@@ -68,6 +68,7 @@ class Lowering:
         staged = "bc" if self._resident else "abc"
         order = sorted(staged, key=lambda tensor: not getattr(plan.schedule, tensor).banks)
         self._slots = {tensor: self._allocate(core, tensor) for tensor in order}
+        self._assembled = {name: self._whole(name) for name in staged if name in plan.assemblies}
         self._latest: dict[Slot, Tile] = {}
         self._gates: dict[Slot | None, int] = {}
         """How many stores must have finished for each to open."""
@@ -141,8 +142,18 @@ class Lowering:
             tiles.append(tile)
         return tiles
 
+    def _whole(self, operand: str) -> Tile:
+        """An assembled operand, which takes the room of all its slots."""
+        assembly, (slots,) = self._plan.assemblies[operand], self._slots[operand]
+        *outer, length = assembly.shape
+        rows = slots.reshape(slots.size)[assembly.margin : assembly.elements]
+        return rows.reshape((*outer, assembly.pitch))[..., :length]
+
     def _tile(self, slot: Slot, block: Block) -> Tile:
         """A block in its slot. Even a ragged one is dense, so that its axes still merge."""
+        if (whole := self._assembled.get(slot[0])) is not None:
+            parts = (block[axis] for axis in self._nest.axes[slot[0]])
+            return whole[tuple(slice(part.start, part.stop) for part in parts)]
         shape = self._plan.tile_shape(slot[0], block)
         tile = self._latest.get(slot)
         if tile is None or tile.shape != shape:
@@ -175,7 +186,14 @@ class Lowering:
         return self._channels[first : first + len(block[self._nest.column])]
 
     def _load(self, stream: Recorder, slot: Slot, block: Block) -> None:
-        tensor, tile = slot[0], self._tile(slot, block)
+        tensor = slot[0]
+        if tensor in self._assembled and (assembly := self._plan.assemblies[tensor]).spills(block):
+            buffer = self._buffers[tensor]
+            if buffer.strides[-1] == 1 and not buffer._layout.padded:
+                stream.load_beats(self._tile(slot, block), self._part(tensor, block))
+                return
+            block = assembly.unspilled(block)
+        tile = self._tile(slot, block)
         source = self._part("tables" if tensor == "c" else tensor, block)
         if tensor == "b":
             source = _arranged(source, self._nest.axes["b"], self._plan.weight_axes)

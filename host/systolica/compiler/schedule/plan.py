@@ -10,10 +10,11 @@ import numpy as np
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
-from systolica_hw.spec.geometry import round_up
+from systolica_hw.spec.geometry import ceil_div, round_up
 
 from ...runtime.elements import operand_type, sum_type
 from ...runtime.lowering.filters import most_columns
+from .assembly import Assembly
 from .loops import Loop, block_sizes
 from .nest import Block, Nest, nest_of
 from .shapes import Conv2d, Gemm, Operator
@@ -26,6 +27,7 @@ __all__ = [
     "Pool",
     "aligned",
     "arrays",
+    "assembly_of",
     "can_slide",
     "check_parts",
     "column_blocks",
@@ -127,6 +129,13 @@ def check_parts(operator: Operator, config: Config) -> None:
         raise InputError("an image cannot be padded on the device, with dma_padding = false")
 
 
+def assembly_of(nest: Nest, operand: str, config: Config) -> Assembly:
+    """How an operand lies on chip if it is assembled."""
+    margin = config.bus_bytes if config.has("whole_beats") else 0
+    pitch = round_up(nest.shape(operand)[-1] + margin, aligned(config))
+    return Assembly(nest.axes[operand][-1], nest.shape(operand), pitch, margin)
+
+
 class Pool(NamedTuple):
     """Equal slots for a tensor's blocks: `depth` sets, each of all that is kept at one time."""
 
@@ -157,6 +166,9 @@ class Plan:
         """The loops around one block of the result."""
         loops = schedule.loops
         self._check_blocks()
+        self.assemblies = {
+            name: assembly_of(self.nest, name, config) for name in schedule.assembled
+        }
 
         # Sums stay on chip from the first pass of the outermost loop along the depth to its last.
         summing = (at for at, loop in enumerate(loops) if loop.axis in self.nest.depth)
@@ -227,9 +239,13 @@ class Plan:
 
     def _pool(self, tensor: str, level: int, block_level: int) -> Pool:
         sets = len(self.shares[0]) * self.count(tuple(self.nest.sizes), len(self.grid), level)
+        blocks = self.count(self.nest.axes[tensor], level, block_level)
+        if tensor in self.assemblies:
+            whole = self.assemblies[tensor].elements
+            return Pool(level, blocks, 1, round_up(ceil_div(whole, blocks), self.pitch(tensor)))
         return Pool(
             level=level,
-            blocks=self.count(self.nest.axes[tensor], level, block_level),
+            blocks=blocks,
             depth=min(getattr(self.schedule, tensor).depth, sets),
             elements=self.elements(tensor, block_level),
         )
@@ -244,6 +260,10 @@ class Plan:
                     f"each index of {axis} has its own weights: split it by 1, in or outside the "
                     "epilogue's loop"
                 )
+        if "b" in self.schedule.assembled and self.weight_axes != nest.axes["b"]:
+            raise ScheduleError(
+                "b cannot be assembled: with transposer = false, loads transpose it"
+            )
         if nest.depthwise:
             self._check_channels(largest[nest.column])
         result_bits = 8 if self.schedule.operator.rescale else 8 * config.format.sum_bytes

@@ -10,7 +10,7 @@ from systolica_hw.spec.geometry import ceil_div
 from ...runtime.arrays import as_integer
 from .listing import listing
 from .loops import CORE, Loop
-from .structure import MAX_COUNT, MAX_DEPTH, ScheduleError, Structure
+from .structure import MAX_COUNT, MAX_DEPTH, RUN, ScheduleError, Structure
 
 __all__ = ["Schedule"]
 
@@ -102,6 +102,14 @@ class Schedule(Structure):
         if operand not in ("a", "b"):
             raise ScheduleError(f"{operand!r} cannot be kept: choose a or b, or use epilogue for c")
         return self._stage(operand, at=at)
+
+    def assemble(self, operand: str) -> Self:
+        """Keep all of `a` or `b` for the run, as one tile into which each block loads at first use.
+
+        With the key `whole_beats`, neighbouring blocks of unaligned rows then share no bus beat.
+        """
+        kept = self.keep(operand, RUN) if operand in ("a", "b") else self
+        return replace(kept, assembled=tuple(sorted({*self.assembled, operand}, key=str)))
 
     def epilogue(self, at: str) -> Self:
         """Add the bias, rescale and store once for all that an iteration of a loop computes.

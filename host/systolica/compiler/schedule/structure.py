@@ -9,7 +9,7 @@ from systolica_hw.spec.errors import InputError
 
 from ...runtime.arrays import as_integer
 from .loops import Loop, block_sizes
-from .nest import Nest, nest_of
+from .nest import Dim, Nest, nest_of
 from .shapes import Conv2d, Gemm, Operator
 
 __all__ = ["MAX_COUNT", "MAX_DEPTH", "RUN", "STEP", "ScheduleError", "Staging", "Structure"]
@@ -51,6 +51,7 @@ class Structure:
     c: Staging = field(default=Staging(), kw_only=True)
     lags: tuple[int, int] = field(default=(0, 0), kw_only=True)
     paced: int = field(default=0, kw_only=True)
+    assembled: tuple[str, ...] = field(default=(), kw_only=True)
 
     @property
     def axes(self) -> dict[str, int]:
@@ -85,6 +86,21 @@ class Structure:
         for lag in self.lags:
             as_integer("a lag", lag, 0, MAX_DEPTH)
         as_integer("sums", self.paced, 0, MAX_COUNT)
+        for operand in self.assembled:
+            self._check_assembled(operand)
+
+    def _check_assembled(self, operand: str) -> None:
+        if operand not in ("a", "b"):
+            raise ScheduleError(f"{operand!r} cannot be assembled: choose a or b")
+        nest, staging = self._nest, getattr(self, operand)
+        plain = all(dim == Dim(dim.axis, nest.sizes[dim.axis]) for dim in nest.on_chip(operand))
+        faults = {
+            "its blocks must be plain parts of it, with no window": nest.depthwise or not plain,
+            "it must be kept for the run, in one place": staging.at != RUN or staging.banks[1:],
+            "no loop may be bound to cores": self._grid,
+        }
+        if reason := next((text for text, fault in faults.items() if fault), None):
+            raise ScheduleError(f"{operand} cannot be assembled: {reason}")
 
     @cached_property
     def _nest(self) -> Nest:

@@ -33,6 +33,8 @@ _WORTH = 0.004
 """The share of the cycles that the next ranked schedule must promise to save."""
 _EARLY_FETCHES = 2.5
 """About so many rounds of prefetching pass before a run's first product has its operands."""
+_SHORT_THRIFT = 0.2
+"""The share of the surcharge that a short product pays, whose commands are few in any case."""
 _CLOSE = 1.02
 """How close to the floor a matrix product must be, for unequal blocks to be pointless."""
 _DOUBT = 1.005
@@ -66,20 +68,22 @@ def candidates(
 ) -> tuple[Candidate, ...]:
     """From the best to the worst. A `thorough` search does not stop when it has a good one."""
     check_parts(operator, config)
-    search = _Search(config, memory, free, neighbours)
     estimates = itertools.islice(ranked(operator, config, memory, free, neighbours), _MAX_RANKED)
     if (first := next(estimates, None)) is None:
         raise CapacityError(
             "there is no room on chip for the smallest blocks of a product: free some tiles"
         )
-    schedule = search.weigh(first.schedule()).schedule
+    schedule = first.schedule()
     timing = Timing(config, memory, schedule._shares)
     # Refining is slow, so it is left to what the flow shop does not model, or has misjudged.
     undisturbed = neighbours == ALONE and not schedule._grid and not timing.shared_beat
     modelled = undisturbed and is_matrix_product(schedule._nest)
-    if modelled and (thorough or search.best.cycles > _CLOSE * first.floor + 2 * timing.latency):
+    thrift = _SHORT_THRIFT if modelled and first.floor < _LONG * timing.latency else 1
+    search = _Search(config, memory, free, neighbours, thrift)
+    close = search.weigh(schedule).cycles < _CLOSE * first.floor + 2 * timing.latency
+    if modelled and (thorough or not close):
         promised = math.inf
-        for price, schedule in in_strips(search.best.schedule, timing, free):
+        for price, schedule in in_strips(search.best.schedule, timing, free, thrift):
             promised = min(price, promised)
             if thorough or price < search.best.price * _DOUBT:
                 search.weigh(schedule)
@@ -102,10 +106,15 @@ def candidates(
 
 class _Search:
     def __init__(
-        self, config: Config, memory: MemoryModel, free: FreeMemory, neighbours: Neighbours
+        self,
+        config: Config,
+        memory: MemoryModel,
+        free: FreeMemory,
+        neighbours: Neighbours,
+        thrift: float,
     ) -> None:
         self._config, self._memory, self._neighbours = config, memory, neighbours
-        self._free = free
+        self._free, self._thrift = free, thrift
         self._lowered: Lowered = {}
         self.found: dict[Schedule, Candidate] = {}
         self.effort = 0
@@ -154,7 +163,8 @@ class _Search:
         cost, crowded = replay.prediction, 2 * replay.longest_call > config.queue_depth
         cycles = replay.exposed_cycles
         beats = cost.bytes_read / config.bus_bytes
-        price = cycles + surcharge(cost.commands / schedule._shares, beats, self._neighbours)
+        extra = surcharge(cost.commands / schedule._shares, beats, self._neighbours)
+        price = cycles + self._thrift * extra
         self.found[schedule] = Candidate(price, schedule, cost, cycles, crowded)
         self.effort += replay.effort
         self.fruitless = 0 if self.best is self.found[schedule] else self.fruitless + replay.effort

@@ -11,7 +11,9 @@ that last had its bank of the accumulator is out of the way.
 """
 
 import functools
+import itertools
 import math
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -63,26 +65,49 @@ _MARGIN = 12
 
 
 class FlowShop:
-    """The model for one product, whose sums take `banks` ranges of banks in turn."""
+    """The model for one product, whose sums take `banks` ranges of banks in turn.
+
+    The blocks of an `assembled` operand share no beats.
+    """
 
     def __init__(
-        self, operator: Operator, nest: Nest, axes: tuple[Axis, ...], timing: Timing, banks: int
+        self,
+        operator: Operator,
+        nest: Nest,
+        axes: tuple[Axis, ...],
+        timing: Timing,
+        banks: int,
+        assembled: Collection[str],
     ) -> None:
-        self._timing, self._banks = timing, banks
+        self._timing, self._banks, self._assembled = timing, banks, assembled
         self._row_cycles = {name: _row_cycles(operator, nest, axes, timing, name) for name in "abc"}
+        self._later_cycles = {
+            name: _row_cycles(operator, nest, axes, timing, name, later=True)
+            if name in assembled
+            else self._row_cycles[name]
+            for name in "ab"
+        }
+        """Those of the blocks that are not the first along their rows."""
         self._b_by_columns = nest.tensors["b"][-1].axis != nest.column
         self._array = functools.cache(self._array_cycles)
         self._block = functools.cache(self._new_block)
-        self._strip = functools.cache(self._new_strip)
+        self._row_strip = functools.cache(self._new_row_strip)
+        self._column_strip = functools.cache(self._new_column_strip)
+        self._beat = timing.config.bus_bytes
         self._command = timing.command_beats * timing.beat
 
     def outcome(self, tiling: Tiling, *, spare_slots: bool) -> Outcome:
         """With `spare_slots`, a bank holds two blocks, and can be entered during a store."""
         rows, columns, depth, outer = tiling
-        strips, across = (rows, columns) if outer == "a" else (columns, rows)
-        blocks = list(self._strip(strips[0], across, depth, outer, True))
-        for size in strips[1:]:
-            blocks += self._strip(size, across, depth, outer, False)
+        widths = columns if self._b_by_columns else self._loaded("b", columns)
+        if outer == "a":
+            blocks = list(self._row_strip(rows[0], columns, depth, widths))
+            for m in rows[1:]:
+                blocks += self._row_strip(m, columns, depth, ())
+        else:
+            blocks = list(self._column_strip(rows, columns[0], depth, widths[0], True))
+            for n, width in zip(columns[1:], widths[1:], strict=True):
+                blocks += self._column_strip(rows, n, depth, width, False)
 
         timing, banks = self._timing, self._banks
         drain, handover, command = timing.drain, timing.handover, self._command
@@ -121,43 +146,70 @@ class FlowShop:
         rest = k % config.tile_depth
         return sum(array_limit(m, n, terms, config) for terms in (k - rest, rest) if terms)
 
-    def _new_strip(
-        self, size: int, across: Cut, depth: Cut, outer: str, first: bool
-    ) -> tuple[_Block, ...]:
-        if outer == "a":
-            return tuple(self._block(size, n, depth, not at, first) for at, n in enumerate(across))
-        return tuple(self._block(m, size, depth, first, not at) for at, m in enumerate(across))
+    def _loaded(self, operand: str, cut: Cut) -> Cut:
+        """What each block loads of an operand's rows. A short rest comes with the one before."""
+        if operand in self._assembled and cut[1:] and cut[-1] < self._beat:
+            return *cut[:-2], cut[-2] + cut[-1], 0
+        return cut
 
-    def _new_block(self, m: int, n: int, depth: Cut, loads_a: bool, loads_b: bool) -> _Block:
-        config, (a, b, c) = self._timing.config, self._row_cycles.values()
-        commands = 1 + int(loads_a) + int(loads_b)
+    def _new_row_strip(self, m: int, columns: Cut, depth: Cut, widths: Cut) -> list[_Block]:
+        pairs = itertools.zip_longest(columns, widths, fillvalue=0)
+        return [self._block(m, n, depth, width, not at) for at, (n, width) in enumerate(pairs)]
+
+    def _new_column_strip(
+        self, rows: Cut, n: int, depth: Cut, width: int, first: bool
+    ) -> list[_Block]:
+        return [self._block(m, n, depth, 0 if at else width, first) for at, m in enumerate(rows)]
+
+    def _new_block(self, m: int, n: int, depth: Cut, width: int, first: bool) -> _Block:
+        """One that loads `width` columns of B, and A if it is the `first` along the columns."""
+        config, command = self._timing.config, self._command
+        # The rows that it loads of each operand that runs along the depth.
+        deep = [("a", m)] if first else []
+        deep += [("b", width)] if width and self._b_by_columns else []
+        loads, count = [command] * len(depth), len(depth) + 1
+        for name, rows in deep:
+            cycles = self._row_cycles[name]
+            for step, length in enumerate(filter(None, self._loaded(name, depth))):
+                loads[step] += rows * cycles[length] + command
+                cycles, count = self._later_cycles[name], count + 1
+        per_term = per_step = 0.0
+        if width and not self._b_by_columns:
+            per_term = (self._row_cycles if first else self._later_cycles)["b"][width]
+            per_step, count = command, count + len(depth)
+
         load = wait = product = 0.0
-        steps: dict[int, tuple[float, float]] = {}
-        for k in depth:
-            if k not in steps:
-                a_cycles = m * a[k] if loads_a else 0
-                b_cycles = (n * b[k] if self._b_by_columns else k * b[n]) if loads_b else 0
-                steps[k] = a_cycles + b_cycles + commands * self._command, self._array(m, n, k)
-            loading, multiplying = steps[k]
-            load += loading
-            wait = max(wait, load - product)
-            product += multiplying
-        overwriting: float = steps[depth[0]][1]
+        for k, loading in zip(depth, loads, strict=True):
+            load += loading + k * per_term + per_step
+            wait = wait if wait > load - product else load - product
+            product += self._array(m, n, k)
+        overwriting: float = self._array(m, n, depth[0])
         if self._timing.dataflow.reading(depth[0], 1):
             overwriting /= ceil_div(depth[0], config.tile_depth) * ceil_div(n, config.cols)
-        count = commands * len(depth) + 1
-        return _Block(load + self._command, wait, product, m * c[n], count, overwriting)
+        store = m * self._row_cycles["c"][n]
+        return _Block(load + command, wait, product, store, count, overwriting)
 
 
 def _row_cycles(
-    operator: Operator, nest: Nest, axes: tuple[Axis, ...], timing: Timing, tensor: str
+    operator: Operator,
+    nest: Nest,
+    axes: tuple[Axis, ...],
+    timing: Timing,
+    tensor: str,
+    later: bool = False,
 ) -> dict[int, float]:
-    """The cycles to move a row of a block of a tensor, for each length that a cut can give it."""
+    """The cycles to move a row of a block of a tensor, for each length that a cut can give it.
+
+    A `later` block lacks the beat that it shares with the one before.
+    """
     *outer, last = (dim.axis for dim in nest.tensors[tensor])
     axis = next(axis for axis in axes if axis.name == last)
     starts = np.arange(0, axis.size, axis.unit, dtype=np.int64)
     lengths = np.concatenate([starts[1:], axis.size - starts])
     extents = {**nest.sizes, last: lengths}
-    cycles, _ = transfer_cycles(operator, nest, timing, ALONE, tensor, extents, extents)
+    beat = timing.config.bus_bytes
+    shared = beat - math.gcd(beat, axis.size, axis.unit) if later else 0
+    means = {**nest.sizes, last: np.maximum(lengths - shared, 1)}
+    cycles, _ = transfer_cycles(operator, nest, timing, ALONE, tensor, extents, means)
     rows = math.prod(nest.sizes[name] for name in outer)
     return dict(zip(lengths.tolist(), (cycles / rows).tolist(), strict=True))

@@ -1,14 +1,16 @@
 """Schedules with blocks of unequal sizes, for a matrix product that is too short to settle.
 
 Nothing overlaps the first loads and the last store, so the blocks at the ends should be small. But
-each cut costs a beat in every unaligned row that it parts, so the others should be large. This
+a cut can cost a beat in every unaligned row that it parts, so the others should be large. This
 climbs from a few even tilings to the best that the `FlowShop` model knows of.
 """
 
 import itertools
 import math
 from collections.abc import Iterable, Iterator
+from operator import le
 
+from systolica_hw.spec.config import Config
 from systolica_hw.spec.geometry import ceil_div, round_up
 
 from ..cost.limit import array_limit
@@ -16,7 +18,7 @@ from ..cost.timing import Timing
 from ..schedule import RUN, Schedule
 from ..schedule.neighbours import ALONE
 from ..schedule.nest import Nest
-from ..schedule.plan import aligned, table_names
+from ..schedule.plan import aligned, assembly_of, table_names
 from .cuts import Axis, Cut
 from .flow_shop import FlowShop, Tiling
 from .free_memory import FreeMemory
@@ -32,6 +34,8 @@ _MAX_WORK = 3_000
 _TILING_WORK = 6
 """What a tiling costs besides its blocks."""
 _MOST_BUFFERS = 8
+_SLACK_BYTES = 1024
+"""Left beside an assembled operand, for the rounding of its slots."""
 
 
 def is_matrix_product(nest: Nest) -> bool:
@@ -47,12 +51,15 @@ def is_matrix_product(nest: Nest) -> bool:
 
 
 def in_strips(
-    ranked: Schedule, timing: Timing, free: FreeMemory
+    ranked: Schedule, timing: Timing, free: FreeMemory, thrift: float
 ) -> Iterator[tuple[float, Schedule]]:
-    """Schedules of a ranked one's axes, on one core, by rising price and each with that price."""
+    """Schedules of a ranked one's axes, on one core, by rising price and each with that price.
+
+    A price has the share `thrift` of the usual surcharge.
+    """
     if free.sums and free.operands:
         base = Schedule(ranked.operator, fused=ranked.fused)
-        strips = _Strips(base, timing, free)
+        strips = _Strips(base, timing, free, thrift)
         starts = sorted(dict.fromkeys(strips.starts()), key=strips.price)[:_CLIMBS]
         for tiling in sorted(dict.fromkeys(map(strips.climb, starts)), key=strips.price):
             if math.isfinite(price := strips.price(tiling)):
@@ -60,7 +67,7 @@ def in_strips(
 
 
 class _Strips:
-    def __init__(self, base: Schedule, timing: Timing, free: FreeMemory) -> None:
+    def __init__(self, base: Schedule, timing: Timing, free: FreeMemory, thrift: float) -> None:
         self._base, self._timing, self._free = base, timing, free
         self._config = config = timing.config
         nest, self._sums = base._nest, free.sums[-1]
@@ -70,9 +77,13 @@ class _Strips:
             nest.depth[-1]: _depth_unit(nest, timing),
         }
         self._axes = tuple(Axis(name, nest.sizes[name], unit) for name, unit in units.items())
-        self._shop = FlowShop(base.operator, nest, self._axes, timing, len(self._sums))
+        self._assembled = _assembled(nest, config, free)
+        self._shop = FlowShop(
+            base.operator, nest, self._axes, timing, len(self._sums), self._assembled
+        )
         self._bank_sums = min(part.size for part in self._sums) // config.format.sum_bytes
         self._widest = free.channels if table_names(base.operator, config) else math.inf
+        self._command_price = thrift * surcharge(1, 0, ALONE)
         self._prices: dict[Tiling, float] = {}
         self._work = 0
 
@@ -114,7 +125,7 @@ class _Strips:
         return next(filter(self._operand_banks, ordered), ordered[0])
 
     def price(self, tiling: Tiling) -> float:
-        """Its cycles with the usual surcharge, or infinity if it does not fit."""
+        """Its cycles with the surcharge, or infinity if it does not fit."""
         return self._price(tiling) if self._operand_banks(tiling) else math.inf
 
     def _price(self, tiling: Tiling) -> float:
@@ -123,7 +134,7 @@ class _Strips:
             price, blocks = math.inf, len(tiling.rows) * len(tiling.columns)
             if blocks <= _MAX_BLOCKS and (slots := self._slots(tiling)):
                 outcome = self._shop.outcome(tiling, spare_slots=slots > 1)
-                price = outcome.cycles + surcharge(outcome.commands, 0, ALONE)
+                price = outcome.cycles + self._command_price * outcome.commands
                 self._work += blocks + len(tiling.depth)
             self._prices[tiling] = price
             self._work += _TILING_WORK
@@ -144,11 +155,20 @@ class _Strips:
         assert places
         for name, (banks, depth) in places.items():
             schedule = schedule.place(name, banks).buffer(name, depth)
+            schedule = schedule.assemble(name) if self._assembles(name, tiling) else schedule
         schedule = schedule.place("c", *(part.banks for part in self._sums))
         schedule = schedule.buffer("c", min(self._slots(tiling), 2) * len(self._sums))
         if self._shop.outcome(tiling, spare_slots=self._slots(tiling) > 1).paced:
             schedule = schedule.pace(self._shop.handover_sums(tiling))
         return schedule
+
+    def _assembles(self, operand: str, tiling: Tiling) -> bool:
+        """Whether an operand can be assembled, and has its rows cut."""
+        along_columns = self._base._nest.axes[operand][-1] == self._axes[1].name
+        return (
+            operand in self._assembled
+            and len(tiling.columns if along_columns else tiling.depth) > 1
+        )
 
     def _slots(self, tiling: Tiling) -> int:
         """How many blocks of the result a range of banks holds. 0 if the tables are too short."""
@@ -164,6 +184,9 @@ class _Strips:
             kept = len(depth) * (1 if name == outer else len(own)) if other[1:] else 1
             size = ceil_div(kept * round_up(max(own), pitch) * terms * bits, 8)
             sets = len(own) * len(depth) // kept
+            if self._assembles(name, tiling):
+                # Its slots are equal, so each may be a byte longer than its share.
+                size, sets = self._assembled[name] + len(own) * len(depth), 1
             needs.append((size + self._config.scratchpad.row_bytes, sets, 2 if other[1:] else 3))
         for way in self._free.operands:
             places = {
@@ -174,6 +197,24 @@ class _Strips:
             if len(places) == len(needs):
                 return places
         return None
+
+
+def _assembled(nest: Nest, config: Config, free: FreeMemory) -> dict[str, int]:
+    """The bytes of the operands whose rows are unaligned, as far as there is room for them."""
+    if not config.has("whole_beats"):
+        return {}
+    transposed = nest.axes["b"][-1] != nest.column and not config.transposer
+    sizes = {
+        name: assembly_of(nest, name, config).elements
+        for name in ("a" if transposed else "ab")
+        if nest.shape(name)[-1] % config.bus_bytes
+    }
+    for names in "ab", "b", "a":
+        chosen = {name: sizes[name] for name in names if name in sizes}
+        needs = [chosen.get(name, 0) + _SLACK_BYTES for name in "ab"]
+        if any(all(map(le, needs, (part.size for part in way))) for way in free.operands):
+            return chosen
+    return {}
 
 
 def _depth_unit(nest: Nest, timing: Timing) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from systolica_hw.spec.config import SUM_BYTES, Config
 from systolica_hw.spec.encoding import encode
 from systolica_hw.spec.errors import InputError
-from systolica_hw.spec.isa import Command, Matmul, Space, Store, Transfer, Vector
+from systolica_hw.spec.isa import Command, Load, Matmul, Space, Store, Transfer, Vector
 from systolica_hw.spec.limits import geometry, refusal
 from systolica_hw.spec.sliding import filter_fits
 from systolica_hw.spec.vector import operands
@@ -40,6 +40,9 @@ def _misplacement(command: Command, config: Config, accesses: Sequence[Region]) 
     if isinstance(command, Transfer):
         accesses = (*accesses, chip_box(command, config))
         if command.space is Space.SCRATCHPAD:
+            box, spills = accesses[-1], isinstance(command, Load) and command.whole_beats
+            if spills and (box.start < 1 or box.stop >= config.scratchpad.size):
+                return "whole_beats needs a beat of the scratchpad on both sides of the box"
             if any(n % config.alignment for n in (command.chip_address, *command.chip_strides)):
                 return (
                     f"a row in the scratchpad does not start at a multiple of {config.alignment}, "

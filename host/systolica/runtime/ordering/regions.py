@@ -81,6 +81,8 @@ def regions(command: Command, config: Config) -> tuple[Region, ...]:
         return _vector_regions(command, config)
     if isinstance(command, Load):
         source = _far_regions(command, config, None, writes=False)
+        if _keeps_beats(command):
+            source = tuple(_whole_beats(region, config.bus_bytes) for region in source)
         return (chip_box(command, config), *source)
     assert isinstance(command, Store)
     first, sizes = command.before, _valid_sizes(command)
@@ -172,7 +174,20 @@ def _chip_region(
     offset, length = _run(command, first[0], sizes[0])
     start = command.chip_address * unit + offset + _dot(first[1:], strides)
     writes = isinstance(command, Load)
+    if _keeps_beats(command):
+        # How far each run spills depends on its address, which is not final until it is loaded.
+        start, length = start - (config.bus_bytes - 1), length + 2 * (config.bus_bytes - 1)
     return Region.box(space, start, (1, *strides), (length, *sizes[1:]), writes=writes)
+
+
+def _keeps_beats(command: Transfer) -> bool:
+    return isinstance(command, Load) and command.whole_beats and command.space is Space.SCRATCHPAD
+
+
+def _whole_beats(region: Region, beat: int) -> Region:
+    """All the beats from a region's first to its last."""
+    start, stop = region.start - region.start % beat, round_up(region.stop, beat)
+    return Region.box(region.space, start, [1], [stop - start], writes=region.writes)
 
 
 def _far_regions(

@@ -289,6 +289,11 @@ def _stray_transfers(bench: Bench, kind: type[Load | Store], space: Space) -> li
     commands: list[Command] = [transfer(config, kind, space, last, address, unit + 1)]
     if space in TABLES:
         return commands
+    if kind is Load and space is Space.SCRATCHPAD and config.has("whole_beats"):
+        commands += (
+            transfer(config, kind, space, chip, address, 1, whole_beats=True)
+            for chip in (config.bus_bytes - 1, memory.size - config.bus_bytes)
+        )
     # The second row is either just outside, or would wrap around to inside.
     outer = bench.rng.randrange(1, config.dma_dims)
     for dim, stride in (1, unit), (outer, last):

@@ -21,6 +21,7 @@ __all__ = [
     "padding",
     "page_straddles",
     "store_offsets",
+    "whole_beats",
 ]
 
 _ROOM = 768
@@ -38,6 +39,23 @@ def load_offsets(bench: Bench) -> None:
         walk: dict[str, Any] = {"strides": [stride], "chip_strides": [pitch]}
         bench.enqueue(transfer(config, Load, Space.SCRATCHPAD, step, address, length, rows, **walk))
         bench.reveal(Space.SCRATCHPAD, 0, step + rows * pitch)
+    bench.check()
+
+
+@case(needs=lambda config: config.has("whole_beats"))
+def whole_beats(bench: Bench) -> None:
+    """Loads that keep their beats, at every offset in a beat, and some with padding."""
+    config, beat = bench.config, bench.config.bus_bytes
+    bench.fill(Space.SCRATCHPAD, 0, _ROOM)
+    for length in 1, beat, beat + 2:
+        pitch = length + 2 * beat
+        rows = min(beat, (_ROOM - beat) // pitch)
+        walk: dict[str, Any] = {"strides": [beat + 1], "chip_strides": [pitch], "whole_beats": True}
+        if config.dma_padding and length > beat:
+            walk |= {"before": (1, 1, 0, 0), "after": (1, 0, 0, 0), "fill": 7}
+        address = bench.source(rows * (beat + 1) + pitch) + bench.rng.randrange(beat)
+        bench.enqueue(transfer(config, Load, Space.SCRATCHPAD, beat, address, length, rows, **walk))
+        bench.reveal(Space.SCRATCHPAD, 0, rows * pitch)
     bench.check()
 
 

@@ -7,7 +7,7 @@ from amaranth.lib import data
 from amaranth.utils import exact_log2
 
 from ...spec.config import Config
-from ...spec.isa import Space, Store, Transfer
+from ...spec.isa import Load, Space, Store, Transfer
 from ...spec.limits import geometry, spaces
 from ..parts.block import Block, sink, source
 from ..parts.counting import reaches
@@ -71,6 +71,8 @@ class RowChecker(Block):
             if space is Space.SCRATCHPAD:
                 bad = reaches(row.chip_address + row.span, config.scratchpad.size)
                 bad |= row.chip_address[:low].any()
+                if kind is Load and config.has("whole_beats"):
+                    bad |= row.options.whole_beats & self._near_an_end(row)
             else:
                 bad = beyond(space, row.chip_address) | row.column[:low].any()
                 bad |= reaches(row.chip_offset, config.accumulator.row_bytes)
@@ -81,3 +83,8 @@ class RowChecker(Block):
             past_end = reaches(row.address + row.data_span, config.scratchpad.size)
             cases.append(options.to_scratchpad.any() & ~row.blank & past_end)
         return Cat(*cases).any()
+
+    def _near_an_end(self, row: Any) -> Any:
+        """Whether less than a beat of the scratchpad is left on either side of a row."""
+        size, beat = self._config.scratchpad.size, self._config.bus_bytes
+        return ~reaches(row.chip_address, beat) | reaches(row.chip_address + row.span, size - beat)

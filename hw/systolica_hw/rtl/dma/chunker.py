@@ -37,15 +37,23 @@ class Chunker(Block):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        config, chunk = self._config, self.o.p
-        lane_bits = exact_log2(config.bus_bytes)
         run: Any = Signal(self.i.payload.shape(), reset_less=True)
-        cursor = run.cursor
-        address, column = (aligned(each, config.alignment) for each in (run.address, cursor.column))
-
-        in_scratchpad = is_space(config, self._kind, self.i.p.options, Space.SCRATCHPAD)
+        in_scratchpad = is_space(self._config, self._kind, self.i.p.options, Space.SCRATCHPAD)
         if not isinstance(in_scratchpad, Const):
             in_scratchpad = held(m, in_scratchpad, fired(self.i), name="in_scratchpad")
+
+        row_room, rooms = self._rooms(m, run, in_scratchpad)
+        room = wire(m, reduce(smaller, rooms), "room")
+        self._cut(m, run, room, rooms)
+        with m.If(fired(self.o)):
+            self._advance(m, run, room, row_room, in_scratchpad)
+        self._take(m, run)
+        return m
+
+    def _rooms(self, m: Module, run: Any, in_scratchpad: Any) -> tuple[Any, list[Any]]:
+        """The span that is left in a row on chip, and the spans that each limit a chunk."""
+        config, lane_bits = self._config, exact_log2(self._config.bus_bytes)
+        column = aligned(run.cursor.column, config.alignment)
         rescale = run.options.rescale.any() if self._kind is Store else C(0, 1)
         row_span = Mux(rescale, config.cols - 1, config.accumulator.row_bytes - 1)
         group_span = Mux(rescale, max(config.rescale_group - 1, 0), group_bytes(config) - 1)
@@ -58,10 +66,13 @@ class Chunker(Block):
             room = smaller(room, row_room)[:lane_bits]
         rooms = [wire(m, Mux(in_scratchpad, config.bus_bytes - 1, room), "chip_room")]
         if self._kind is Load:
-            rooms.append(~address[:lane_bits])
-        room = wire(m, reduce(smaller, rooms), "room")
-        fits = Cat(run.span[:lane_bits] <= each for each in rooms).all()
+            rooms.append(~aligned(run.address, config.alignment)[:lane_bits])
+        return row_room, rooms
 
+    def _cut(self, m: Module, run: Any, room: Any, rooms: list[Any]) -> None:
+        """Offer as much of the run as there is room for."""
+        chunk, lane_bits = self.o.p, exact_log2(self._config.bus_bytes)
+        fits = Cat(run.span[:lane_bits] <= each for each in rooms).all()
         m.d.comb += [
             chunk.final.eq(~run.span[lane_bits:].any() & fits),
             chunk.span.eq(Mux(chunk.final, run.span, room)),
@@ -69,6 +80,11 @@ class Chunker(Block):
             *copy_fields(chunk, run, ["address", "cursor", "padding", "stop", "options"]),
             self.i.ready.eq(~self.o.valid | self.o.ready & chunk.final),
         ]
+
+    def _advance(self, m: Module, run: Any, room: Any, row_room: Any, in_scratchpad: Any) -> None:
+        """Move the run past its chunk."""
+        config, cursor = self._config, run.cursor
+        address, column = (aligned(each, config.alignment) for each in (run.address, cursor.column))
 
         def move_cursor(span: Any) -> None:
             with m.If(in_scratchpad):
@@ -82,16 +98,17 @@ class Chunker(Block):
             with m.Else():
                 m.d.sync += cursor.column.eq(past(column, span))
 
-        with m.If(fired(self.o)):
-            # Going past its complement counts a span down.
-            m.d.sync += [run.address.eq(past(address, room)), run.span.eq(~past(~run.span, room))]
-            # Only a run that follows padding needs the cursor to stop exactly where a run ends.
-            # `final` comes late, so both moves are worked out.
-            with m.If(chunk.final & config.dma_padding):
-                move_cursor(run.span[:lane_bits])
-            with m.Else():
-                move_cursor(room)
+        # Going past its complement counts a span down.
+        m.d.sync += [run.address.eq(past(address, room)), run.span.eq(~past(~run.span, room))]
+        # Only a run that follows padding needs the cursor to stop exactly where a run ends.
+        # `final` comes late, so both moves are worked out.
+        with m.If(self.o.p.final & config.dma_padding):
+            move_cursor(run.span[: exact_log2(config.bus_bytes)])
+        with m.Else():
+            move_cursor(room)
 
+    def _take(self, m: Module, run: Any) -> None:
+        """Replace a run that has ended by the next."""
         with m.If(self.i.ready):
             m.d.sync += self.o.valid.eq(self.i.valid)
         with m.If(fired(self.i)):
@@ -99,5 +116,4 @@ class Chunker(Block):
                 run, self.i.p, ["address", "span", "padding", "last", "stop", "options"]
             )
             with m.If(self.i.p.first):
-                m.d.sync += cursor.eq(self.i.p.cursor)
-        return m
+                m.d.sync += run.cursor.eq(self.i.p.cursor)

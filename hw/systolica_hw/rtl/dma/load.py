@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import C, Cat, Module, Mux, Signal
 from amaranth.lib.wiring import Out, connect, flipped
 from amaranth.utils import exact_log2
 
 from ...spec.config import SUM_BYTES, Config
+from ...spec.geometry import ceil_div
 from ...spec.isa import TABLES, Load, Space
 from ...spec.registers import Activity, Fault
 from ..axi import bus_fault, read_channels
@@ -44,21 +45,92 @@ class LoadEngine(Block):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        config, status, beats = self._config, self.status, self.bus.r
+        config, beats = self._config, self.bus.r
         m.submodules.front = front = FrontEnd(config, Load, lead=config.max_bursts)
         connect(m, flipped(self.commands), front.commands)
         connect(m, front.bursts, flipped(self.bus.ar))
-        m.d.comb += [front.halt.eq(status.halt), front.completed.eq(fired(beats) & beats.p.last)]
+        m.d.comb += [
+            front.halt.eq(self.status.halt),
+            front.completed.eq(fired(beats) & beats.p.last),
+        ]
 
         chunks, chunk = front.chunks, front.chunks.p
         have_data = wire(m, chunks.valid & (chunk.padding | beats.valid), "have_data")
-        accepted = self._write(m, chunk, beats.p.data, have_data)
+        whole: Any = C(0, 1)
+        if config.has("whole_beats"):
+            kept = (
+                chunk.options.whole_beats & ~chunk.padding & self._targets(chunk, Space.SCRATCHPAD)
+            )
+            whole = wire(m, kept, "whole")
+        self._place(m, chunk, beats.p.data, whole)
+        accepted = self._offer(m, chunk, have_data)
         ends_beat = chunk.final | (chunk.span == ~aligned(chunk.address, config.alignment))
         m.d.comb += [
             chunks.ready.eq(have_data & accepted),
             beats.ready.eq(fired(chunks) & ~chunk.padding & ends_beat),
         ]
+        self._report(m, front, have_data)
+        size = Mux(whole, config.bus_bytes, chunk.span + 1)
+        probe(m, platform, load_bytes=Mux(fired(chunks) & ~chunk.stop, size, 0))
+        return m
 
+    def _targets(self, chunk: Any, *spaces: Space) -> Any:
+        chosen = Cat(is_space(self._config, Load, chunk.options, space) for space in spaces)
+        return chosen.any() & ~chunk.stop
+
+    def _place(self, m: Module, chunk: Any, beat: Any, whole: Any) -> None:
+        """Give every memory a chunk's place and bytes, or those of its `whole` beat."""
+        config, cursor = self._config, chunk.cursor
+        lanes = config.bus_bytes
+        lane_bits = exact_log2(lanes)
+
+        # Move each byte to the lane of its on-chip address, modulo the bus's width.
+        lane = Signal(lane_bits)
+        by_bytes = is_space(config, Load, chunk.options, Space.SCRATCHPAD)
+        m.d.comb += lane.eq(Mux(by_bytes, cursor.address, cursor.column))
+        value = rotate_bytes(m, beat, chunk.address - lane, alignment=config.alignment, name="beat")
+        if config.dma_padding:
+            value = wire(
+                m, Mux(chunk.padding, chunk.options.fill.replicate(lanes), value), "filled"
+            )
+        this_beat, next_beat = window(m, aligned(lane, config.alignment), chunk.span, lanes)
+
+        address, written = cursor.address, this_beat | next_beat
+        if config.has("whole_beats"):
+            address, written = address - Mux(whole, chunk.address, 0), Mux(whole, -1, written)
+        m.d.comb += [
+            self.scratchpad.p.address.eq(address),
+            self.scratchpad.p.data.eq(value),
+            self.scratchpad.p.strobe.eq(written),
+            self.tables.p.column.eq(cursor.column[exact_log2(SUM_BYTES) :]),
+            self.tables.p.space.eq(chunk.options.space),
+        ]
+        row_bytes = config.accumulator.row_bytes
+        strobe = Cat(
+            Mux(cursor.column[lane_bits:] == group, this_beat, 0)
+            for group in range(ceil_div(row_bytes, lanes))
+        )
+        for port in (self.accumulator, self.tables):
+            m.d.comb += [
+                port.p.row.eq(cursor.address),
+                port.p.data.eq(repeated(value, 8 * row_bytes)),
+                port.p.strobe.eq(strobe),
+            ]
+
+    def _offer(self, m: Module, chunk: Any, valid: Any) -> Any:
+        """Offer a chunk to its memory, and return whether no memory refuses it."""
+        ports = [
+            (self.scratchpad, self._targets(chunk, Space.SCRATCHPAD)),
+            (self.accumulator, self._targets(chunk, Space.ACCUMULATOR)),
+            (self.tables, self._targets(chunk, *TABLES)),
+        ]
+        m.d.comb += [port.valid.eq(valid & wanted) for port, wanted in ports]
+        return ~Cat(wanted & ~port.ready for port, wanted in ports).any()
+
+    def _report(self, m: Module, front: FrontEnd, have_data: Any) -> None:
+        """Tell the sequencer what has finished, what has failed and what the engine waits for."""
+        config, status, beats = self._config, self.status, self.bus.r
+        chunks, chunk = front.chunks, front.chunks.p
         stopping = fired(chunks) & chunk.stop
         fault = Mux(
             stopping & front.strayed,
@@ -75,52 +147,3 @@ class LoadEngine(Block):
         m.d.comb += status.activity.eq(
             delayed(m, activity, config.settle_cycles, name="activity", reset=True)
         )
-        probe(m, platform, load_bytes=Mux(fired(chunks) & ~chunk.stop, chunk.span + 1, 0))
-        return m
-
-    def _write(self, m: Module, chunk: Any, beat: Any, valid: Any) -> Any:
-        """Offer a chunk to its memory, and return whether no memory refuses it."""
-        config, cursor = self._config, chunk.cursor
-        lanes = config.bus_bytes
-        lane_bits = exact_log2(lanes)
-
-        def targets(*spaces: Space) -> Any:
-            chosen = Cat(is_space(config, Load, chunk.options, space) for space in spaces)
-            return chosen.any() & ~chunk.stop
-
-        # Move each byte to the lane of its on-chip address, modulo the bus's width.
-        lane = Signal(lane_bits)
-        by_bytes = is_space(config, Load, chunk.options, Space.SCRATCHPAD)
-        m.d.comb += lane.eq(Mux(by_bytes, cursor.address, cursor.column))
-        value = rotate_bytes(m, beat, chunk.address - lane, alignment=config.alignment, name="beat")
-        if config.dma_padding:
-            value = wire(
-                m, Mux(chunk.padding, chunk.options.fill.replicate(lanes), value), "filled"
-            )
-        this_beat, next_beat = window(m, aligned(lane, config.alignment), chunk.span, lanes)
-
-        m.d.comb += [
-            self.scratchpad.p.address.eq(cursor.address),
-            self.scratchpad.p.data.eq(value),
-            self.scratchpad.p.strobe.eq(this_beat | next_beat),
-            self.tables.p.column.eq(cursor.column[exact_log2(SUM_BYTES) :]),
-            self.tables.p.space.eq(chunk.options.space),
-        ]
-        row_bytes = config.accumulator.row_bytes
-        strobe = Cat(
-            Mux(cursor.column[lane_bits:] == group, this_beat, 0)
-            for group in range(-(-row_bytes // lanes))
-        )
-        for port in (self.accumulator, self.tables):
-            m.d.comb += [
-                port.p.row.eq(cursor.address),
-                port.p.data.eq(repeated(value, 8 * row_bytes)),
-                port.p.strobe.eq(strobe),
-            ]
-        ports = {
-            (Space.SCRATCHPAD,): self.scratchpad,
-            (Space.ACCUMULATOR,): self.accumulator,
-            tuple(TABLES): self.tables,
-        }
-        m.d.comb += [port.valid.eq(valid & targets(*spaces)) for spaces, port in ports.items()]
-        return ~Cat(targets(*spaces) & ~port.ready for spaces, port in ports.items()).any()

@@ -73,29 +73,9 @@ class StoreEngine(Block):
         chain(m, reader, packer)
         m.d.comb += [front.halt.eq(status.halt), front.completed.eq(fired(bus.b))]
         self._send(m, queued(m, packer.o, depth=skid_depth(config, 1), name="beats"), receipts.i)
+        self._finish(m, receipts.o, front.strayed)
+        self._report_activity(m, reader, rescaling)
 
-        receipt = receipts.o.p
-        m.d.comb += [
-            bus.b.ready.eq(receipts.o.valid & receipt.awaits_response),
-            receipts.o.ready.eq(~receipt.awaits_response | bus.b.valid),
-        ]
-        stopping = fired(receipts.o) & receipt.stop
-        fault = Mux(
-            stopping & front.strayed,
-            Fault.BAD_ADDRESS,
-            Mux(fired(bus.b), bus_fault(bus.b.p.resp), Fault.NONE),
-        )
-        report(m, status, finishing=fired(receipts.o) & receipt.last, fault=fault)
-        m.d.sync += status.quiet.eq(status.quiet | stopping)
-        activity = first_activity(
-            (fired(reader.i), Activity.WORKING),
-            (reader.conflict, Activity.BANK),
-            (rescaling, Activity.RESCALER),
-            (reader.i.valid | bus.aw.valid | bus.w.valid | bus.b.ready, Activity.BUS),
-        )
-        m.d.comb += status.activity.eq(
-            delayed(m, activity, config.settle_cycles, name="activity", reset=True)
-        )
         chunk = reader.i.p
         size = (chunk.span + 1) * Mux(chunk.options.rescale.any(), SUM_BYTES, 1)
         probe(
@@ -121,3 +101,34 @@ class StoreEngine(Block):
             receipts.valid.eq(beats.ready & (receipts.p.awaits_response | beat.last | beat.stop)),
             *copy_fields(receipts.p, beat, ["last", "stop"]),
         ]
+
+    def _finish(self, m: Module, receipts: Any, strayed: Any) -> None:
+        """Match responses with receipts, and end a command at its last."""
+        status, bus = self.status, self.bus
+        receipt = receipts.p
+        m.d.comb += [
+            bus.b.ready.eq(receipts.valid & receipt.awaits_response),
+            receipts.ready.eq(~receipt.awaits_response | bus.b.valid),
+        ]
+        stopping = fired(receipts) & receipt.stop
+        fault = Mux(
+            stopping & strayed,
+            Fault.BAD_ADDRESS,
+            Mux(fired(bus.b), bus_fault(bus.b.p.resp), Fault.NONE),
+        )
+        report(m, status, finishing=fired(receipts) & receipt.last, fault=fault)
+        m.d.sync += status.quiet.eq(status.quiet | stopping)
+
+    def _report_activity(
+        self, m: Module, reader: ChunkReader | SerialReader, rescaling: Any
+    ) -> None:
+        config, status, bus = self._config, self.status, self.bus
+        activity = first_activity(
+            (fired(reader.i), Activity.WORKING),
+            (reader.conflict, Activity.BANK),
+            (rescaling, Activity.RESCALER),
+            (reader.i.valid | bus.aw.valid | bus.w.valid | bus.b.ready, Activity.BUS),
+        )
+        m.d.comb += status.activity.eq(
+            delayed(m, activity, config.settle_cycles, name="activity", reset=True)
+        )

@@ -53,56 +53,72 @@ class BoxWalker(Block):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        config, command, row = self._config, self.i.p, self.o.p
-        spans, settle = command.spans, config.settle_cycles
+        settle = self._config.settle_cycles
+        m.d.comb += self.o.valid.eq(settled(m, self.i.valid, fired(self.o), settle, name="valid"))
+        loops = self._count(m)
+        self._locate(m, loops)
+        self._pad(m, loops)
+        self._describe(m)
+        return m
 
-        def late(value: Any, name: str) -> Any:
-            return delayed(m, value, settle, name=name)
+    def _late(self, m: Module, value: Any, name: str) -> Any:
+        return delayed(m, value, self._config.settle_cycles, name=name)
 
-        step = fired(self.o)
-        address = late(command.address + command.before[0], "first_address")
-        offsets, chip_offsets, lasts, outside = [], [], [], []
+    def _count(self, m: Module) -> dict[int, Loop]:
+        """A loop for each outer dimension, which steps as the one inside it wraps."""
+        config, step, loops = self._config, fired(self.o), {}
         for dim in range(1, config.dma_dims):
-            loop = Loop(m, step, spans[dim], settle=settle, name=f"dim{dim}")
-            stride, chip_stride = command.strides[dim - 1], command.chip_strides[dim - 1]
-            offsets.append(loop.offset(stride, len(row.address), name="address"))
-            chip_offsets.append(
-                loop.offset(chip_stride, len(row.chip_address), name="chip_address")
-            )
-            outside += [
-                late(loop.index < command.before[dim], f"dim{dim}_before"),
-                (late(spans[dim] - command.after[dim], f"dim{dim}_end") - loop.index)[-1],
-            ]
-            lasts.append(loop.last)
-            step = loop.wraps
+            span = self.i.p.spans[dim]
+            loops[dim] = Loop(m, step, span, settle=config.settle_cycles, name=f"dim{dim}")
+            step = loops[dim].wraps
+        m.d.comb += self.i.ready.eq(step)
+        m.d.comb += self.o.p.last.eq(Cat(loop.last for loop in loops.values()).all())
+        return loops
 
-        data_span = wire(
-            m, late(spans[0] - command.before[0], "rest") - command.after[0], "data_span"
-        )
-        blank = (
-            wire(m, Cat(data_span[-1], *outside).any(), "blank") if config.dma_padding else C(0, 1)
-        )
+    def _locate(self, m: Module, loops: dict[int, Loop]) -> None:
+        """The row's addresses in main memory and on chip."""
+        command, row = self.i.p, self.o.p
+
+        def offset(strides: Any, field: str, name: str) -> Any:
+            terms = (
+                x.offset(strides[dim - 1], len(row[field]), name=field) for dim, x in loops.items()
+            )
+            return self._late(m, sum(terms, C(0, 0)), name)
+
+        first = self._late(m, command.address + command.before[0], "first_address")
+        chip_offset = offset(command.chip_strides, "chip_address", "chip_offset")
+        m.d.comb += [
+            row.address.eq(first + offset(command.strides, "address", "offset")),
+            row.chip_address.eq(command.chip_address + chip_offset),
+        ]
+
+    def _pad(self, m: Module, loops: dict[int, Loop]) -> None:
+        """The row's padding. One that is outside the data in any dimension is blank."""
+        command, row = self.i.p, self.o.p
+        spans, before, after = command.spans, command.before, command.after
+        outside = []
+        for dim, loop in loops.items():
+            outside += [
+                self._late(m, loop.index < before[dim], f"dim{dim}_before"),
+                (self._late(m, spans[dim] - after[dim], f"dim{dim}_end") - loop.index)[-1],
+            ]
+        data_span = wire(m, self._late(m, spans[0] - before[0], "rest") - after[0], "data_span")
+        m.d.comb += [row.before.eq(before[0]), row.data_span.eq(data_span), row.after.eq(after[0])]
+        if self._config.dma_padding:
+            m.d.comb += row.blank.eq(wire(m, Cat(data_span[-1], *outside).any(), "blank"))
+
+    def _describe(self, m: Module) -> None:
+        """What all rows of a command have in common."""
+        command, row = self.i.p, self.o.p
         column = command.chip_offset
         if self._kind is Store:
             column = Mux(command.rescale.any(), column[exact_log2(SUM_BYTES) :], column)
         m.d.comb += [
-            self.o.valid.eq(settled(m, self.i.valid, fired(self.o), settle, name="valid")),
-            self.i.ready.eq(step),
-            row.address.eq(address + late(sum(offsets, C(0, 0)), "offset")),
-            row.chip_address.eq(
-                command.chip_address + late(sum(chip_offsets, C(0, 0)), "chip_offset")
-            ),
             row.chip_offset.eq(command.chip_offset),
             row.column.eq(column),
-            row.last_column.eq(row.column + spans[0]),
-            row.span.eq(spans[0]),
-            row.before.eq(command.before[0]),
-            row.data_span.eq(data_span),
-            row.after.eq(command.after[0]),
-            row.blank.eq(blank),
-            row.last.eq(Cat(*lasts).all()),
+            row.last_column.eq(row.column + command.spans[0]),
+            row.span.eq(command.spans[0]),
             *copy_fields(row.options, command, row.options.shape().members),
         ]
         if len(row.table_row):
             m.d.comb += row.table_row.eq(command.table_row)
-        return m

@@ -44,6 +44,9 @@ def draw_schedule(data, operator, config):
         schedule = schedule.buffer(tensor, draw(st.integers(1, 3)))
         schedule = schedule.place(tensor, *draw(st.lists(st.integers(0, 1), max_size=2)))
     assume(Plan(schedule, config).steps < 80)
+    for operand in draw(st.sets(st.sampled_from("ab"))):
+        with suppress(sy.ScheduleError):
+            schedule = Plan(schedule.place(operand).assemble(operand), config).schedule
     schedule = schedule.pace(draw(st.sampled_from([0, 0, 1, 12])))
     return schedule.stagger(draw(st.integers(0, 2)), draw(st.integers(0, 2)))
 
@@ -122,6 +125,7 @@ def test_every_step_changes_the_commands(int8):
         BASE.stagger(products=1),
         BASE.stagger(stores=1),
         BASE.pace(100),
+        BASE.split("c", 16).assemble("b"),
         POINTWISE.split("y", 4),
         POINTWISE.fuse("y", "x").split("yx", 4),
     ]
@@ -140,6 +144,26 @@ def test_staggering_keeps_a_full_queue_from_starving_the_array(int8):
             cycles.append(dev.last_run.cycles)
             assert sy.predict(schedule).cycles == pytest.approx(cycles[-1], rel=0.03)
     assert cycles[1] < 0.9 * cycles[0]
+
+
+@pytest.mark.parametrize("sizes", [[16], [32, 48], [48, 16, 32], [17, 20], [96]], ids=str)
+@pytest.mark.parametrize("whole_beats", [True, False])
+def test_assembled_blocks_share_no_beat(int8, sizes, whole_beats):
+    a, b, whole = int8(20, 101), int8(101, 103), sy.Schedule(sy.Gemm(20, 103, 101))
+    blocks = whole.split("n", sizes).split("k", sizes).assemble("a").assemble("b")
+    with sy.Device(sy.Config().with_part("whole_beats", whole_beats), "model") as dev:
+        np.testing.assert_array_equal(dev.matmul(a, b, schedule=blocks), a.astype(int) @ b)
+        beats = (dev.last_run.bytes_read - 64 * dev.last_run.commands) // 16
+    touched = sum((row * n % 16 + n + 15) // 16 for m, n in (a.shape, b.shape) for row in range(m))
+    assert (beats == touched) == whole_beats
+
+
+def test_an_operand_is_assembled_from_any_view(dev, int8):
+    a, b = int8(5, 140), int8(70, 50)
+    blocks = sy.Schedule(sy.Gemm(5, 50, 70)).split("k", [16, 3, 20]).assemble("a")
+    for columns in slice(3, 73), slice(None, None, 2):
+        sums = dev.matmul(dev.buffer(a)[:, columns], b, schedule=blocks).numpy()
+        np.testing.assert_array_equal(sums, a[:, columns].astype(int) @ b)
 
 
 def test_pacing_keeps_products_out_of_the_bank_that_is_being_stored(int8):

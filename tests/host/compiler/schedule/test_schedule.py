@@ -97,6 +97,11 @@ def test_a_damaged_file_is_refused(tmp_path, damage, message):
         (lambda: BLOCKS.buffer("d", 2), "no tensor 'd'"),
         (lambda: BLOCKS.buffer("a", 0), "depth = 0 is not allowed"),
         (lambda: BLOCKS.place("a", range(2, 2)), "empty"),
+        (lambda: BLOCKS.pace(-1), "sums = -1 is not allowed"),
+        (lambda: BLOCKS.assemble("c"), "'c' cannot be assembled"),
+        (lambda: BLOCKS.assemble("a").keep("a", "m"), "must be kept for the run"),
+        (lambda: BLOCKS.assemble("b").bind("n", 2), "no loop may be bound"),
+        (lambda: CONV.assemble("a"), "with no window"),
         (lambda: BLOCKS.stagger(-1), "lag = -1 is not allowed"),
     ],
 )

@@ -29,7 +29,11 @@ def assert_predicted(run, prediction, tolerance=0.03):
 
 @pytest.mark.parametrize(
     "shape",
-    [(1, 1, 1), (1, 700, 260), (600, 1, 300), (400, 130, 1), (11, 553, 193), (95, 814, 63)],
+    [
+        *[(1, 1, 1), (1, 700, 260), (600, 1, 300), (400, 130, 1), (11, 553, 193), (95, 814, 63)],
+        # Two engines, or all three, are about equally busy with these.
+        *[(17, 333, 77), (29, 184, 42), (39, 599, 59), (16, 1023, 64), (128, 128, 64)],
+    ],
     ids=str,
 )
 def test_a_default_schedule_is_near_its_limit_as_predicted(shape):
@@ -38,6 +42,13 @@ def test_a_default_schedule_is_near_its_limit_as_predicted(shape):
         measured = run(dev, gemm)
     assert measured.cycles <= 1.10 * nominal_limit(gemm, sy.Config()) + 800
     assert_predicted(measured, sy.predict(gemm))
+
+
+def test_a_store_that_meets_a_product_in_its_bank_is_predicted():
+    blocks = sy.Schedule(sy.Gemm(128, 128, 64)).split("m", 22).split("n", 16).keep("a", "m")
+    blocks = blocks.keep("b", "run").buffer("a", 4).place("b", 2).buffer("c", 4).place("c", 0, 1)
+    with sy.Device() as dev:
+        assert_predicted(run(dev, blocks.operator, blocks), sy.predict(blocks), tolerance=0.01)
 
 
 @pytest.mark.parametrize(
