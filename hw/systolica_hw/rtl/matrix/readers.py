@@ -47,17 +47,11 @@ class TileReader(Block):
         m = Module()
         config, request = self._config, self.read.request
         tile: Any = Signal.like(self.i.payload, reset_less=True)
-        pointer = Signal.like(tile.b_address, reset_less=True)
         reading = Signal()
         loaded = Signal()
 
-        address = aligned(pointer, config.alignment)
-        vectors, span = tile.k_span, tile.n_span
-        if config.transposer:
-            vectors, span = (
-                Mux(tile.transpose_b, span, vectors),
-                Mux(tile.transpose_b, vectors, span),
-            )
+        address = self._walk(m, tile)
+        vectors, span = self._extents(tile)
         vector = Loop(m, fired(request), vectors, name="vector")
         beyond = reaches(address + byte_span(config, span), config.scratchpad.size)
         strayed = wire(m, tile.strayed | reading & beyond, "strayed")
@@ -77,19 +71,34 @@ class TileReader(Block):
             loaded.eq(done & ~fired(self.o)),
             tile.strayed.eq(strayed),
         ]
-        with m.If(fired(request)):
-            m.d.sync += pointer.eq(address + tile.b_stride)
         with m.If(fired(self.i)):
             m.d.sync += tile.eq(self.i.payload)
-            with m.If(self.i.p.seek):
-                m.d.sync += pointer.eq(self.i.p.b_address)
-
-        tag: Any = Signal(self.tag.shape())
-        m.d.comb += [tag.index.eq(vector.index), *copy_fields(tag, tile, self.TAGGED)]
-        latency = scratchpad_latency(config)
-        valid, tag = delayed_tag(m, fired(request) & ~strayed, tag, latency, name="tag")
-        m.d.comb += [self.arriving.eq(valid), self.tag.eq(tag)]
+        self._announce(m, tile, fired(request) & ~strayed)
         return m
+
+    def _walk(self, m: Module, tile: Any) -> Any:
+        """The address of the present vector. A tile follows on from the last unless it seeks."""
+        pointer = Signal.like(tile.b_address, reset_less=True)
+        address = aligned(pointer, self._config.alignment)
+        with m.If(fired(self.read.request)):
+            m.d.sync += pointer.eq(address + tile.b_stride)
+        with m.If(fired(self.i) & self.i.p.seek):
+            m.d.sync += pointer.eq(self.i.p.b_address)
+        return address
+
+    def _extents(self, tile: Any) -> tuple[Any, Any]:
+        """The spans of a tile's vectors, and of the elements in each."""
+        k, n = tile.k_span, tile.n_span
+        if not self._config.transposer:
+            return k, n
+        return Mux(tile.transpose_b, n, k), Mux(tile.transpose_b, k, n)
+
+    def _announce(self, m: Module, tile: Any, asked: Any) -> None:
+        """Have `arriving` and `tag` come with a vector's data."""
+        tag: Any = Signal(self.tag.shape())
+        m.d.comb += [tag.index.eq(self.index), *copy_fields(tag, tile, self.TAGGED)]
+        valid, tag = delayed_tag(m, asked, tag, scratchpad_latency(self._config), name="tag")
+        m.d.comb += [self.arriving.eq(valid), self.tag.eq(tag)]
 
 
 class TileBuffer(Block):

@@ -52,8 +52,6 @@ class OutputStationary(Dataflow):
         m.submodules.inputs = inputs = BandBuffer(config)
         m.submodules.stepper = stepper = Stepper(config)
         m.submodules.drainer = drainer = Drainer(config)
-        m.submodules.edge = edge = Edge(config)
-        m.submodules.array = array = SystolicArray(config)
 
         connect(m, flipped(self.commands), bands.i)
         chain(m, bands, chunks)
@@ -62,17 +60,10 @@ class OutputStationary(Dataflow):
         supply = self._buffered_b if config.transposer else self._direct_b
         crowded, busy = supply(m, chunks.o, inputs, stepper)
         chain(m, stepper, drainer)
-        connect(m, edge.table, flipped(self.read_zero))
+        self._multiply(m, stepper, drainer)
 
         m.d.comb += [
             stepper.halt.eq(self.halt),
-            edge.step.eq(stepper.step),
-            edge.emit.eq(drainer.emit),
-            edge.a.eq(stepper.read_a.data),
-            edge.b.eq(stepper.read_b.data),
-            *each_equal(array.inputs, edge.inputs),
-            *each_equal(array.weights, edge.weights),
-            *each_equal(self.sums, array.sums),
             self.update.eq(drainer.update),
             self.macs.eq(stepper.macs),
             self.activity.eq(
@@ -85,6 +76,21 @@ class OutputStationary(Dataflow):
             ),
         ]
         return m
+
+    def _multiply(self, m: Module, stepper: Stepper, drainer: Drainer) -> None:
+        """Take each step's operands through the edge and the array."""
+        m.submodules.edge = edge = Edge(self._config)
+        m.submodules.array = array = SystolicArray(self._config)
+        connect(m, edge.table, flipped(self.read_zero))
+        m.d.comb += [
+            edge.step.eq(stepper.step),
+            edge.emit.eq(drainer.emit),
+            edge.a.eq(stepper.read_a.data),
+            edge.b.eq(stepper.read_b.data),
+            *each_equal(array.inputs, edge.inputs),
+            *each_equal(array.weights, edge.weights),
+            *each_equal(self.sums, array.sums),
+        ]
 
     def _direct_b(self, m: Module, chunks: Any, inputs: Any, stepper: Any) -> tuple[Any, Any]:
         """Let the stepper read B from the scratchpad. Returns as `_buffered_b` does."""

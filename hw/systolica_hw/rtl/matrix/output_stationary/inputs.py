@@ -58,9 +58,6 @@ class BandBuffer(Block):
         with m.If(fired(self.i)):
             m.d.sync += chunk.eq(self.i.payload)
 
-        latency = scratchpad_latency(config)
-        arriving, index = delayed_tag(m, fired(request), row.index, latency, name="index")
-        connect(m, flipped(self.read), transposer.read)
         m.d.comb += [
             self.i.ready.eq(~(reading | loaded) | fired(transposer.i)),
             request.valid.eq(reading),
@@ -68,6 +65,17 @@ class BandBuffer(Block):
             transposer.i.valid.eq(loaded | row.wraps),
             transposer.i.payload.eq(chunk),
             transposer.i.p.strayed.eq(strayed),
+            self.busy.eq(reading | transposer.busy),
+        ]
+        self._turn(m, transposer, row.index)
+        return m
+
+    def _turn(self, m: Module, transposer: Transposer, row: Any) -> None:
+        """Write each row that arrives as a column, and offer the chunks that are complete."""
+        latency = scratchpad_latency(self._config)
+        arriving, index = delayed_tag(m, fired(self.fetch.request), row, latency, name="index")
+        connect(m, flipped(self.read), transposer.read)
+        m.d.comb += [
             transposer.write.valid.eq(arriving),
             transposer.write.data.eq(self.fetch.data),
             transposer.write.index.eq(index),
@@ -76,9 +84,7 @@ class BandBuffer(Block):
             transposer.o.ready.eq(self.o.ready),
             self.o.payload.eq(transposer.o.payload),
             self.o.p.a_address.eq(transposer.address),
-            self.busy.eq(reading | transposer.busy),
         ]
-        return m
 
     def _row_offset(self, m: Module, chunk: Any, row: Loop) -> Any:
         """Where the present row of A lies, from the command's first.

@@ -4,7 +4,7 @@ from typing import Any
 
 from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import data
-from amaranth.lib.wiring import In, Out
+from amaranth.lib.wiring import In, Out, connect, flipped
 
 from ....spec.config import Config
 from ...parts.block import Block, sink, source
@@ -62,47 +62,61 @@ class Stepper(Block):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        config, step = self._config, self.step
-        m.submodules.reader = reader = TileReader(config, chunk_layout(config))
-        chunk, wanted, request = reader.o.p, reader.read.request, self.read_b.request
+        m.submodules.reader = reader = TileReader(self._config, chunk_layout(self._config))
+        connect(m, flipped(self.i), reader.i)
+        m.d.comb += reader.o.ready.eq(1)
+        chunk = reader.o.p
 
         # After an address has strayed any chunk closes its tile, so that the fault comes soon.
         lost = Signal()
+        m.d.sync += lost.eq(lost | self.step.valid & chunk.strayed)
         closing = wire(m, reader.final & (chunk.ends_k | lost), "closing")
         keep, in_phase = self._interleave(m, closing)
-        stepping = wire(m, fired(request) & ~self.hazard, "stepping")
-        m.d.sync += lost.eq(lost | stepping & chunk.strayed)
 
+        self._read(m, reader, may_step=in_phase & (~closing | self.o.ready))
+        self._describe(m, reader, keep=keep, closing=closing)
         m.d.comb += [
-            reader.i.valid.eq(self.i.valid),
-            reader.i.payload.eq(self.i.payload),
-            self.i.ready.eq(reader.i.ready),
-            reader.o.ready.eq(1),
-            # A step that must wait is read anyway, to keep the interlock out of arbitration.
-            request.valid.eq(wanted.valid & ~self.halt),
-            request.payload.eq(wanted.payload),
-            wanted.ready.eq(stepping),
-            self.read_a.request.valid.eq(request.valid),
-            self.read_a.request.payload.eq(chunk.a_address | reader.index),
-            self.hazard.eq(wanted.valid & (~in_phase | closing & ~self.o.ready)),
-            step.valid.eq(stepping),
-            step.keep.eq(keep),
-            step.closes.eq(stepping & closing),
-            step.m_span.eq(chunk.tag.m_span),
-            step.n_span.eq(chunk.n_span),
-            step.column.eq(self._diagonal(m, stepping, reader.final & chunk.ends_run)),
-            *copy_fields(step.zeros, chunk, zeros_layout(config).members),
-            self.o.valid.eq(fired(request) & in_phase & closing),
+            self.o.valid.eq(fired(self.read_b.request) & in_phase & closing),
             self.o.p.strayed.eq(lost | chunk.strayed),
             self.o.p.last.eq(chunk.last & chunk.tag.last),
             *copy_fields(self.o.p, chunk, ["n_span", "c_stride"]),
             *copy_fields(self.o.p, chunk.tag, ["m_span", "accumulate"]),
         ]
         self._find_rows(m)
+        return m
+
+    def _read(self, m: Module, reader: TileReader, *, may_step: Any) -> None:
+        """A step that must wait is read anyway, to keep the interlock out of arbitration."""
+        wanted, request = reader.read.request, self.read_b.request
+        m.d.comb += [
+            request.valid.eq(wanted.valid & ~self.halt),
+            request.payload.eq(wanted.payload),
+            self.read_a.request.valid.eq(request.valid),
+            self.read_a.request.payload.eq(reader.o.p.a_address | reader.index),
+            self.hazard.eq(wanted.valid & ~may_step),
+            wanted.ready.eq(fired(request) & ~self.hazard),
+            self.step.valid.eq(wanted.ready),
+        ]
+
+    def _describe(self, m: Module, reader: TileReader, *, keep: Any, closing: Any) -> None:
+        """Tell the array what to do with the step, and count its useful work."""
+        config, step, chunk, stepping = (
+            self._config,
+            self.step,
+            reader.o.p,
+            reader.read.request.ready,
+        )
+        m.d.comb += [
+            step.keep.eq(keep),
+            step.closes.eq(stepping & closing),
+            step.m_span.eq(chunk.tag.m_span),
+            step.n_span.eq(chunk.n_span),
+            step.column.eq(self._diagonal(m, stepping, reader.final & chunk.ends_run)),
+            *copy_fields(step.zeros, chunk, zeros_layout(config).members),
+        ]
         if config.counters:
             width = Mux(chunk.diagonal.any(), step.column <= step.n_span, step.n_span + 1)
             m.d.sync += self.macs.eq(Mux(stepping, (step.m_span + 1) * width, 0))
-        return m
 
     def _interleave(self, m: Module, closing: Any) -> tuple[Any, Any]:
         """Whether the sum that leaves the adder is this tile's, and whether a step may meet it."""

@@ -46,18 +46,17 @@ class RowLoader(Block):
         m = Module()
         config, taking = self._config, fired(self.i)
         tile: Any = Signal.like(self.i.payload, reset_less=True)
-        tag: Any = Signal(self.tag.shape())
         row = Signal(range(config.rows), reset_less=True)
         reading = Signal()
         loaded = Signal()
 
         index: Any = row
-        strayed, k_span = tile.strayed, tile.k_span
+        strayed, k_span, blank = tile.strayed, tile.k_span, 0
         if config.has("depthwise"):
             is_tap, tap, misfit, taps_span = self._taps(m, tile, row, reading)
             index, k_span = Mux(tile.sliding, tap, row), Mux(tile.sliding, taps_span, k_span)
             strayed = wire(m, strayed | tile.sliding & misfit, "strayed")
-            m.d.comb += tag.blank.eq(tile.sliding & ~is_tap)
+            blank = tile.sliding & ~is_tap
 
         ending = wire(m, reading & (row == 0), "ending")
         idle, done = ~(reading | loaded), loaded | ending
@@ -79,13 +78,21 @@ class RowLoader(Block):
             self.o.payload.eq(tile),
             self.o.p.strayed.eq(strayed),
             self.o.p.k_span.eq(k_span),
+        ]
+        self._announce(m, tile, row, reading & ~strayed, blank)
+        return m
+
+    def _announce(self, m: Module, tile: Any, row: Signal, asked: Any, blank: Any) -> None:
+        """Have `arriving` and `tag` come with a row's data."""
+        tag: Any = Signal(self.tag.shape())
+        m.d.comb += [
             tag.index.eq(row),
-            tag.first.eq(delayed(m, taking, 1, name="taken")),
+            tag.first.eq(delayed(m, fired(self.i), 1, name="taken")),
+            tag.blank.eq(blank),
             *copy_fields(tag, tile, _TAGGED),
         ]
-        valid, tag = delayed_tag(m, reading & ~strayed, tag, scratchpad_latency(config), name="tag")
+        valid, tag = delayed_tag(m, asked, tag, scratchpad_latency(self._config), name="tag")
         m.d.comb += [self.arriving.eq(valid), self.tag.eq(tag)]
-        return m
 
     def _taps(self, m: Module, tile: Any, row: Signal, reading: Signal) -> tuple[Any, ...]:
         """Whether `row` holds a tap, its row of B, whether it misfits, and the taps before it.
