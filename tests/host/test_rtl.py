@@ -12,6 +12,7 @@ from amaranth.sim import Simulator
 import systolica as sy
 from systolica import rtl
 from systolica.verify.regression import verify
+from systolica_hw.export.verilog import generate_verilog
 from systolica_hw.rtl import AS_IMPORTED
 from systolica_hw.rtl.numbers import integers
 from systolica_hw.spec.registers import Register
@@ -88,6 +89,17 @@ def test_a_pe_of_the_users_own_is_simulated():
         return negating(rtl.WeightStationaryPE.build)(cell) if is_pe else None
 
     assert (product(cells=cells) == A @ (B * [[1], [-1]])).all()
+
+
+def test_a_users_cells_all_have_the_ports_of_the_first_release():
+    seen = []
+    generate_verilog(
+        sy.Config(rows=4, cols=1, vector_lanes=0, rescale_lanes=0),
+        cells=lambda cell: seen.append(cell) or cell.build(),
+    )
+    (pe,) = (cell for cell in seen if isinstance(cell, rtl.WeightStationaryPE))
+    assert len(pe.sum_in[0]) == len(pe.sum_out[0]) == 19
+    assert "multiplier_s8xs8_latency1" in [cell.variant for cell in seen]
 
 
 def test_a_patched_pe_is_simulated(monkeypatch):

@@ -58,7 +58,7 @@ class Platform:
     ) -> None:
         self._prefix, self._cells, self._primitives, self.asic = prefix, cells, primitives, asic
         self._in_ram = self._replaced = False
-        self.replaces_cells = bool(cells or primitives)
+        self.replaces_cells, self.has_user_cells = bool(cells or primitives), bool(cells)
         self.modules: dict[str, Netlist] = {}
         self.files: dict[str, str] = {}
         """Verilog that is written by hand."""

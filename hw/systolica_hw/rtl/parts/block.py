@@ -12,6 +12,7 @@ from .pipeline import wire
 __all__ = [
     "Block",
     "Cell",
+    "has_user_cells",
     "probe",
     "replaces_cells",
     "sink",
@@ -70,6 +71,11 @@ def with_probe_prefix(block: Any, platform: Any, prefix: str) -> Any:
 def replaces_cells(platform: Any) -> bool:
     """Whether a user's or a vendor's cells may stand in for the portable ones."""
     return bool(getattr(platform, "replaces_cells", False))
+
+
+def has_user_cells(platform: Any) -> bool:
+    """Whether a user's may, which count on a cell's ports staying the same in every release."""
+    return bool(getattr(platform, "has_user_cells", False))
 
 
 def starts_unknown(platform: Any) -> bool:

@@ -7,7 +7,7 @@ from amaranth.lib.wiring import In, Out
 
 from ....spec.config import Config
 from ...numbers.arithmetic import arithmetic
-from ...parts.block import Block, probe
+from ...parts.block import Block, has_user_cells, probe
 from ...parts.pipeline import delayed, taps, wire
 from ..operands import lane_layout
 from .pe import ProcessingElement, input_layout, partial_sum_shape
@@ -62,7 +62,9 @@ class SystolicArray(Block):
         sliding = self._skewed_sliding(m, filters)
 
         for row in range(config.rows):
-            pes = self._row(m, row, skewed[row][-1], list(zip(sliding, samples, strict=True)))
+            pes = self._row(
+                m, platform, row, skewed[row][-1], list(zip(sliding, samples, strict=True))
+            )
             for col in range(config.cols):
                 pe, lane = pes[col // config.cell_cols], col % config.cell_cols
                 m.d.comb += [pe.north[lane].eq(weights[col]), pe.sum_in[lane].eq(sums[col])]
@@ -97,13 +99,13 @@ class SystolicArray(Block):
         m.d.sync += earlier.eq(sliding)
         return sliding
 
-    def _row(self, m: Module, row: int, operand: Any, above: list[tuple[Any, Any]]) -> list[Any]:
+    def _row(
+        self, m: Module, platform: Any, row: int, operand: Any, above: list[tuple[Any, Any]]
+    ) -> list[Any]:
         """A row's cells, joined from west to east. Each filter's may take a sample from `above`."""
         config, pes = self._config, []
         for col in range(0, config.cols, config.cell_cols):
-            pe = ProcessingElement(
-                config, terms=row + 1, shifting=config.transposer, offset=self._offset
-            )
+            pe = self._cell(row, platform)
             m.submodules[f"pe_{row}_{col}"] = pe
             if col < len(above):
                 sliding, sample = above[col]
@@ -113,3 +115,12 @@ class SystolicArray(Block):
             operand = pe.east
             pes.append(pe)
         return pes
+
+    def _cell(self, row: int, platform: Any) -> ProcessingElement:
+        """The smallest PE for a row, or else the one kind that a user's own may replace."""
+        config = self._config
+        if has_user_cells(platform):
+            return ProcessingElement(config)
+        return ProcessingElement(
+            config, terms=row + 1, shifting=config.transposer, offset=self._offset
+        )
