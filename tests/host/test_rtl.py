@@ -6,14 +6,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from amaranth import ClockSignal, Elaboratable, Instance, Module
+from amaranth import ClockSignal, Elaboratable, Fragment, Instance, Module
 from amaranth.sim import Simulator
 
 import systolica as sy
 from systolica import rtl
 from systolica.verify.regression import verify
-from systolica_hw.export.verilog import generate_verilog
+from systolica_hw.export.platform import Platform
 from systolica_hw.rtl import AS_IMPORTED
+from systolica_hw.rtl.matrix.weight_stationary.dataflow import WeightStationary
 from systolica_hw.rtl.numbers import integers
 from systolica_hw.spec.registers import Register
 
@@ -93,10 +94,8 @@ def test_a_pe_of_the_users_own_is_simulated():
 
 def test_a_users_cells_all_have_the_ports_of_the_first_release():
     seen = []
-    generate_verilog(
-        sy.Config(rows=4, cols=1, vector_lanes=0, rescale_lanes=0),
-        cells=lambda cell: seen.append(cell) or cell.build(),
-    )
+    platform = Platform("top", cells=lambda cell: seen.append(cell) or cell.build())
+    Fragment.get(WeightStationary(sy.Config(rows=4, cols=1)), platform)
     (pe,) = (cell for cell in seen if isinstance(cell, rtl.WeightStationaryPE))
     assert len(pe.sum_in[0]) == len(pe.sum_out[0]) == 19
     assert "multiplier_s8xs8_latency1" in [cell.variant for cell in seen]

@@ -137,7 +137,7 @@ def test_a_depthwise_convolution_is_not_blamed_on_its_shape(record):
 
     bottleneck = sy.analyze(record(program=program)[0]).bottleneck
     assert (bottleneck.cause, bottleneck.setting) == ("partial_tiles", None)
-    assert "diagonal" in bottleneck.sentence
+    assert "a row for each tap" in bottleneck.sentence
 
 
 @pytest.mark.parametrize(
