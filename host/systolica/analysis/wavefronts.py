@@ -77,6 +77,8 @@ class Wavefronts:
         # show in no PE at all.
         working = core.engines[Engine.MATRIX].activity == Activity.WORKING
         issued = np.append(np.zeros(probes.array_delay, np.bool_), working)
+        idle = timeline.of(issued) & (macs == 0) & ~cut_off
+        diagonal |= (command == NO_COMMAND) & _filtered(idle, macs)
         entering = (macs > 0) | timeline.of(issued) & diagonal
         return cls(
             entering=entering,
@@ -106,6 +108,19 @@ def _aligned(masks: NDArray[Any], delays: list[int]) -> NDArray[Any]:
         late = sum(1 << col for col, delay in enumerate(delays) if delay >> digit & 1)
         masks = masks ^ (masks ^ np.roll(masks, -(1 << digit))) & late
     return masks
+
+
+def _filtered(idle: NDArray[np.bool_], macs: NDArray[np.uint16]) -> NDArray[np.bool_]:
+    """The vectors that seem depthwise, where no command says so.
+
+    Only a depthwise product has `idle` vectors, which reach no PE. The others of that product are
+    taken to be those that follow one, and their neighbours with as many MACs.
+    """
+    vectors = np.flatnonzero(macs)
+    stretch = np.cumsum(np.diff(macs[vectors], prepend=0) != 0)
+    found = idle.copy()
+    found[vectors] = np.isin(stretch, stretch[np.roll(idle, 1)[vectors]])
+    return found
 
 
 def _products(

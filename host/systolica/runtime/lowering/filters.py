@@ -94,35 +94,46 @@ def best_cover(slides: tuple[Slide, ...], rows: int) -> Cover:
         times = math.prod(x.outputs * x.taps for n, x in enumerate(slides) if n not in axes)
         for window in itertools.product(_pieces(inner, rows), _pieces(outer, rows)):
             if _fits(chosen, window, rows):
-                each = list(passes(inner, outer, window, rows))
-                cycles = sum(x.strips * max(x.inner.vectors * x.outer.vectors, rows) for x in each)
-                covers.append(Cover(times * cycles, times * len(each), (axes[0], axes[1]), window))
+                cycles, commands = _cost(inner, outer, window, rows)
+                covers.append(Cover(times * cycles, times * commands, (axes[0], axes[1]), window))
     return min(covers, key=lambda cover: cover.cycles + _COMMAND_CYCLES * cover.commands)
 
 
 def passes(inner: Slide, outer: Slide, window: Sequence[int], rows: int) -> Iterator[Pass]:
-    """The commands that cover two axes. Those with the first tap of each come first."""
-    for across, along in itertools.product(_phases(inner, window[0]), _phases(outer, window[1])):
-        height, taps, lines = min(len(across.outputs), _MAX_SIZE), len(across.taps), len(along.taps)
-        if lines > 1:
-            # The filter takes `(lines - 1) × line + taps` rows.
-            longest_line = (rows - taps) // (lines - 1)
-            height = min(height, (longest_line - taps) // across.step + 1)
-        whole = len(across.outputs) // height * height
-        runs = [
-            (n, height, min((whole - n) // height, _MAX_STRIPS))
-            for n in range(0, whole, height * _MAX_STRIPS)
-        ]
-        if whole < len(across.outputs):
-            runs.append((whole, height, 1))
-        for (first, size, strips), start in itertools.product(
-            runs, range(0, len(along.outputs), _MAX_SIZE)
-        ):
-            yield Pass(
-                across._replace(outputs=across.outputs[first : first + size]),
-                along._replace(outputs=along.outputs[start : start + _MAX_SIZE]),
-                strips,
-            )
+    """The commands that cover two axes. Each output gets its first tap before any other."""
+    for across, along in itertools.product(_parts(inner, window[0]), _parts(outer, window[1])):
+        for strip, strips in _strips(across, along, rows):
+            for first in range(0, strips, _MAX_STRIPS):
+                start = across.outputs.index(strip.outputs.start) + first * len(strip.outputs)
+                moved = strip._replace(outputs=across.outputs[start:][: len(strip.outputs)])
+                for at in range(0, len(along.outputs), _MAX_SIZE):
+                    lines = along._replace(outputs=along.outputs[at : at + _MAX_SIZE])
+                    yield Pass(moved, lines, min(strips - first, _MAX_STRIPS))
+
+
+def _cost(inner: Slide, outer: Slide, window: Sequence[int], rows: int) -> tuple[int, int]:
+    """The cycles and the commands of `passes`, in a time that does not grow with their number."""
+    cycles = commands = 0
+    kinds = _kinds(inner, window[0]), _kinds(outer, window[1])
+    for (across, times), (along, again) in itertools.product(*kinds):
+        for strip, strips in _strips(across, along, rows):
+            # A tile's weights take a cycle for each row.
+            cycles += times * again * strips * max(strip.vectors * along.vectors, rows)
+            commands += times * again * ceil_div(strips, _MAX_STRIPS)
+    return cycles, commands
+
+
+def _strips(across: Part, along: Part, rows: int) -> list[tuple[Part, int]]:
+    """The first of the tallest strips that fit, and any ragged one, each with their number."""
+    outputs, taps, lines = across.outputs, len(across.taps), len(along.taps)
+    height = min(len(outputs), _MAX_SIZE)
+    if lines > 1:
+        # The filter takes `(lines - 1) × line + taps` rows.
+        longest_line = (rows - taps) // (lines - 1)
+        height = min(height, (longest_line - taps) // across.step + 1)
+    full = len(outputs) // height
+    cuts = (outputs[:height], full), (outputs[full * height :], 1)
+    return [(across._replace(outputs=cut), count) for cut, count in cuts if cut]
 
 
 def _pieces(slide: Slide, rows: int) -> list[int]:
@@ -137,10 +148,25 @@ def _fits(slides: Sequence[Slide], window: Sequence[int], rows: int) -> bool:
     return math.prod(window) <= rows and last_tap < rows
 
 
-def _phases(slide: Slide, piece: int) -> Iterator[Part]:
+def _parts(slide: Slide, piece: int) -> Iterator[Part]:
     for first in range(0, slide.taps, piece):
         taps = range(slide.taps)[first : first + piece]
-        # A single tap shares no input between outputs, so the stream holds only what it needs.
-        step, phases = (slide.step, slide.phases) if taps[1:] else (1, 1)
-        for phase in range(min(phases, slide.outputs)):
-            yield Part(taps, range(phase, slide.outputs, phases), step)
+        phases = _part(slide, taps, 0).outputs.step
+        yield from (_part(slide, taps, phase) for phase in range(min(phases, slide.outputs)))
+
+
+def _kinds(slide: Slide, piece: int) -> Iterator[tuple[Part, int]]:
+    """One of `_parts` of each size, and how many have that."""
+    full, rest = divmod(slide.taps, piece)
+    for taps, pieces in (range(piece), full), (range(rest), min(rest, 1)):
+        phases = min(_part(slide, taps, 0).outputs.step, slide.outputs)
+        longer = slide.outputs % phases
+        for phase, count in (0, longer), (longer, phases - longer):
+            if pieces and count:
+                yield _part(slide, taps, phase), pieces * count
+
+
+def _part(slide: Slide, taps: range, phase: int) -> Part:
+    # A single tap shares no input between outputs, so the stream holds only what it needs.
+    step, phases = (slide.step, slide.phases) if taps[1:] else (1, 1)
+    return Part(taps, range(phase, slide.outputs, phases), step)
