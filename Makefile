@@ -38,7 +38,7 @@ lint: $(READY)
 # and IMPORTS=DIR one of the others in docs/networks.md. BESIDE=DIR compares speeds with
 # another checkout.
 # A missed target fails this, once all have run. `make bench-gemm` runs one.
-BENCHMARKS := simulation gemm bandwidth analysis variants areas attention language boards
+BENCHMARKS := simulation gemm bandwidth analysis variants areas logic attention language boards
 BENCHMARKS += $(if $(LAYERS),networks explore) $(if $(MODELS),models) $(if $(IMPORTS),imports page)
 bench: $(READY)
 	$(MAKE) --keep-going --jobs=1 --no-print-directory $(BENCHMARKS:%=bench-%)
