@@ -91,6 +91,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     atexit.register(gc.freeze)
     # Checking a result takes little time beside simulating it, and idle BLAS threads spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Looking for pydantic's plug-ins reads the metadata of every package that is installed.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     first = (sys.argv[1:] if arguments is None else arguments)[:1]
     app = make_app([name for name in first if name in _EXAMPLES] or _EXAMPLES)
     with exiting_on_error(), reporting(stderr_reporter()):

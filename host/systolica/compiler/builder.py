@@ -73,6 +73,10 @@ class Recorder(Calls):
             source = self._main.constant(number.repeat(columns))
         super().load(tile, source, fill)
 
+    def enqueue(self, commands: Iterable[Command]) -> None:
+        """Note commands that an earlier call gave, and that do not reach main memory."""
+        self._append(commands)
+
     def load_beats(self, tile: Tile, source: Buffer) -> None:
         """A load that keeps all of each beat, and so writes up to a beat beside each row."""
         loads = lower_load(self._config, tile, source, 0)

@@ -32,10 +32,17 @@ class Slot:
         """Such as `address` or `shape[1]`."""
         return self.field if self.index is None else f"{self.field}[{self.index}]"
 
-    @property
+    @functools.cached_property
     def offset(self) -> int:
         """The position of its lowest bit in the command."""
         return self.bits.offset + (self.index or 0) * self.bits.width
+
+    @functools.cached_property
+    def _ends(self) -> tuple[int, int]:
+        """The least and the greatest value."""
+        bits = self.bits
+        low = (-(1 << bits.width - 1) if bits.signed else 0) - bits.bias
+        return low + bits.optional, low + (1 << bits.width) - 1
 
     def value(self, command: Command) -> Any:
         """What `command` has here."""
@@ -47,9 +54,7 @@ class Slot:
         bits = self.bits
         if value is None and bits.optional:
             return 0
-        low = (-(1 << bits.width - 1) if bits.signed else 0) - bits.bias
-        high = low + (1 << bits.width) - 1
-        low += bits.optional
+        low, high = self._ends
         if not hasattr(value, "__index__") or not low <= value <= high:
             raise InputError(f"{self.name} = {value!r} does not fit: it must be {low} to {high}")
         return (int(value) + bits.bias) % (1 << bits.width)
@@ -102,12 +107,13 @@ def encode(command: Command) -> bytes:
         # Most fields are left at their default, which encodes as zero.
         if value is default:
             continue
-        if (count := members[0].bits.count) and not (
-            isinstance(value, Sized) and len(value) == count
-        ):
+        if not (count := members[0].bits.count):
+            word |= members[0].pack(value) << members[0].offset
+        elif isinstance(value, Sized) and len(value) == count:
+            for slot in members:
+                word |= slot.pack(slot.value(command)) << slot.offset
+        else:
             raise InputError(f"{name} = {value} must have {count} elements")
-        for slot in members:
-            word |= slot.pack(slot.value(command)) << slot.offset
     return word.to_bytes(COMMAND_BYTES, "little")
 
 

@@ -35,11 +35,13 @@ def digest(*parts: object) -> str:
 
 def digest_tree(directory: Path) -> str:
     """A name for the files below a directory, wherever it lies. Bytecode does not count."""
-    files = {
-        path.relative_to(directory).as_posix(): digest(path.read_bytes())
-        for path in directory.rglob("*")
-        if path.parent.name != "__pycache__" and path.is_file()
-    }
+    files = {}
+    for folder, folders, names in os.walk(directory):
+        folders[:] = [name for name in folders if name != "__pycache__"]
+        place = Path(folder).relative_to(directory).parts
+        for name in names:
+            if (path := Path(folder, name)).is_file():
+                files["/".join((*place, name))] = digest(path.read_bytes())
     return digest(sorted(files.items()))
 
 

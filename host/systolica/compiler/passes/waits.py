@@ -11,7 +11,7 @@ import numpy as np
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.encoding import with_waits
-from systolica_hw.spec.isa import Barrier, Engine
+from systolica_hw.spec.isa import Barrier, Engine, Matmul
 
 from ...disassembler import disassemble
 from ...errors import naming
@@ -31,6 +31,10 @@ __all__ = ["ordered", "run", "show"]
 
 _SEGMENT_BITS = 64
 """Segments are told apart by giving each an address space of its own."""
+
+
+_checked_product = functools.lru_cache(maxsize=512)(checked)
+"""A schedule's products recur, since they name only its few slots."""
 
 
 def run(work: Compilation) -> Compilation:
@@ -90,8 +94,10 @@ def ordered(program: Iterable[Instruction], earlier: Dependencies, config: Confi
     return Commands(b"".join(encoded), np.array(segments, np.int32))
 
 
-def _checked(instruction: Instruction, config: Config) -> tuple[bytes, list[Region]]:
+def _checked(instruction: Instruction, config: Config) -> tuple[bytes, Sequence[Region]]:
     """Its bytes and its accesses. One whose address is patched may reach all of its segment."""
+    if isinstance(instruction.command, Matmul):
+        return _checked_product(instruction.command, config)
     data, regions = checked(instruction.command, config)
     base = instruction.segment << _SEGMENT_BITS
     anywhere = any(patch.slot.field == "address" for patch in instruction.patches)
@@ -113,7 +119,7 @@ def _recorded(engine: Engine, accesses: Sequence[Region], earlier: Dependencies)
 def _both(first: Waits, second: Waits) -> Waits:
     """The stricter wait for each engine."""
     pairs = zip(first, second, strict=True)
-    return tuple(min((wait for wait in pair if wait is not None), default=None) for pair in pairs)
+    return tuple([b if a is None else a if b is None else min(a, b) for a, b in pairs])
 
 
 def _template(program: Sequence[Instruction]) -> Template:

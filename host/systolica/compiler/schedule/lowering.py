@@ -2,14 +2,14 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from systolica_hw.spec.config import SUM_BYTES
 from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.geometry import ceil_div, round_up
-from systolica_hw.spec.isa import Engine, Space
+from systolica_hw.spec.isa import Command, Engine, Space
 
 from ...errors import CapacityError
 from ...runtime.elements import per_byte
@@ -25,6 +25,9 @@ from .windows import side_by_side, unfolded, windows
 __all__ = ["Lowering", "Operands"]
 
 _View = TypeVar("_View", bound=View)
+
+_MAX_PRODUCTS = 512
+"""That are remembered, so that memory does not grow with a program."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,7 @@ class Lowering:
         self._slots = {tensor: self._allocate(core, tensor) for tensor in order}
         self._assembled = {name: self._whole(name) for name in staged if name in plan.assemblies}
         self._latest: dict[Slot, Tile] = {}
+        self._products: dict[Hashable, list[Command]] = {}
         self._gates: dict[Slot | None, int] = {}
         """How many stores must have finished for each to open."""
         self.table_slots = 0
@@ -85,7 +89,7 @@ class Lowering:
         if action.engine is Engine.MATRIX:
             if action.gate in self._gates:
                 stream.await_stores(self._gates[action.gate])
-            self._multiply(stream, action)
+            stream.enqueue(self._product(action))
         elif action.writes is None:
             self._store(stream, action)
             if action.gate:
@@ -215,6 +219,21 @@ class Lowering:
             return tile
         shape = tile.shape
         return tile.reshape((*shape[:axis], pixels, shape[axis] // pixels, *shape[axis + 1 :]))
+
+    def _product(self, action: Action) -> list[Command]:
+        """A product's commands. Slots recur, and then nothing else tells products apart."""
+        block, stored = action.block, action.stored
+        assert stored is not None
+        # Only where an operand lies on chip whole does a block's place in it matter.
+        parts = block.values() if self._resident or self._assembled else map(len, block.values())
+        within = [(block[x].start - stored[x].start, len(stored[x])) for x in self._nest.axes["c"]]
+        key = action.writes, action.reads, action.accumulate, *parts, *within
+        if (commands := self._products.get(key)) is None:
+            if len(self._products) == _MAX_PRODUCTS:
+                self._products.clear()
+            self._multiply(stream := Recorder(self._plan.config), action)
+            commands = self._products[key] = [each.command for each in stream.take()]
+        return commands
 
     def _multiply(self, stream: Recorder, action: Action) -> None:
         nest, block, stored = self._nest, action.block, action.stored

@@ -77,6 +77,8 @@ class Dependencies:
                 return distance
             for old in earlier:
                 for new in accesses:
-                    if old.space is new.space and old.conflicts(new):
+                    # Most pairs lie apart, which is told here without the cost of a call.
+                    near = old.start < new.stop and new.start < old.stop
+                    if near and old.conflicts(new):
                         return distance
         return None

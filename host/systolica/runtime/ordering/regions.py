@@ -220,7 +220,7 @@ def _reach(steps: _Steps) -> int:
 def _simplify(steps: Iterable[tuple[int, int]]) -> _Steps:
     """The same offsets, with every dimension that continues a finer one folded into it."""
     simple: list[tuple[int, int]] = []
-    for stride, size in sorted(step for step in steps if step[0] and step[1] > 1):
+    for stride, size in sorted([step for step in steps if step[0] and step[1] > 1]):
         if simple and not stride % simple[-1][0] and stride <= simple[-1][0] * simple[-1][1]:
             fine, count = simple.pop()
             stride, size = fine, count + (size - 1) * stride // fine
