@@ -24,6 +24,7 @@ from ..frontends.transformers.graphs import Graphs, graph_of, role_of, useful_la
 from ..frontends.transformers.inference import chunk_inputs
 from ..frontends.transformers.quantised import Quantised
 from ..ir import Graph
+from ..ops import Attention
 from .report import LayerCost
 
 __all__ = ["DECODE", "PREFILL", "Costs", "Predictor"]
@@ -31,6 +32,8 @@ __all__ = ["DECODE", "PREFILL", "Costs", "Predictor"]
 PREFILL, DECODE = "prefill", "decode"
 
 _FIGURES = "cycles", "macs", "limit", "bytes_read", "bytes_written", "commands"
+_MOST_TIMED_HEADS = 4
+"""Of more heads of keys and values than this, a few stand for all."""
 _OWN_ROLES = "rotary", "cache", "attention"
 """Each sequence of a batch has these nodes to itself. It shares all others, and their weights."""
 
@@ -107,8 +110,9 @@ class Predictor:
         self._context, self._target = context, target
         self._model = Quantised.blank(context.model, layers=1)
         self._graphs = Graphs(self._model, target, context.capacity)
-        self._body, self._head = cache(self._graphs.body), cache(self._graphs.head)
+        self._parts, self._head = cache(self._timed_parts), cache(self._graphs.head)
         self._compiled = cache(lambda graph: compile_graph(graph, target))
+        self._timed = cache(self._time)
         self._costs = Costs(target.config, target.memory)
 
     def costs(self, prompt: int, steps: int, batch: int) -> list[LayerCost]:
@@ -117,8 +121,8 @@ class Predictor:
         # Attention's cost rises in proportion to the position.
         ends = dict.fromkeys(full[:1] + full[-1:])
         for chunk in ends:
-            self._add(PREFILL, self._body(chunk.size), chunk, batch * len(full) / len(ends))
-        self._add(PREFILL, self._body(last.size), last, batch)
+            self._add_body(PREFILL, chunk, batch * len(full) / len(ends))
+        self._add_body(PREFILL, last, batch)
         if self._model.head:
             self._add(PREFILL, self._head(1), Chunk(0, 1, 1), batch)
         if steps:
@@ -127,27 +131,32 @@ class Predictor:
                 nodes = Graphs(self._model, self._target, batch).body(batch).nodes
                 shared = [node for node in nodes if role_of(node.name) not in _OWN_ROLES]
                 self._add(DECODE, graph_of(shared), together, steps)
-            own = _OWN_ROLES if batch > 1 else None
-            self._add(DECODE, self._body(1), middle, steps * batch, own)
+            self._add_body(DECODE, middle, steps * batch, _OWN_ROLES if batch > 1 else ())
             self._add(DECODE, self._head(batch), together, steps)
         return self._costs.layers()
 
+    def _timed_parts(self, size: int) -> list[tuple[Graph, float]]:
+        """Graphs whose costs, each times a number, add up to a body's."""
+        body, heads = self._graphs.body(size), self._context.model.kv_heads
+        few = self._target.config.cores * (_MOST_TIMED_HEADS if size == 1 else 1)
+        if heads <= max(few, _MOST_TIMED_HEADS):
+            return [(body, 1)]
+        (whole,) = (node for node in body.nodes if isinstance(node, Attention))
+        operands = (each for each in (*whole.inputs, whole.output) if each.shape)
+        fewer = {t: replace(t, shape=(t.shape[0] * few // heads, *t.shape[1:])) for t in operands}
+        others = graph_of([node for node in body.nodes if node is not whole])
+        return [(others, 1), (Graph.of(whole.substituted(fewer)), heads / few)]
+
+    def _add_body(self, phase: str, chunk: Chunk, times: float, roles: Sequence[str] = ()) -> None:
+        for graph, share in self._parts(chunk.size):
+            self._add(phase, graph, chunk, share * times, roles)
+
     def _add(
-        self,
-        phase: str,
-        graph: Graph,
-        chunk: Chunk,
-        times: float,
-        roles: Sequence[str] | None = None,
+        self, phase: str, graph: Graph, chunk: Chunk, times: float, roles: Sequence[str] = ()
     ) -> None:
-        target, parameters = self._target, chunk_inputs(graph, chunk)
-        executable = self._compiled(graph).bound(*map(parameters.get, graph.inputs))
-        executable = replace(executable, layers=useful_layers(executable, graph, chunk))
-        predicted = executable.predict_layers(target.memory, target.serial)
-        counts = [
-            (cost.cycles, cost.bytes_read, cost.bytes_written, cost.commands, *usage)
-            for cost, usage in zip(predicted, layer_usage(executable, target.memory), strict=True)
-        ]
+        """Count a graph's nodes, or only those of some roles."""
+        attends = any(isinstance(node, Attention) for node in graph.nodes)
+        executable, counts = self._timed(graph, chunk if attends else chunk._replace(start=0))
 
         def count(name: str) -> float:
             if roles and role_of(name) not in roles:
@@ -155,3 +164,13 @@ class Predictor:
             return times * (1 if name == role_of(name) else self._context.model.layers)
 
         self._costs.add(phase, executable, counts, [count(each.name) for each in executable.layers])
+
+    def _time(self, graph: Graph, chunk: Chunk) -> tuple[Executable, list[tuple[float, ...]]]:
+        target, parameters = self._target, chunk_inputs(graph, chunk)
+        executable = self._compiled(graph).bound(*map(parameters.get, graph.inputs))
+        executable = replace(executable, layers=useful_layers(executable, graph, chunk))
+        predicted = executable.predict_layers(target.memory, target.serial)
+        return executable, [
+            (cost.cycles, cost.bytes_read, cost.bytes_written, cost.commands, *usage)
+            for cost, usage in zip(predicted, layer_usage(executable, target.memory), strict=True)
+        ]

@@ -196,7 +196,9 @@ def test_padding_is_neither_seen_nor_paid_for(keys, causal):
         assert_near(result[heads], 2 * real)
 
 
-@pytest.mark.parametrize(("queries", "keys", "key_block"), [(1, 2, 2), (1, 3, 1), (5, 19, 8)])
+@pytest.mark.parametrize(
+    ("queries", "keys", "key_block"), [(1, 2, 2), (1, 3, 1), (5, 19, 8), (9, 10, 8)]
+)
 def test_one_program_serves_every_length_without_a_race(dev, queries, keys, key_block):
     q, (low, k, v) = gaussian(4, queries, 1, 6)[0], gaussian(2, 2 * queries, keys, 6)
     low, lengths = low.reshape(q.shape), sy.Tensor("lengths", (), dtype=np.int32)

@@ -12,6 +12,7 @@ from systolica_hw.spec.errors import InputError
 
 from ...compiler.target import Target
 from ...ir import Graph, Tensor, evaluate
+from ...ops import Attention
 from ...ops.wide import Append
 from ...runtime.arrays import as_array, as_integer, as_integers
 from .context import Chunk, Context
@@ -25,7 +26,8 @@ def chunk_inputs(graph: Graph, chunk: Chunk, ids: ArrayLike = 0) -> dict[Tensor,
     """The parameters of a body. A decoder's padding is behind the causal mask already."""
     padded = np.zeros(chunk.size, np.int32)
     padded[: chunk.tokens] = ids
-    length = chunk.start + (chunk.size if POSITION in graph.inputs else chunk.tokens)
+    causal = any(isinstance(node, Attention) and node.causal for node in graph.nodes)
+    length = chunk.start + (chunk.size if causal else chunk.tokens)
     numbers = {POSITION: chunk.start, LENGTH: length}
     return {graph.inputs[0]: padded} | {t: np.array(n, np.int32) for t, n in numbers.items()}
 

@@ -50,6 +50,13 @@ class Form(NamedTuple):
     varying: bool = False
     """The number of keys is a parameter."""
 
+    def score_rows(self, queries: int, config: Config) -> int:
+        """The rows of scores for each of some queries.
+
+        Where the array waits for the keys anyway, both bytes of a query meet them in one product.
+        """
+        return self.query_bytes if self.query_bytes * queries <= config.rows else 1
+
 
 class Blocking(NamedTuple):
     """The size of a step."""
@@ -154,7 +161,8 @@ def blockings(problem: Problem, config: Config, form: Form) -> list[Blocking]:
         Blocking(heads, m, n, slots, size)
         for size, keys in options.items()
         for (heads, m), n in itertools.product(bands, keys)
-        if heads * m * (ceil_div(n, config.cols) + size * value_rows) <= config.accumulator.rows
+        if form.score_rows(heads * m, config) * ceil_div(n, config.cols) + size * value_rows
+        <= config.accumulator.rows // (heads * m)
         for slots in sorted({2 if form.varying else ceil_div(problem.keys, n), 2, 1}, reverse=True)
     ]
 
@@ -194,7 +202,8 @@ def _cycles(problem: Problem, blocking: Blocking, config: Config, form: Form) ->
 
     def band(queries: int) -> float:
         rows = blocking.heads * queries
-        matrix = form.query_bytes * array(max(rows, config.rows), keys, dim)
+        products = form.query_bytes // form.score_rows(rows, config)
+        matrix = products * array(max(rows, config.rows), keys, dim)
         matrix += array(max(size * rows, config.rows), value_dim, keys)
         vector = rows * passes + fixed
         busy = matrix + vector if form.varying else max(matrix, vector)

@@ -50,7 +50,7 @@ class Pipeline:
 
     def __init__(self, stream: Recorder, job: Job, tiles: Tiles, keys: Keys) -> None:
         self._stream, self._job, self._tiles, self._keys = stream, job, tiles, keys
-        self._held_queries = list(map(Slots, tiles.queries))
+        self._held_queries = Slots(tiles.queries)
         self._held_keys, self._held_values = Slots(tiles.keys), Slots(tiles.values)
         self._turns, self._stored = itertools.cycle(tiles.rows), 0
 
@@ -137,12 +137,15 @@ class Pipeline:
         keys = self._held_keys.get(self._keys.name(step), load)
 
         def multiply(queries: Tile, accumulate: bool, count: int) -> None:
-            stream.matmul(rows.scores[..., :count], queries, keys[:count].T, accumulate)
+            stream.matmul(rows.products[..., :count], queries, keys[:count].T, accumulate)
 
-        self._keys.counted(step, partial(multiply, parts[0], False))
-        for low in parts[1:]:
+        together = rows.products.shape[0]
+        self._keys.counted(step, partial(multiply, parts[:together], False))
+        if together > 1:
+            stream.vector(rows.scores, rows.scores, rows.products[1], a_shift=8)
+        elif parts.shape[0] > 1:
             stream.vector(rows.scores, rows.scores, a_shift=8)
-            self._keys.counted(step, partial(multiply, low, True))
+            self._keys.counted(step, partial(multiply, parts[1:], True))
 
     def _weigh(self, step: Step, rows: Rows) -> None:
         """Choose each query's reference for this block, and turn its scores into weights."""
@@ -244,15 +247,16 @@ class Pipeline:
     def _band_rows(self, band: Band) -> Rows:
         return Rows(*(tile[..., : len(band.queries), :] for tile in self._tiles.rows[0]))
 
-    def _queries(self, step: Step) -> list[Tile]:
+    def _queries(self, step: Step) -> Tile:
+        """With a first axis for their bytes."""
         band = step.band
 
-        def load(q: Buffer, tile: Tile) -> None:
-            rows = q[_slice(band.heads), _slice(band.queries)]
-            self._stream.load(tile[:, : len(band.queries)], rows)
+        def load(tile: Tile) -> None:
+            for byte, q in enumerate(self._job.q):
+                rows = q[_slice(band.heads), _slice(band.queries)]
+                self._stream.load(tile[byte, :, : len(band.queries)], rows)
 
-        pairs = zip(self._held_queries, self._job.q, strict=True)
-        return [slots.get(band, partial(load, q))[:, _within(step)] for slots, q in pairs]
+        return self._held_queries.get(band, load)[:, :, _within(step)]
 
     def _values(self, step: Step) -> Tile:
         load = partial(self._keys.load, step, operand=self._job.v)

@@ -26,6 +26,8 @@ class Rows(NamedTuple):
     """Tiles that end in the axes of a band's heads, its queries, and a row for each."""
 
     scores: Tile
+    products: Tile
+    """The scores, and along a first axis those of the queries' second bytes, if they are apart."""
     weights: Tile
     """This and the next three have a first axis for the bytes of a weight."""
     mixed: Tile
@@ -78,18 +80,20 @@ class Tiles:
             place = banks(len(config.accumulator.banks), half, 2)
             return held.enter_context(core.accumulator(shape, place))
 
-        scores, mixed = sums(0, *band, keys), sums(1, size, *band, value_dim)
+        products = sums(0, form.score_rows(heads * queries, config), *band, keys)
+        mixed = sums(1, size, *band, value_dim)
         weights = scratch(1, min(slots, 2), size, *band, keys, dtype=np.uint8)
         totals = [scratch(0, size, *band, 1, dtype=np.int32) for _ in range(2)]
         numbers = [scratch(0, *band, 1, dtype=np.int32) for _ in range(5)]
         self.rows = [
-            Rows(scores, weights[n], mixed, *totals, *numbers) for n in range(weights.shape[0])
+            Rows(products[0], products, weights[n], mixed, *totals, *numbers)
+            for n in range(weights.shape[0])
         ]
         """Steps take turns in these, which differ only in their weights."""
         self.exps = scratch(0, size, LOOKUP_ENTRIES, dtype=np.uint8)
         fading = blocking.keys < problem.keys
         self.fades = scratch(0, LOOKUP_ENTRIES, dtype=np.int32) if fading else None
-        self.queries = [scratch(2, min(slots, 2), *band, dim) for _ in range(form.query_bytes)]
+        self.queries = scratch(2, min(slots, 2), form.query_bytes, *band, dim)
         self.results = None if form.wide_result else scratch(2, min(slots, 2), *band, value_dim)
         # Without a transposer, a load lays each key down a column.
         columns = scratch(3, slots, *((keys, dim) if config.transposer else (dim, keys)))

@@ -13,8 +13,10 @@ from systolica_hw.spec.geometry import ceil_div
 from systolica_hw.spec.isa import Space
 
 from ...compiler.builder import ProgramBuilder
+from ...compiler.kernel import Kernel, LazyKernel
 from ...compiler.needs import VECTOR_ENGINE, Needs
 from ...compiler.op import Op
+from ...compiler.site import Site
 from ...compiler.staging import sum_bytes
 from ...errors import CapacityError
 from ...ir import Shape, Tensor
@@ -38,6 +40,10 @@ class WideOp(Op):
     @property
     def streamed(self) -> Sequence[Tensor]:
         return *self.inputs, *self.outputs
+
+    def schedule(self, site: Site) -> Kernel | LazyKernel:
+        """It waits for the node before anyway, and so takes that one's room."""
+        return super().schedule(site.alone())
 
     def expect_axes(self, dtype: Any, axes: int, tensor: Tensor) -> None:
         """Raise unless an operand has a type, so many axes, a single scale and zero point 0."""

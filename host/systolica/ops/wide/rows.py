@@ -98,7 +98,7 @@ class _RowWise(WideOp):
     def schedule(self, site: Site) -> Kernel:
         places = [site.views[tensor] for tensor in (*self.outputs, self.x)]
         share = ceil_div(self.x.shape[0], site.core_count)
-        cores = list(zip(site.cores, range(0, self.x.shape[0], share), strict=False))
+        cores = list(zip(site.alone().cores, range(0, self.x.shape[0], share), strict=False))
         for core, start in cores:
             self.emit(core, *(place[start : start + share] for place in places))
         return Kernel([core.stream.take() for core, _ in cores])
