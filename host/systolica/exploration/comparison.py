@@ -1,7 +1,7 @@
 """The points of a finished sweep, on which its table and its page are built."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from systolica_hw.spec.config import Config
@@ -28,6 +28,8 @@ class Comparison:
     layers: str = ""
     """The numbers of those that were picked from the workload, unless all were."""
     fuse: bool = True
+    sequence: Mapping[str, int] = field(default_factory=dict)
+    """A transformer's `context`, `tokens` and `batch`."""
     goals: Goals
     points: Sequence[Point]
     baseline: Point | None
@@ -52,6 +54,7 @@ class Comparison:
         """What all points share besides their configuration, in words."""
         swept = self.goals.sweep.values
         parts = describe_conditions(self.memory, self.serial, self.clock_mhz, without=swept)
+        parts += (f"{name} {count:,}" for name, count in self.sequence.items())
         if self.layers:
             parts.append(f"only layers {self.layers}")
         return parts if self.fuse else [*parts, "no fusion"]

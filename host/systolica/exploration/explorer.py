@@ -107,6 +107,7 @@ def explore(
         serial=bool(serial),
         layers=workload.picked,
         fuse=workload.fuse,
+        sequence=workload.transformer.options if workload.transformer else {},
         goals=goals,
         points=points,
         baseline=explorer.baseline(),

@@ -97,6 +97,13 @@ class TransformerLayer:
         room = max(model.positions - self.prompt_tokens + 1, 1)
         return min(_USUAL_TOKENS if model.decoder else 1, room)
 
+    @property
+    def options(self) -> dict[str, int]:
+        """Those with which the command line gives a workload of the same sizes."""
+        tokens = {"tokens": self.new_tokens} if self.source.architecture.decoder else {}
+        batch = {"batch": self.batch} if self.batch > 1 else {}
+        return {"context": self.prompt_tokens, **tokens, **batch}
+
     def unfused(self) -> NoReturn:
         raise InputError(f"{self.name} sends its tensors through main memory already")
 

@@ -99,6 +99,8 @@ def test_a_configuration_alone_is_enough_to_explore_inspect_and_time(cli, descri
     words = described, "--context", 1, "--tokens", 2, "--json"
     (point,) = cli("explore", *words, "--sweep", "latency=32", "--predict", "-j1").json["points"]
     assert point["cycles"] == cli("estimate", *words).json["cycles"]
+    stated = cli("explore", *words[:-1], "--sweep", "latency=32", "--predict", "-j1").out
+    assert "context 1, tokens 2" in stated
     assert cli("run", *words, *MODEL).json["correct"]
     assert cli("inspect", described, "--json").json["supported"]
     found = cli("inspect", described, "--set", "transposer=false", "--json").json

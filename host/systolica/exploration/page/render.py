@@ -90,7 +90,7 @@ def _options(found: Comparison, point: Point) -> list[str]:
         "stall": memory.stall,
         "clock": point.clock_mhz,
     }
-    given |= {"seed": memory.seed, "layers": found.layers}
+    given |= {"seed": memory.seed, "layers": found.layers, **found.sequence}
     words += [f"--{name} {value}".removesuffix(".0") for name, value in given.items() if value]
     switches = {"--serial": found.serial, "--no-fuse": not found.fuse}
     return [*words, *(name for name, is_set in switches.items() if is_set)]

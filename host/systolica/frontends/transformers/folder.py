@@ -56,11 +56,14 @@ class Folder:
 
     def _download(self, name: str) -> Path | None:
         require_packages("huggingface_hub")
-        from huggingface_hub import errors, hf_hub_download
+        from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
         try:
             return Path(hf_hub_download(self._name, name))
         except errors.LocalEntryNotFoundError as error:
+            # The cache also notes which files a model lacks, such as the one that shards replace.
+            if try_to_load_from_cache(self._name, name) is not None:
+                return None
             cause = str(error.__cause__ or "offline mode is on").strip().splitlines()[0]
             raise InputError(
                 f"{name} is not in the cache, and the Hugging Face Hub did not give it ({cause}): "

@@ -84,6 +84,29 @@ def test_shards_of_bfloat16_and_older_names_give_the_same(tmp_path):
     assert np.array_equal(evaluated(model), expected)
 
 
+def test_distilberts_names_give_the_same(tmp_path):
+    model = tiny(tmp_path, BERT, **ONE)
+    types = model.weights["embeddings.token_type_embeddings.weight"]
+    types[:] = 0
+    expected, weights = evaluated(model.save()), {}
+    names = {
+        "encoder": "distilbert.transformer",
+        **{f"self.{name}": f"{name[0]}_lin" for name in ("query", "key", "value")},
+        "attention.output.dense": "attention.out_lin",
+        "attention.output.LayerNorm": "sa_layer_norm",
+        "intermediate.dense": "ffn.lin1",
+        "output.dense": "ffn.lin2",
+        "output.LayerNorm": "output_layer_norm",
+    }
+    for name, values in model.weights.items():
+        for old, new in names.items():
+            name = name.replace(old, new)
+        weights |= {} if values is types else {name: values}
+    config = {"model_type": "distilbert", "dim": 48, "hidden_dim": 72, "n_layers": 1, "n_heads": 4}
+    config |= {key: model.config[key] for key in ("vocab_size", "max_position_embeddings")}
+    assert np.array_equal(evaluated(model._replace(config=config, weights=weights).save()), expected)
+
+
 def test_a_users_text_calibrates(tmp_path):
     model, text = tiny(tmp_path, **ONE), tmp_path / "text.txt"
     text.write_text("Some words of my own.\r\n" * 3, "utf-8-sig")
