@@ -1,6 +1,6 @@
 """The compiler's default schedules on the default design, each figure beside its target.
 
-Every result is checked against NumPy. The random shapes simulate some 23 million cycles. Times are
+Every result is checked against NumPy. The random shapes simulate some 40 million cycles. Times are
 CPU seconds.
 """
 
@@ -10,12 +10,13 @@ import re
 import sys
 import time
 import tracemalloc
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from targets import Row, show
 
 import systolica as sy
@@ -26,11 +27,11 @@ from systolica.ops.product import Product
 from systolica.ops.reference import reference_conv2d, reference_matmul
 
 GUIDE = Path(__file__).parents[1] / "docs" / "schedules.md"
-AWKWARD = sy.Gemm(39, 599, 59)
-"""Its stores are as busy as the array, and two accumulator banks cannot be handed over in time."""
+BALANCED = (17, 333, 77), (29, 184, 42), (39, 599, 59), (16, 1023, 64), (128, 128, 64)
+"""Shapes that keep two engines, or all three, about equally busy."""
 MAX_SIDE = 1024
 LONG_CYCLES = 10_000
-"""Predictions are judged on the runs that take more than this."""
+"""Predictions are judged apart for the runs that take more than this."""
 
 
 class Result(NamedTuple):
@@ -39,21 +40,31 @@ class Result(NamedTuple):
     name: str
     cycles: int
     utilization: float
-    allowed: int
+    limit: int
     error: float
     choosing_seconds: float
 
+    @property
+    def allowed(self) -> int:
+        """The cycles that no product should exceed."""
+        return int(1.10 * self.limit) + 800
 
-def random_shapes(count: int) -> Iterator[sy.Gemm]:
-    """Half of the sides are uniform, and half uniform in their logarithm, so many are thin."""
-    random = np.random.default_rng(0)
-    for number in range(count):
-        even = random.integers(1, MAX_SIDE + 1, 3)
-        thin = np.rint(MAX_SIDE ** random.random(3)).astype(int)
-        sides = np.where(random.random(3) < 0.5, even, thin)
-        if number % 10 == 0:
-            sides[number % 3] = 1
-        yield sy.Gemm(*sides)
+
+def log_uniform(random: np.random.Generator) -> NDArray[np.int64]:
+    """Three sides that are uniform in their logarithm."""
+    return np.rint(MAX_SIDE ** random.random(3)).astype(np.int64)
+
+
+def mixed(random: np.random.Generator) -> NDArray[np.int64]:
+    """Three sides, each as likely to be uniform as log-uniform."""
+    even, thin = random.integers(1, MAX_SIDE + 1, 3), log_uniform(random)
+    return np.where(random.random(3) < 0.5, even, thin)
+
+
+def short(random: np.random.Generator) -> NDArray[np.int64]:
+    """Mixed sides, but with M under 64 and N odd."""
+    _, n, k = mixed(random)
+    return np.array([random.integers(1, 64), (n - 1) | 1, k])
 
 
 def measure(dev: sy.Device, gemm: sy.Gemm) -> Result:
@@ -66,10 +77,10 @@ def measure(dev: sy.Device, gemm: sy.Gemm) -> Result:
     np.testing.assert_array_equal(dev.matmul(a, b, schedule=schedule), reference_matmul(a, b)[0])
     run, predicted = dev.last_run, sy.predict(schedule, dev.config, dev.memory)
     assert run.cycles and run.utilization
-    allowed = int(1.10 * nominal_limit(gemm, dev.config)) + 800
+    limit = nominal_limit(gemm, dev.config)
     name = f"{gemm.m}x{gemm.n}x{gemm.k}"
     error = predicted.cycles / run.cycles - 1
-    return Result(name, run.cycles, run.utilization, allowed, error, seconds)
+    return Result(name, run.cycles, run.utilization, limit, error, seconds)
 
 
 def cube(side: int, least: float, latency: int = 32) -> Row:
@@ -95,30 +106,62 @@ def depthwise() -> Row:
     return "depthwise 56×56×64, MACs a cycle", f"{rate:.1f}", "at least 45", rate >= 45
 
 
-def random_rows(count: int) -> Iterator[Row]:
+def random_rows(count: int, large: int, seed: int) -> Iterator[Row]:
     """How near random shapes come to their limits, and how well they were predicted."""
+    kinds = {short: count // 2, log_uniform: count - count // 2, mixed: large}
+    randoms = np.random.default_rng(seed).spawn(len(kinds))
     with sy.Device() as dev:
-        results = [measure(dev, gemm) for gemm in random_shapes(count)]
-    within = sum(result.cycles <= result.allowed for result in results)
-    yield "shapes within 1.10 × limit + 800", f"{within}", f"all {count}", within == count
-    name, cycles, _, allowed, *_ = max(results, key=lambda result: result.cycles / result.allowed)
-    yield f"the worst ({name}), cycles", f"{cycles:,}", f"at most {allowed:,}", cycles <= allowed
-    if long := [result for result in results if result.cycles > LONG_CYCLES]:
-        name, *_, error, _ = max(long, key=lambda result: abs(result.error))
-        label = f"worst of {len(long)} long predictions ({name})"
-        yield label, f"{error:+.1%}", "within 3%", abs(error) <= 0.03
-    seconds = [result.choosing_seconds for result in results]
-    for name, figure in ("median", np.median(seconds)), ("longest", max(seconds)):
-        yield f"choosing a schedule, {name}", f"{figure * 1000:.0f} ms", "none", True
+        shorts, logs, larger = (
+            [measure(dev, sy.Gemm(*draw(random))) for _ in range(kinds[draw])]
+            for draw, random in zip(kinds, randoms, strict=True)
+        )
+    for name, results in ("shapes, half of them short,", shorts + logs), ("larger shapes", larger):
+        if results:
+            within, total = sum(each.cycles <= each.allowed for each in results), len(results)
+            yield (
+                f"{name} within 1.10 × limit + 800",
+                f"{within:,}",
+                f"all {total:,}",
+                within == total,
+            )
+            yield bound_row(
+                max(results, key=lambda each: each.cycles / each.allowed), "  the worst, "
+            )
+    if logs:
+        near = sum(each.cycles <= 1.05 * each.limit + 400 for each in logs) / len(logs)
+        label = f"{len(logs):,} log-uniform within 1.05 × limit + 400"
+        yield label, f"{near:.1%}", "at least 90%", near >= 0.9
+    yield from prediction_rows(shorts + logs + larger)
 
 
-def awkward_rows() -> Iterator[Row]:
-    """A shape that is known to exceed the bound, and its prediction with more banks."""
+def bound_row(result: Result, prefix: str = "") -> Row:
+    """One product's cycles, beside what none should exceed."""
+    cycles, allowed = result.cycles, result.allowed
+    return (
+        f"{prefix}{result.name}, cycles",
+        f"{cycles:,}",
+        f"at most {allowed:,}",
+        cycles <= allowed,
+    )
+
+
+def prediction_rows(results: Sequence[Result]) -> Iterator[Row]:
+    """The predictor's worst errors, and the time to choose a schedule."""
+    for kind, tolerance in ("long", 0.03), ("short", 0.06):
+        if runs := [each for each in results if (each.cycles > LONG_CYCLES) == (kind == "long")]:
+            worst = max(runs, key=lambda each: abs(each.error))
+            label = f"worst of {len(runs):,} {kind} predictions ({worst.name})"
+            target = f"within {tolerance:.0%}"
+            yield label, f"{worst.error:+.1%}", target, abs(worst.error) <= tolerance
+    if seconds := [each.choosing_seconds for each in results]:
+        for name, figure in ("median", np.median(seconds)), ("longest", max(seconds)):
+            yield f"choosing a schedule, {name}", f"{figure * 1000:.0f} ms", "none", True
+
+
+def balanced_rows() -> Iterator[Row]:
+    """The shapes for which it is hardest to overlap the engines."""
     with sy.Device() as dev:
-        name, cycles, _, allowed, *_ = measure(dev, AWKWARD)
-    predicted = sy.predict(AWKWARD, sy.Config(accumulator_banks=4)).cycles
-    yield f"{name}, against 1.10 × limit + 800", f"{cycles / allowed - 1:+.1%}", "none", True
-    yield "  predicted with 4 accumulator banks", f"{predicted / allowed - 1:+.1%}", "none", True
+        yield from (bound_row(measure(dev, sy.Gemm(*shape))) for shape in BALANCED)
 
 
 def guide_rows() -> Iterator[Row]:
@@ -177,11 +220,13 @@ def compile_rows() -> Iterator[Row]:
 def main() -> int:
     """Print the table, and return 1 if a target was missed."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--shapes", type=int, default=200, help="random shapes to run")
-    count = parser.parse_args().shapes
+    parser.add_argument("--shapes", type=int, default=1000, help="short and log-uniform shapes")
+    parser.add_argument("--large", type=int, default=200, help="shapes with many uniform sides")
+    parser.add_argument("--seed", type=int, default=0, help="of the random shapes")
+    given = parser.parse_args()
     rows = [cube(256, 0.985), cube(512, 0.995), cube(256, 0.95, latency=200), depthwise()]
-    rows += random_rows(count) if count > 0 else ()
-    return show([*rows, *awkward_rows(), *compile_rows(), *guide_rows()])
+    rows += random_rows(given.shapes, given.large, given.seed)
+    return show([*rows, *balanced_rows(), *compile_rows(), *guide_rows()])
 
 
 if __name__ == "__main__":

@@ -38,7 +38,10 @@ class Tiling(NamedTuple):
     columns: Cut
     depth: Cut
     outer: str
-    """The operand of which each strip has a part of its own. The other is loaded in the first."""
+    """The operand of which each strip has a part of its own. The other is loaded in the first.
+
+    With "ab", the depth is outermost. Each of a few blocks then has a bank to itself throughout.
+    """
 
 
 class Outcome(NamedTuple):
@@ -100,6 +103,8 @@ class FlowShop:
         """With `spare_slots`, a bank holds two blocks, and can be entered during a store."""
         rows, columns, depth, outer = tiling
         widths = columns if self._b_by_columns else self._loaded("b", columns)
+        if outer == "ab":
+            return self._depth_outermost(rows, columns, depth, widths)
         if outer == "a":
             blocks = list(self._row_strip(rows[0], columns, depth, widths))
             for m in rows[1:]:
@@ -135,6 +140,30 @@ class FlowShop:
             stored.append((ready if ready > free else free) + store)
             early.append(handover if store > handover else 0.0)
         return Outcome(stored[-1] + timing.store, commands + (len(blocks) if paced else 0), paced)
+
+    def _depth_outermost(self, rows: Cut, columns: Cut, depth: Cut, widths: Cut) -> Outcome:
+        """Every block takes each step along the depth in turn, and is stored after its last."""
+        timing, command = self._timing, self._command
+        loaded = timing.fetch + timing.load + timing.lead + timing.prefetched
+        multiplied, stored, commands = 0.0, 0.0, 0
+        lengths = {name: self._loaded(name, depth) for name in "ab"}
+        for step, k in enumerate(depth):
+            a, b = map((self._later_cycles if step else self._row_cycles).get, "ab")
+            assert a and b
+            for (i, m), (j, n) in itertools.product(enumerate(rows), enumerate(columns)):
+                loads = [m * a[lengths["a"][step]]] if not j and lengths["a"][step] else []
+                if not i and self._b_by_columns and lengths["b"][step]:
+                    loads.append(n * b[lengths["b"][step]])
+                elif not i and not self._b_by_columns and widths[j]:
+                    loads.append(
+                        k * (self._later_cycles if j else self._row_cycles)["b"][widths[j]]
+                    )
+                commands += len(loads) + 1
+                loaded += sum(loads) + (len(loads) + 1) * command
+                multiplied = max(multiplied, loaded) + self._array(m, n, k)
+                if step == len(depth) - 1:
+                    stored = max(stored, multiplied + timing.drain) + m * self._row_cycles["c"][n]
+        return Outcome(stored + timing.store, commands + len(rows) * len(columns), paced=False)
 
     def handover_sums(self, tiling: Tiling) -> int:
         """Those that are stored while a product that waited for a store gets to its first read."""

@@ -28,7 +28,7 @@ __all__ = ["in_strips", "is_matrix_product"]
 
 _MAX_BLOCKS = 128
 _MAX_LENGTH = 1 << 16
-_CLIMBS = 3
+_CLIMBS = 5
 _MAX_WORK = 3_000
 """Of one climb, in blocks that the model has timed."""
 _TILING_WORK = 6
@@ -103,6 +103,8 @@ class _Strips:
                 else:
                     tilings = (Tiling(cut, each, terms, outer) for each in columns.ramps())
                 yield self._best(tilings)
+        halves = (rows.ramp(2), columns.ramp(1)), (rows.ramp(1), columns.ramp(2))
+        yield self._best(Tiling(*each, cut, "ab") for each in halves for cut in depth.ramps())
 
     def climb(self, tiling: Tiling) -> Tiling:
         """Change one axis at a time, for as long as that gains anything."""
@@ -132,25 +134,26 @@ class _Strips:
         """The same, whether or not A and B fit."""
         if (price := self._prices.get(tiling)) is None:
             price, blocks = math.inf, len(tiling.rows) * len(tiling.columns)
-            if blocks <= _MAX_BLOCKS and (slots := self._slots(tiling)):
+            most = len(self._sums) if tiling.outer == "ab" else _MAX_BLOCKS
+            if blocks <= most and (slots := self._slots(tiling)):
                 outcome = self._shop.outcome(tiling, spare_slots=slots > 1)
                 price = outcome.cycles + self._command_price * outcome.commands
-                self._work += blocks + len(tiling.depth)
+                steps = len(tiling.depth)
+                self._work += 3 * blocks * steps if tiling.outer == "ab" else blocks + steps
             self._prices[tiling] = price
             self._work += _TILING_WORK
         return price
 
     def schedule(self, tiling: Tiling) -> Schedule:
         """That of a tiling which fits."""
-        schedule, cuts = self._base, list(zip(self._axes, tiling[:3], strict=True))
-        first, second = cuts[:2] if tiling.outer == "a" else cuts[1::-1]
-        for axis, cut in first, second, cuts[2]:
+        schedule = self._base
+        order = {"a": (0, 1, 2), "b": (1, 0, 2), "ab": (2, 0, 1)}[tiling.outer]
+        for axis, cut in ((self._axes[at], tiling[:3][at]) for at in order):
             schedule = schedule.split(axis.name, _listed(cut)) if cut[1:] else schedule
-        inner = "b" if tiling.outer == "a" else "a"
-        if first[1][1:]:
-            schedule = schedule.keep(inner, RUN)
-        if second[1][1:]:
-            schedule = schedule.keep(tiling.outer, first[0].name if first[1][1:] else RUN)
+        outermost = self._axes[order[0]].name if tiling[:3][order[0]][1:] else RUN
+        for name, across in ("a", tiling.columns), ("b", tiling.rows):
+            if across[1:]:
+                schedule = schedule.keep(name, outermost if name in tiling.outer else RUN)
         places = self._operand_banks(tiling)
         assert places
         for name, (banks, depth) in places.items():
@@ -181,7 +184,8 @@ class _Strips:
         pitch, bits = aligned(self._config), self._config.format.bits
         terms, needs = round_up(max(depth), pitch), []
         for name, own, other in ("a", rows, columns), ("b", columns, rows):
-            kept = len(depth) * (1 if name == outer else len(own)) if other[1:] else 1
+            kept = {name: len(depth), "ab": len(own)}.get(outer, len(depth) * len(own))
+            kept = kept if other[1:] else 1
             size = ceil_div(kept * round_up(max(own), pitch) * terms * bits, 8)
             sets = len(own) * len(depth) // kept
             if self._assembles(name, tiling):
