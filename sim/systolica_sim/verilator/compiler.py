@@ -76,7 +76,9 @@ def build(program: Program, verilog: Path, top: str) -> Path:
     recipe = digest(verilator.version, Path(__file__).read_bytes(), _SIGNED.read_bytes())
     sources = digest_tree(program.main.parent)
     flags = (program.verilator_flags, program.compile_flags, program.link_flags)
-    settings = (program.main.name, program.runtime, program.control, flags)
+    # A flag may name one of the sources, whose contents count, but not where they are installed.
+    anywhere = repr(flags).replace(str(program.main.parent), "")
+    settings = (program.main.name, program.runtime, program.control, anywhere)
 
     def make(directory: Path) -> None:
         work = directory / "work"
