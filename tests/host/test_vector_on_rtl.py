@@ -81,3 +81,29 @@ def test_it_overlaps_a_product_in_other_banks_and_takes_the_predicted_cycles():
         assert two.cycles - one.cycles == predicted_two - predicted_one
         alone, both = (run(product=True, steps=n)[0].cycles for n in (0, 1))
         assert both == alone
+
+
+@pytest.mark.parametrize(("op", "shares"), [("max", True), ("reciprocal", False)])
+def test_turns_at_the_rescaler_are_predicted(op, shares):
+    with sy.Device() as dev:
+        sums, y = dev.accumulator((128, 64), bank=0), dev.empty((128, 64), np.int8)
+        x = dev.scratchpad((128, 64) if shares else (8, 64), bank=0)
+        channels = dev.channels(64)
+        for table in channels.multiplier, channels.shift:
+            dev.stream.load(table, dev.buffer(2, np.int32))
+        dev.stream.submit().wait()
+        rescale = sy.Rescale(channels.multiplier, channels.shift)
+
+        def run(stores, steps):
+            with dev.measure(), dev.stream.recording() as program:
+                for step in range(max(stores, steps)):
+                    if step < stores:
+                        dev.stream.store(y, sums, rescale=rescale)
+                    if step < steps:
+                        dev.stream.vector(x, x, op=op)
+            assert sy.CommandGraph(program, dev.config).cycles == pytest.approx(
+                dev.last_run.cycles, rel=0.05
+            )
+            return dev.last_run.cycles
+
+        assert (run(4, 4) > 1.5 * max(run(4, 0), run(0, 4))) == shares

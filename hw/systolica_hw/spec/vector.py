@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from .config import Config
+from .geometry import ceil_div
 from .isa import Element, Operation, Vector
 
 __all__ = [
@@ -13,11 +14,13 @@ __all__ = [
     "issue_cycles",
     "latency_cycles",
     "operands",
+    "rescaler_turns",
     "word_lanes",
 ]
 
 TABLE_WORD_BYTES = 4
 """How much of a lookup table enters the engine in a cycle."""
+_INVERSES = Operation.RECIPROCAL, Operation.RSQRT
 
 
 @dataclass(frozen=True)
@@ -87,15 +90,26 @@ def latency_cycles(config: Config, *, across: bool = True) -> int:
 
 def issue_cycles(command: Vector, config: Config) -> int:
     """The cycles for which a command holds the engine if no bank is busy: one for each read."""
-    lanes = config.vector_group
-    if command.operation in (Operation.RECIPROCAL, Operation.RSQRT):
-        lanes = 1
-    elif any(x.type is Element.INT32 and x.run > 1 for x in operands(command, config).values()):
-        lanes = word_lanes(config)
-    # No step crosses a multiple of `cols`.
-    rows, rest = divmod(command.n, config.cols)
-    steps = rows * -(-config.cols // lanes) + -(-rest // lanes)
+    steps = _run_steps(command, config)
     b_reads = 0 if command.b_constant else 1 if command.b_broadcast else steps
     run = steps * math.prod(command.window) + b_reads
     once = command.lookup.bytes // TABLE_WORD_BYTES + command.b_constant
     return once + math.prod(command.m) * run
+
+
+def rescaler_turns(command: Vector, config: Config) -> int:
+    """The cycles of the rescaler that a command takes: one for each read of A that multiplies."""
+    if command.operation in _INVERSES:
+        return 0
+    return _run_steps(command, config) * math.prod(command.window) * math.prod(command.m)
+
+
+def _run_steps(command: Vector, config: Config) -> int:
+    """The steps along the contiguous axis. None crosses a multiple of `cols`."""
+    lanes = config.vector_group
+    if command.operation in _INVERSES:
+        lanes = 1
+    elif any(x.type is Element.INT32 and x.run > 1 for x in operands(command, config).values()):
+        lanes = word_lanes(config)
+    rows, rest = divmod(command.n, config.cols)
+    return rows * ceil_div(config.cols, lanes) + ceil_div(rest, lanes)

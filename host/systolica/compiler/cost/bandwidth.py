@@ -1,4 +1,4 @@
-"""Main memory's bandwidth over time, as reads and writes compete for it."""
+"""A bandwidth that engines compete for over time: main memory's, or the rescaler's."""
 
 import math
 from bisect import bisect_right
@@ -15,7 +15,7 @@ _ROUNDING = 1e-9
 class Bandwidth:
     """The share of the bandwidth that is still free at each time.
 
-    Transfers get it in the order in which they are timed. The memory serves reads first, so a store
+    Commands get it in the order in which they are timed. Main memory serves reads first, so a store
     must be timed after the loads that run beside it.
     """
 
@@ -24,20 +24,20 @@ class Bandwidth:
         """`_free[n]` holds from `_times[n]` to `_times[n + 1]`."""
 
     def take(
-        self, start: float, cycles: float, memory_cycles: float, slowed: Iterable[Slowdown] = ()
+        self, start: float, cycles: float, full_cycles: float, slowed: Iterable[Slowdown] = ()
     ) -> float:
-        """Book a transfer, and return how long it takes from `start`.
+        """Book a command, and return how long it takes from `start`.
 
-        It needs the bytes that `memory_cycles` earn. With nothing in its way, it takes `cycles`.
+        It needs all the bandwidth of `full_cycles`. With nothing in its way, it takes `cycles`.
         """
-        if not memory_cycles:
+        if not full_cycles:
             return cycles
         times, free = self._times, self._free
-        needed = memory_cycles
+        needed = full_cycles
         first = at = self._cut(start)
         for stop, rate in _rates(slowed):
-            while times[at] < stop and needed > _ROUNDING * memory_cycles:
-                share = min(rate * memory_cycles / cycles, free[at])
+            while times[at] < stop and needed > _ROUNDING * full_cycles:
+                share = min(rate * full_cycles / cycles, free[at])
                 end = times[at] + needed / share if share > _ROUNDING else math.inf
                 if end <= times[at]:
                     needed = 0
@@ -46,7 +46,7 @@ class Bandwidth:
                 needed -= share * (times[at + 1] - times[at])
                 free[at] -= share
                 at += 1
-            if needed <= _ROUNDING * memory_cycles:
+            if needed <= _ROUNDING * full_cycles:
                 break
         taken = times[at] - start
         for place in range(at, first - 1, -1):

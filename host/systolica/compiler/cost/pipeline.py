@@ -221,11 +221,16 @@ class Pipeline:
             end = begin + self._bandwidth.take(begin, cost.cycles, cost.memory_cycles, slowed)
         else:
             end = _end(begin, cost.cycles, slowed)
+        end = self._rescaled(begin, end, cost.turns)
         self._writes_free = end
         self.starts[Engine.STORE].append((begin, end - begin))
         self._left[Engine.STORE].append(end - cost.slack)
         self._stored.append(finish := end - cost.slack + self._timing.store)
         self._finish = max(self._finish, finish)
+
+    def _rescaled(self, start: float, end: float, turns: int) -> float:
+        """When work ends that needs turns at the rescaler, which here only stores ask for."""
+        return end
 
 
 def _end(now: float, work: float, slowed: Iterable[Slowdown]) -> float:

@@ -1,4 +1,4 @@
-"""When each command of any program is predicted to finish, as it contends for banks and bus."""
+"""When each command of any program is predicted to finish, as it contends with the others."""
 
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 from systolica_hw.spec.isa import Command, Engine, Load, Matmul, Space, Store, Vector
 from systolica_hw.spec.limits import geometry
+from systolica_hw.spec.vector import rescaler_turns
 
 from ...runtime.ordering.dependencies import Waits, serial_waits
 from ...runtime.ordering.regions import Region, regions
+from .bandwidth import Bandwidth
 from .pipeline import NONE, Pipeline
 from .timing import Timing, TransferCost
 
@@ -80,6 +82,7 @@ class _Timeline(Pipeline):
         self._claims: deque[_Claim] = deque()
         self._pending: deque[_Pending] = deque()
         self._computed: list[float] = []
+        self._rescaler = Bandwidth()
         self._local: set[int] = set()
         """The numbers of the stores to the scratchpad."""
 
@@ -157,10 +160,18 @@ class _Timeline(Pipeline):
             ready, command, banks = self._pending.popleft()
             cycles, latency = self._timing.vector(command)
             start = max(ready, left[timed - 1] if timed else 0)
-            left[timed] = self._after(start, cycles, banks)
+            turns = rescaler_turns(command, self._config)
+            left[timed] = self._rescaled(start, self._after(start, cycles, banks), turns)
             self.starts[Engine.VECTOR].append((start, left[timed] - start))
             self._computed.append(left[timed] + latency)
         return self._computed[number]
+
+    def _rescaled(self, start: float, end: float, turns: int) -> float:
+        """Of a store and a vector command at once, the one timed second gets the turns left.
+
+        The hardware shares them evenly, so the later of the two ends is the one to trust.
+        """
+        return start + self._rescaler.take(start, end - start, turns)
 
     def _after(self, now: float, work: float, banks: set[_Bank]) -> float:
         while self._claims and self._span(self._claims[0].product)[1] <= now:

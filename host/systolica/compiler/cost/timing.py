@@ -50,6 +50,8 @@ class TransferCost(NamedTuple):
     """In which main memory earns its bytes, if reads and writes compete for those."""
     addressing: float = 1.0
     """The cycles to send its addresses, if none is held back."""
+    turns: int = 0
+    """The cycles of the rescaler that it takes."""
 
 
 class Timing:
@@ -147,11 +149,13 @@ class Timing:
         beats = int((ends // bus - starts // bus).sum()) + rows
         bursts = int((ends // config.burst_bytes).sum()) + rows
         unthrottled = max(beats * self._bus_beat, bursts * step)
+        chunks = 0
         if command.space is not Space.SCRATCHPAD:
-            unthrottled = max(unthrottled, self._chunks(command, run, ends % bus + 1))
+            chunks = self._chunks(command, run, ends % bus + 1)
+            unthrottled = max(unthrottled, chunks)
         if config.serial_rescale and isinstance(command, Store):
-            chunks = run if command.rescale else ceil_div(run, bus)
-            unthrottled = rows * chunks * self.serial_chunk(rescale=command.rescale)
+            chunks = rows * (run if command.rescale else ceil_div(run, bus))
+            unthrottled = chunks * self.serial_chunk(rescale=command.rescale)
         moving = max(unthrottled, beats * self.beat)
         trip = float(self.trip(beats / bursts, moving / bursts, writes=isinstance(command, Store)))
         limited = bursts * trip / self.bursts
@@ -162,7 +166,10 @@ class Timing:
         slack = max(cycles - max(moving, alone), 0)
         duty = unthrottled / cycles / self.cores
         earning = beats * self.shared_beat
-        return TransferCost(cycles + fills, slack, window, duty, beats, earning, bursts * step)
+        turns = chunks if isinstance(command, Store) and command.rescale else 0
+        return TransferCost(
+            cycles + fills, slack, window, duty, beats, earning, bursts * step, turns
+        )
 
     def beats(self, commands: Sequence[Command]) -> tuple[int, int]:
         """The bus beats that a program reads, its own commands included, and those it writes."""

@@ -104,7 +104,9 @@ def test_distilberts_names_give_the_same(tmp_path):
         weights |= {} if values is types else {name: values}
     config = {"model_type": "distilbert", "dim": 48, "hidden_dim": 72, "n_layers": 1, "n_heads": 4}
     config |= {key: model.config[key] for key in ("vocab_size", "max_position_embeddings")}
-    assert np.array_equal(evaluated(model._replace(config=config, weights=weights).save()), expected)
+    assert np.array_equal(
+        evaluated(model._replace(config=config, weights=weights).save()), expected
+    )
 
 
 def test_a_users_text_calibrates(tmp_path):
