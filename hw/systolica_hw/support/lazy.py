@@ -17,9 +17,12 @@ def forwarding(package: str) -> tuple[Callable[[str], object], Callable[[], list
         # Tools probe every module for such names as `__wrapped__`.
         if name == "__all__" or not name.startswith("_"):
             exports = import_module(".exports", package)
+            known = vars(sys.modules[package])
             if name in ("__all__", *exports.__all__):
-                setattr(sys.modules[package], name, value := getattr(exports, name))
-                return value
+                known[name] = getattr(exports, name)
+            # Importing them has also bound the package's modules, as an eager package's are.
+            if name in known:
+                return known[name]
         raise AttributeError(f"module {package!r} has no attribute {name!r}")
 
     return find, lambda: list(import_module(".exports", package).__all__)
