@@ -142,10 +142,11 @@ class Executable(Program):
                 f"{differences(self.config, config)}. Use its own, or compile it again."
             )
         absent = features(self.config) & ~features(config)
-        if absent and (needed := [each.key for each in Feature(absent & self.features)]):
+        if absent and absent & self.features:
+            # All of them, since a program that does without one part may take to another.
             raise ConfigError(
                 f"the model uses hardware that this device lacks: compile it again with "
-                f"{', '.join(f'{key} = false' for key in needed)}"
+                f"{', '.join(f'{each.key} = false' for each in Feature(absent))}"
             )
 
     def _check_room(self, needed: int, free: int) -> None:

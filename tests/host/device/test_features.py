@@ -66,3 +66,10 @@ def test_an_executable_needs_only_the_parts_that_it_uses():
         with pytest.raises(sy.ConfigError, match="compile it again with depthwise = false"):
             dev.load_model(sy.compile(graph(8)))
     sy.compile(graph(8), WITHOUT).check(sy.Config())
+
+
+def test_the_remedy_names_every_part_that_the_device_lacks():
+    released = ModelLink(sy.Config(depthwise=False, whole_beats=False))
+    remedy = "with depthwise = false, whole_beats = false"
+    with sy.Device(sy.Config(), released) as dev, pytest.raises(sy.ConfigError, match=remedy):
+        dev.load_model(sy.compile(graph(8)))
