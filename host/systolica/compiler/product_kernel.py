@@ -12,6 +12,7 @@ from systolica_hw.spec.isa import Engine
 from systolica_hw.spec.memory_model import MemoryModel
 
 from ..errors import CapacityError
+from ..runtime.lowering.depthwise import correcting_taps
 from ..runtime.memory.views import Buffer, Tile
 from .builder import Instruction, Recorder
 from .cost.limit import array_cycles
@@ -19,13 +20,13 @@ from .cost.replay import Prediction, schedule_usage
 from .cost.timing import Timing
 from .cost.usage import Usage
 from .kernel import LazyKernel, Step
-from .schedule import Operator, Schedule
+from .schedule import Conv2d, Operator, Schedule
 from .schedule.actions import actions
 from .schedule.listing import listing
 from .schedule.lowering import Lowering, Operands
 from .schedule.neighbours import Neighbours
 from .schedule.nest import nest_of
-from .schedule.plan import Plan, can_slide, check_parts
+from .schedule.plan import Plan, can_slide, check_parts, lanes
 from .search.candidates import Candidate, candidates
 from .search.free_memory import FreeMemory
 from .search.predictor import replayed
@@ -67,11 +68,8 @@ class ProductKernel(LazyKernel):
 
     @property
     def is_sampled_truly(self) -> bool:
-        # A schedule does not know of the second pass that a filter's zero point takes.
-        operands = self._search.operands
-        return not self._plan.slides or operands.b_zero == (
-            128 if operands.b.dtype.kind == "u" else 0
-        )
+        # A schedule does not know of the further passes that a filter's zero point takes.
+        return not self._plan.slides or _filter_passes(self._search.operands) == 1
 
     @property
     def searched(self) -> bool:
@@ -100,7 +98,7 @@ def schedule_product(
     site: Site, operator: Operator, operands: Operands, given: Schedule | None
 ) -> ProductKernel:
     """The user's schedule, or a tuned one that has room, or else the best that a search finds."""
-    search = _Search(site, operator, operands)
+    search = _Search(site, operator, operands, chooses=given is None)
     if given:
         return ProductKernel(search, site, given)
     if tuned := site.target.trials.get(search.entry.key) or search.entry.read():
@@ -111,14 +109,21 @@ def schedule_product(
 
 
 class _Search:
-    """A product at its site, as the search for schedules sees it."""
+    """A product at its site, as the search for schedules sees it.
 
-    def __init__(self, site: Site, operator: Operator, operands: Operands) -> None:
+    If it `chooses` the schedule, it also leaves the filters unused where the diagonal is faster.
+    """
+
+    def __init__(
+        self, site: Site, operator: Operator, operands: Operands, *, chooses: bool
+    ) -> None:
         target = site.target
         check_parts(operator, target.config)
         self._operator, self._memory, self.operands = operator, target.memory, operands
         alone = site.core_count == 1 < target.config.cores
         self.config: Config = target.config.replace(cores=1) if alone else target.config
+        if chooses and _diagonal_is_faster(operator, operands, self.config):
+            self.config = self.config.with_part("depthwise", False)
         self.neighbours = Neighbours(
             a_on_chip=isinstance(operands.a, Tile),
             c_on_chip=isinstance(operands.c, Tile),
@@ -157,6 +162,24 @@ class _Search:
         return candidates(
             self._operator, self.config, self._memory, free, self.neighbours, thorough
         )
+
+
+def _filter_passes(operands: Operands) -> int:
+    """How often filters would stream A, given the zero point of the weights."""
+    return 1 + len(correcting_taps(operands.b_zero, unsigned=operands.b.dtype.kind == "u"))
+
+
+def _diagonal_is_faster(operator: Operator, operands: Operands, config: Config) -> bool:
+    """Whether the passes for a zero point cost filters more than they gain, as with a stride."""
+    nest, passes = nest_of(operator), _filter_passes(operands)
+    if passes == 1 or not nest.depthwise or not can_slide(operator, config):
+        return False
+    assert isinstance(operator, Conv2d)
+    # Few channels can be packed into the lanes, which gains as much as a second pass costs.
+    if operator.stride[1] == 1 and 2 * operator.channels <= lanes(config):
+        return False
+    diagonal = array_cycles(nest, config.with_part("depthwise", False))
+    return diagonal < passes * array_cycles(nest, config)
 
 
 def _is_matrix(view: Buffer | Tile) -> bool:

@@ -62,7 +62,9 @@ def test_any_window_and_multiplier_is_exact(config, seeds):
             conv = random_conv(rng, channels, channels * multiplier, channels)
             unsigned = rng.random() < 0.3
             zeros = {name: rng.choice([0, 0, 100]) for name in ("x_zero", "w_zero")}
-            assert all(x.sliding for x in convolve(dev, conv, unsigned=unsigned, **zeros))
+            commands = convolve(dev, conv, unsigned=unsigned, **zeros)
+            # Weights with a zero point may be faster on the diagonal.
+            assert unsigned or zeros["w_zero"] or all(each.sliding for each in commands)
 
 
 @pytest.mark.parametrize("seeds", [range(8), pytest.param(range(8, 100), marks=pytest.mark.slow)])
@@ -109,6 +111,34 @@ def test_a_zero_point_for_each_channel_uses_the_diagonal():
     with sy.Device(backend="model") as dev:
         commands = convolve(dev, sy.Conv2d(1, 6, 6, 4, 4, 3, groups=4), w_zero=[1, 2, 3, 4])
     assert all(each.diagonal and not each.sliding for each in commands)
+
+
+@pytest.mark.parametrize(
+    ("channels", "kernel", "stride", "w_zero", "slides"),
+    [
+        (32, 3, 1, 3, True),
+        (32, 3, 2, 0, True),
+        (32, 3, 2, 3, False),
+        (32, 1, 1, 3, False),
+        (2, 1, 1, 3, True),
+    ],
+)
+def test_filters_give_way_where_a_zero_point_makes_them_slower(
+    channels, kernel, stride, w_zero, slides
+):
+    conv = sy.Conv2d(1, 20, 20, channels, channels, kernel, stride, kernel // 2, groups=channels)
+    with sy.Device(backend="model") as dev:
+        assert {each.sliding for each in convolve(dev, conv, w_zero=w_zero)} == {slides}
+        given = sy.Schedule(conv).split("y", 5)
+        assert all(each.sliding for each in convolve(dev, conv, w_zero=w_zero, schedule=given))
+
+
+def test_too_many_columns_for_a_filter_are_refused_with_the_remedy():
+    with sy.Device(sy.Config(rows=4, cols=8), "model") as dev:
+        c, b = dev.accumulator((2, 6)), dev.scratchpad((3, 6))
+        for channels, remedy in (3, "take at most 4 at a time"), (1, "use matmul for each channel"):
+            with pytest.raises(sy.InputError, match=remedy):
+                dev.stream.depthwise(c, dev.scratchpad((2, 3, channels)), b)
 
 
 def test_a_one_channel_filter_fills_its_tiles():

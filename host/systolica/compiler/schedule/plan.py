@@ -66,9 +66,9 @@ def column_blocks(operator: Operator, nest: Nest, config: Config) -> tuple[int, 
     if not can_slide(operator, config):
         return lanes(config), lanes(config)
     most = most_columns(config, nest.repeat)
-    return nest.sizes[nest.column] if nest.packed > 1 else most or max(
-        config.cols, nest.repeat
-    ), most
+    if nest.packed > 1:
+        return nest.sizes[nest.column], most
+    return most or max(config.cols, nest.repeat), most
 
 
 def preloads(operator: Operator, config: Config) -> bool:

@@ -16,7 +16,7 @@ from .filters import Part, Pass, Slide, best_cover, most_columns, passes
 from .loops import Loop, unroll
 from .matmul import first_row, number_format
 
-__all__ = ["lower_depthwise"]
+__all__ = ["correcting_taps", "lower_depthwise"]
 
 _MAX_SIZE = 1 << fields(Matmul)["n"].width
 
@@ -71,9 +71,7 @@ def lower_depthwise(
         b_stride=b.strides[-1] if transposed else row_bytes,
         **options,
     )
-    # A filter's weights are signed and have no zero point, so further passes take that off.
-    excess = (128 if template.b_unsigned else 0) - zeros[1]
-    constants = [] if not excess else [excess] if excess < 128 else [64, 64]
+    constants = correcting_taps(zeros[1], unsigned=template.b_unsigned)
 
     commands = []
     for columns, repeat in _columns(config, n, n // channels):
@@ -91,6 +89,17 @@ def lower_depthwise(
                 for each in constants
             )
     return commands
+
+
+def correcting_taps(b_zero: int, *, unsigned: bool) -> list[int]:
+    """The constant taps of the further passes that take the weights' zero point off.
+
+    A filter's weights are signed and have no zero point. A tap is an int8, so 128 takes two.
+    """
+    excess = (128 if unsigned else 0) - b_zero
+    if not excess:
+        return []
+    return [excess] if excess < 128 else [64, 64]
 
 
 def _nests(c: Tile, a: Tile, b: Tile) -> tuple[list[Loop], list[Loop]]:
@@ -115,9 +124,10 @@ def _columns(config: Config, n: int, repeat: int) -> list[tuple[range, int]]:
     if n <= min(config.rows, config.cols):
         return [(range(n), repeat)]
     if (most := most_columns(config, repeat)) is not None:
+        remedy = f"take at most {most} at a time" if most else "use matmul for each channel"
         raise InputError(
-            f"with {repeat} for each channel, a depthwise product has at most {most} columns on "
-            f"this configuration, not {n}"
+            f"{n} columns, {repeat} for each channel, are too many for one depthwise product on a "
+            f"{config.rows}×{config.cols} array: {remedy}"
         )
     size = config.cols if repeat > 1 else _MAX_SIZE - _MAX_SIZE % config.cols
     return [(range(n)[at : at + size], min(repeat, config.cols)) for at in range(0, n, size)]
