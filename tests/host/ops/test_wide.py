@@ -93,6 +93,22 @@ def test_a_gated_projection_is_near_float64(keys, digits, terms):
     assert errors(result, gate / (1 + np.exp(-gate)) * up + added).mean() < 0.015
 
 
+def test_loads_into_the_accumulator_hold_up_neither_engine():
+    """A load that meets the array or the vector engine in a bank costs a fifth or more."""
+    x, residual = wide("x", (64, 256)), wide("r", (64, 384))
+    weights = sy.Tensor.of("w", RANDOM.integers(-127, 128, (384, 256), np.int8), 1e-4)
+    digits = digit_tensors("digits", x.shape, 1, x.scale)
+    split = sy.ops.SplitRows("split", x, digits, 0.5)
+    y = wide("y", residual.shape)
+    node = sy.ops.Projection("output", digits[0], y, digits[1], weights, residual=residual)
+    with sy.Device() as dev:
+        model = dev.load_model(sy.Graph([x, residual], [split, node], [y]))
+        model(*(RANDOM.integers(-1000, 1000, each.shape) for each in (x, residual)))
+    splitting, multiplying = (layer.cycles for layer in model.last_layers)
+    assert splitting < 8000
+    assert multiplying < 1.15 * node.macs / dev.config.pes
+
+
 def test_rotary_positions_follow_their_parameter():
     real, x, rates = RANDOM.normal(size=(3, 4, 6)), wide("x", (3, 4, 6)), np.array([1, 0.1, 0.01])
     outputs = [sy.Tensor("high", (4, 3, 6), 1 / 25), sy.Tensor("low", (2, 3, 6), 1 / 25 / 256)]

@@ -82,10 +82,8 @@ class Append(WideOp):
         y, cache, rows, position = places
         copy(core, y, cache)
         allowed = range(cache.shape[1] - rows.shape[1] + 1)
-        first, room = (
-            Term.of(Parameter.at(self.position.name, position, allowed)),
-            core.available(Space.SCRATCHPAD),
-        )
+        first = Term.of(Parameter.at(self.position.name, position, allowed))
+        room = core.available(Space.SCRATCHPAD)
         block = fitted(
             dict(enumerate(rows.shape)),
             [(0, 1), (1, 1), (2, 1)],

@@ -1,5 +1,6 @@
 """What the wide operators share: working through rows in blocks of tokens."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -23,7 +24,7 @@ from ...ir import Shape, Tensor
 from ...runtime.arrays import as_integer
 from ...runtime.memory.views import Tile
 
-__all__ = ["Blocks", "WideOp", "split_digits"]
+__all__ = ["Blocks", "WideOp", "cut_banks", "split_digits"]
 
 _SPARE_ROWS = 16
 """Those of the scratchpad that tiles may lose to their alignment."""
@@ -71,6 +72,9 @@ class Blocks:
     Each token has int32 `rows`, beside which lie `constants`. The vector engine is fastest on the
     accumulator, so only what does not fit there goes to the scratchpad. `staged` is the bytes that
     each token takes in the scratchpad anyway.
+
+    Loads and stores go before the vector engine at a bank, so each slot has half of the
+    accumulator's banks, if it fits there.
     """
 
     def __init__(
@@ -94,33 +98,52 @@ class Blocks:
                 f"there is no room on chip for the {each + once + staged:,} bytes that one token "
                 "takes: free some tiles, or use larger memories"
             )
-        self._slots = 2 if 1 < count < tokens else 1
-        self._size = ceil_div(tokens, ceil_div(tokens, count // self._slots))
-        self.constants = [self._wide(shape) for shape in constants]
-        self._tiles = [self._wide((self._slots, self._size, *shape)) for shape in rows]
+        slots = 2 if 1 < count < tokens else 1
+        banks: Sequence[range | None] = [None] * slots
+        most = count // slots
+        if slots == 2 and self._in_accumulator:
+            halves = cut_banks(len(core.config.accumulator.banks), 1, 1)
+            free = min(core.available(Space.ACCUMULATOR, half) for half in halves)
+            if free - once >= each:
+                banks, most = halves, min(most, (free - once) // each)
+        self._size = ceil_div(tokens, ceil_div(tokens, most))
+        self.constants = [self._wide(shape, banks[0]) for shape in constants]
+        self._slots = [[self._wide((self._size, *shape), bank) for shape in rows] for bank in banks]
 
     def stage(self, shape: Shape, dtype: Any) -> None:
         """Give each token a further tile, in the scratchpad."""
-        self._tiles.append(self._core.scratchpad((self._slots, self._size, *shape), dtype))
+        staged = self._core.scratchpad((len(self._slots), self._size, *shape), dtype)
+        for number, tiles in enumerate(self._slots):
+            tiles.append(staged[number])
 
     def loaded(self, load: Callable[..., None]) -> Iterator[tuple[slice, list[Tile]]]:
         """Each block's tokens and tiles. `load` is given the same, a block early if that fits."""
         ahead: list[tuple[slice, list[Tile]]] = []
-        for number, start in enumerate(range(0, self._tokens, self._size)):
+        starts = range(0, self._tokens, self._size)
+        for start, slot in zip(starts, itertools.cycle(self._slots)):
             count = min(self._size, self._tokens - start)
-            tiles = [tile[number % self._slots, :count] for tile in self._tiles]
+            tiles = [tile[:count] for tile in slot]
             load(tokens := slice(start, start + count), *tiles)
             ahead.append((tokens, tiles))
-            if len(ahead) == self._slots:
+            if len(ahead) == len(self._slots):
                 yield ahead.pop(0)
         yield from ahead
 
-    def _wide(self, shape: Shape) -> Tile:
-        core = self._core
-        return core.accumulator(shape) if self._in_accumulator else core.scratchpad(shape, np.int32)
+    def _wide(self, shape: Shape, bank: range | None) -> Tile:
+        if self._in_accumulator:
+            return self._core.accumulator(shape, bank)
+        return self._core.scratchpad(shape, np.int32)
 
 
 def split_digits(core: ProgramBuilder, high: Tile, low: Tile, x: Tile) -> None:
     """Enqueue `x = 256 * high + low`, where both are int8 and saturate."""
     core.stream.vector(high, x, shift=8)
     core.stream.vector(low, high, x, "sub", a_shift=8, multiplier=-1)
+
+
+def cut_banks(banks: int, *shares: int) -> list[range | None]:
+    """Consecutive banks in some proportions, or `None` for each if there are too few."""
+    if banks < sum(shares):
+        return [None] * len(shares)
+    edges = [banks * n // sum(shares) for n in itertools.accumulate(shares, initial=0)]
+    return list(itertools.starmap(range, itertools.pairwise(edges)))

@@ -18,6 +18,7 @@ from ...compiler.site import Site
 from ...compiler.staging import Slots, blocks
 from ...errors import CapacityError
 from ...runtime.memory.views import Tile
+from .blocks import cut_banks
 from .epilogue import Epilogue, Sums
 from .projection_blocking import SLOTS, Room, Sizes, best_blocking
 
@@ -45,7 +46,6 @@ class _Chunk(NamedTuple):
 class _Block(NamedTuple):
     """Some of a chunk's weights."""
 
-    chunk: int
     terms: slice
     half: slice
     columns: slice
@@ -110,8 +110,8 @@ class _Share:
         constants = len(epilogue.constants)
         sizes = Sizes(tokens, digits, terms, halves, len(columns), sum(spares), constants)
 
-        digit_banks, own_banks, weight_banks = _cut(len(config.scratchpad.banks), 2, 1, 1)
-        sum_banks = _cut(len(config.accumulator.banks), 1, 1)
+        digit_banks, own_banks, weight_banks = cut_banks(len(config.scratchpad.banks), 2, 1, 1)
+        sum_banks = cut_banks(len(config.accumulator.banks), 1, 1)
         self._scales = core.scratchpad((tokens, 1), np.int32, own_banks)
         self._entries = core.scratchpad(LOOKUP_ENTRIES, np.int32, own_banks) if table else None
 
@@ -162,42 +162,47 @@ class _Share:
 
         An epilogue waits for its products, and holds up the commands behind it. So it comes after
         the next chunk's first product, and after the loads of the blocks that follow that.
+
+        What an epilogue reads is loaded ahead of its chunk's first weights. Any later, the array
+        would keep that load out of the bank, and with it all the weights that queue behind it.
         """
-        stream, current = Recorder(self._config), -1
+        stream = Recorder(self._config)
         loads = self._load_weights(stream, chunks), self._load_digits(stream, chunks)
         # The first weights need not wait for the operator that is still making the digits.
-        weights, digits = (deque(itertools.islice(each, SLOTS - 1)) for each in loads)
+        weights = deque(itertools.islice(loads[0], SLOTS - 1))
+        self._prepare(stream, 0, chunks[0])
+        digits = deque(itertools.islice(loads[1], SLOTS - 1))
         stream.load(self._scales, self._operands.scales)
         if self._entries and self._table:
             stream.load(self._entries, self._table)
-        for number, terms, half, columns in self._blocks(chunks):
-            if begins := number != current:
-                current, tiles = number, self._tiles(number, chunks[number])
-                self._prepare(stream, chunks[number], tiles)
-            products = tiles.products[..., half.start, columns]
-            stream.matmul(products, digits.popleft(), weights.popleft().T, terms.start > 0)
-            for ahead, each in zip((weights, digits), loads, strict=True):
-                ahead.extend(itertools.islice(each, 1))
-            if begins and number:
-                self._finish(stream, number - 1, chunks[number - 1])
-            yield stream.take()
-        self._finish(stream, current, chunks[current])
+        for number, chunk in enumerate(chunks):
+            sums, own = self._tiles(number, chunk).products, list(self._blocks(chunk))
+            for index, (terms, half, columns) in enumerate(own):
+                products = sums[..., half.start, columns]
+                stream.matmul(products, digits.popleft(), weights.popleft().T, terms.start > 0)
+                for ahead, each in zip((weights, digits), loads, strict=True):
+                    ahead.extend(itertools.islice(each, 1))
+                if index == 0 and number > 0:
+                    self._finish(stream, number - 1, chunks[number - 1])
+                if index == max(len(own) - SLOTS, 0) and number + 1 < len(chunks):
+                    self._prepare(stream, number + 1, chunks[number + 1])
+                yield stream.take()
+        self._finish(stream, len(chunks) - 1, chunks[-1])
         yield stream.take()
 
-    def _blocks(self, chunks: Sequence[_Chunk]) -> Iterator[_Block]:
+    def _blocks(self, chunk: _Chunk) -> Iterator[_Block]:
         halves, _, terms = self._operands.weights.shape
         size = self.blocking.terms, 1, self.blocking.columns
-        for number, chunk in enumerate(chunks):
-            cuts = blocks((terms, halves, _size(chunk.columns)), size)
-            yield from (_Block(number, *index) for index in cuts)
+        return itertools.starmap(_Block, blocks((terms, halves, _size(chunk.columns)), size))
 
     def _load_weights(self, stream: Recorder, chunks: Sequence[_Chunk]) -> Iterator[Tile]:
         """Each block's, whose load is enqueued as it is asked for."""
         slots = itertools.cycle([self._weights[n] for n in range(SLOTS)])
-        for number, terms, half, columns in self._blocks(chunks):
-            source = self._operands.weights[half.start, chunks[number].columns][columns, terms]
-            stream.load(tile := next(slots)[: source.size].reshape(source.shape), source)
-            yield tile
+        for chunk in chunks:
+            for terms, half, columns in self._blocks(chunk):
+                source = self._operands.weights[half.start, chunk.columns][columns, terms]
+                stream.load(tile := next(slots)[: source.size].reshape(source.shape), source)
+                yield tile
 
     def _load_digits(self, stream: Recorder, chunks: Sequence[_Chunk]) -> Iterator[Tile]:
         """Likewise those that each block multiplies, unless they are on chip."""
@@ -208,10 +213,11 @@ class _Share:
             rows = digits[tokens, :, terms]
             stream.load(slot[: rows.shape[0], :, : rows.shape[2]], rows)
 
-        for number, terms, *_ in self._blocks(chunks):
-            tokens, loaded = chunks[number].tokens, slice(None) if resident else terms
-            slot = held.get((tokens.start, loaded.start), partial(load, tokens, loaded))
-            yield slot[: _size(tokens), :, terms if resident else slice(_size(terms))]
+        for chunk in chunks:
+            for terms, *_ in self._blocks(chunk):
+                tokens, loaded = chunk.tokens, slice(None) if resident else terms
+                slot = held.get((tokens.start, loaded.start), partial(load, tokens, loaded))
+                yield slot[: _size(tokens), :, terms if resident else slice(_size(terms))]
 
     def _tiles(self, number: int, chunk: _Chunk) -> Sums:
         products, constants, *others = self._sums[number % 2]
@@ -219,8 +225,9 @@ class _Share:
         rest = (tile and tile[:tokens, :width] for tile in others)
         return Sums(products[:tokens, ..., :width], constants[..., :width], *rest)
 
-    def _prepare(self, stream: Recorder, chunk: _Chunk, tiles: Sums) -> None:
-        """Load what the epilogue reads, before the array takes the writes of those banks."""
+    def _prepare(self, stream: Recorder, number: int, chunk: _Chunk) -> None:
+        """Load what a chunk's epilogue reads."""
+        tiles = self._tiles(number, chunk)
         stream.load(tiles.constants, self._constants[..., chunk.columns])
         if tiles.residual:
             stream.load(tiles.residual, self._operands.residual[tuple(chunk)])
@@ -233,11 +240,3 @@ class _Share:
 
 def _size(part: slice) -> int:
     return int(part.stop - part.start)
-
-
-def _cut(banks: int, *shares: int) -> list[range | None]:
-    """Consecutive banks in some proportions, or `None` for each if there are too few."""
-    if banks < sum(shares):
-        return [None] * len(shares)
-    edges = [banks * n // sum(shares) for n in itertools.accumulate(shares, initial=0)]
-    return list(itertools.starmap(range, itertools.pairwise(edges)))

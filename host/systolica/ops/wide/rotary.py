@@ -82,13 +82,10 @@ class Rotary(WideOp):
         *outputs, x, position = places
         stream, (count, heads, dim) = core.stream, x.shape
         vector, turned, pair = stream.vector, heads - self.unturned, (2, dim // 2)
-        table, (multiplier, shift) = (
-            core.buffer(_turns(self.frequencies, self.positions)),
-            self._factor,
-        )
-        first = Term.of(
-            Parameter.at(self.position.name, position, range(self.positions - count + 1))
-        )
+        table = core.buffer(_turns(self.frequencies, self.positions))
+        multiplier, shift = self._factor
+        allowed = range(self.positions - count + 1)
+        first = Term.of(Parameter.at(self.position.name, position, allowed))
         shapes = [(heads, *pair), (turned, *pair), (1, 3, dim // 2)]
         blocks = Blocks(core, count, shapes, staged=sum(each.shape[0] for each in outputs) * dim)
         for output in outputs:
