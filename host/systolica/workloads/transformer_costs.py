@@ -23,8 +23,8 @@ from ..frontends.transformers.context import Chunk, Context
 from ..frontends.transformers.graphs import Graphs, graph_of, role_of, useful_layers
 from ..frontends.transformers.inference import chunk_inputs
 from ..frontends.transformers.quantised import Quantised
-from ..ir import Graph
-from ..ops import Attention
+from ..ir import Graph, Node, Tensor
+from ..ops import Attention, Reshape, Split, Transpose
 from .report import LayerCost
 
 __all__ = ["DECODE", "PREFILL", "Costs", "Predictor"]
@@ -34,7 +34,8 @@ PREFILL, DECODE = "prefill", "decode"
 _FIGURES = "cycles", "macs", "limit", "bytes_read", "bytes_written", "commands"
 _MOST_TIMED_HEADS = 4
 """Of more heads of keys and values than this, a few stand for all."""
-_OWN_ROLES = "rotary", "cache", "attention"
+_ATTENTION_ROLES = "cache", "attention"
+_OWN_ROLES = "rotary", *_ATTENTION_ROLES
 """Each sequence of a batch has these nodes to itself. It shares all others, and their weights."""
 
 
@@ -46,6 +47,11 @@ class Costs:
         self._sums: dict[str, NDArray[np.float64]] = {}
         self._shapes: dict[str, str] = {}
         self._counted: dict[Section, NDArray[np.float64]] = {}
+
+    def list_rows(self, phase: str, nodes: Iterable[Node]) -> None:
+        """Give the rows the order and the shapes of some nodes, whichever are counted for them."""
+        for node in nodes:
+            self._shapes.setdefault(f"{phase} {role_of(node.name)}", node.shape)
 
     def add(self, phase: str, executable: Executable, counts: Any, times: Sequence[float]) -> None:
         """Count each layer some times. `counts` has its figures, but for its MACs and its limit."""
@@ -65,10 +71,8 @@ class Costs:
             # The like nodes of all blocks have the same commands, but for their numbers' values.
             alike: dict[object, NDArray[np.float64]] = {}
             for section in executable.sections:
-                layer, lengths = (
-                    executable.layers[section.layer],
-                    [c.length for c in section.commands()],
-                )
+                layer = executable.layers[section.layer]
+                lengths = [commands.length for commands in section.commands()]
                 if (key := (role_of(layer.name), layer.kind, *lengths)) not in alike:
                     alike[key] = self._count(executable, section)
                 counts[section.layer, 1:] += alike[key]
@@ -77,18 +81,14 @@ class Costs:
     def layers(self) -> list[LayerCost]:
         """A row for each phase and role."""
         rows = []
-        for number, (name, sums) in enumerate(self._sums.items(), 1):
-            values = [round(each) for each in sums.tolist()]
+        for number, (name, shape) in enumerate(self._shapes.items(), 1):
+            values = [round(each) for each in self._sums[name].tolist()]
             figures: dict[str, Any] = dict(zip(_FIGURES, values, strict=False))
             busy = min(figures["macs"] / (self._config.pes * max(figures["cycles"], 1)), 1.0)
-            figures |= (
-                {"utilization": busy} if self._timed else {"utilization": None, "cycles": None}
-            )
+            timing = {"utilization": busy} if self._timed else {"utilization": None, "cycles": None}
             usage = Usage(*values[len(_FIGURES) :])
             rows.append(
-                LayerCost(
-                    number=number, name=name, shape=self._shapes[name], usage=usage, **figures
-                )
+                LayerCost(number=number, name=name, shape=shape, usage=usage, **figures | timing)
             )
         return rows
 
@@ -109,15 +109,23 @@ class Predictor:
     def __init__(self, context: Context, target: Target) -> None:
         self._context, self._target = context, target
         self._model = Quantised.blank(context.model, layers=1)
-        self._graphs = Graphs(self._model, target, context.capacity)
-        self._parts, self._head = cache(self._timed_parts), cache(self._graphs.head)
+        graphs = Graphs(self._model, target, context.capacity)
+        self._body, self._head = cache(graphs.body), cache(graphs.head)
+        self._parts = cache(self._timed_parts)
         self._compiled = cache(lambda graph: compile_graph(graph, target))
         self._timed = cache(self._time)
         self._costs = Costs(target.config, target.memory)
 
     def costs(self, prompt: int, steps: int, batch: int) -> list[LayerCost]:
         """Those of each sequence's prefill, one after another, and of decoding all side by side."""
-        *full, last = self._context.chunks(prompt)
+        self._add_prefill(prompt, batch)
+        if steps:
+            self._add_steps(Chunk(prompt + (steps - 1) // 2, 1, 1), steps, batch)
+        return self._costs.layers()
+
+    def _add_prefill(self, prompt: int, batch: int) -> None:
+        *full, last = chunks = list(self._context.chunks(prompt))
+        self._costs.list_rows(PREFILL, self._body(chunks[0].size).nodes)
         # Attention's cost rises in proportion to the position.
         ends = dict.fromkeys(full[:1] + full[-1:])
         for chunk in ends:
@@ -125,27 +133,28 @@ class Predictor:
         self._add_body(PREFILL, last, batch)
         if self._model.head:
             self._add(PREFILL, self._head(1), Chunk(0, 1, 1), batch)
-        if steps:
-            middle, together = Chunk(prompt + (steps - 1) // 2, 1, 1), Chunk(0, batch, batch)
-            if batch > 1:
-                nodes = Graphs(self._model, self._target, batch).body(batch).nodes
-                shared = [node for node in nodes if role_of(node.name) not in _OWN_ROLES]
-                self._add(DECODE, graph_of(shared), together, steps)
-            self._add_body(DECODE, middle, steps * batch, _OWN_ROLES if batch > 1 else ())
-            self._add(DECODE, self._head(batch), together, steps)
-        return self._costs.layers()
+
+    def _add_steps(self, middle: Chunk, steps: int, batch: int) -> None:
+        """A batch shares its weights as the tokens of one chunk would."""
+        together = Chunk(0, batch, batch)
+        body = Graphs(self._model, self._target, batch).body(batch)
+        self._costs.list_rows(DECODE, body.nodes)
+        if batch > 1:
+            self._add(DECODE, _parted(body, _OWN_ROLES)[1], together, steps)
+        self._add_body(DECODE, middle, steps * batch, _OWN_ROLES if batch > 1 else ())
+        self._add(DECODE, self._head(batch), together, steps)
 
     def _timed_parts(self, size: int) -> list[tuple[Graph, float]]:
         """Graphs whose costs, each times a number, add up to a body's."""
-        body, heads = self._graphs.body(size), self._context.model.kv_heads
+        body, model = self._body(size), self._context.model
         few = self._target.config.cores * (_MOST_TIMED_HEADS if size == 1 else 1)
-        if heads <= max(few, _MOST_TIMED_HEADS):
+        if model.kv_heads <= max(few, _MOST_TIMED_HEADS):
             return [(body, 1)]
-        (whole,) = (node for node in body.nodes if isinstance(node, Attention))
-        operands = (each for each in (*whole.inputs, whole.output) if each.shape)
-        fewer = {t: replace(t, shape=(t.shape[0] * few // heads, *t.shape[1:])) for t in operands}
-        others = graph_of([node for node in body.nodes if node is not whole])
-        return [(others, 1), (Graph.of(whole.substituted(fewer)), heads / few)]
+        fewer = replace(model, heads=model.heads // model.kv_heads * few, kv_heads=few)
+        graphs = Graphs(Quantised.blank(fewer, layers=1), self._target, self._context.capacity)
+        attention, _ = _parted(graphs.body(size), _ATTENTION_ROLES)
+        _, others = _parted(body, _ATTENTION_ROLES)
+        return [(others, 1), (attention, model.kv_heads / few)]
 
     def _add_body(self, phase: str, chunk: Chunk, times: float, roles: Sequence[str] = ()) -> None:
         for graph, share in self._parts(chunk.size):
@@ -174,3 +183,20 @@ class Predictor:
             (cost.cycles, cost.bytes_read, cost.bytes_written, cost.commands, *usage)
             for cost, usage in zip(predicted, layer_usage(executable, target.memory), strict=True)
         ]
+
+
+def _parted(graph: Graph, roles: Sequence[str]) -> tuple[Graph, Graph]:
+    """A graph of the nodes that have some roles, and one of all the others."""
+    chosen = [node for node in graph.nodes if role_of(node.name) in roles]
+    others = [node for node in graph.nodes if node not in chosen]
+    return _without_last_views(chosen), _without_last_views(others)
+
+
+def _without_last_views(nodes: Sequence[Node]) -> Graph:
+    """A view costs nothing within a graph, but as an output it would be a copy."""
+    kept, read = list[Node](), set[Tensor]()
+    for node in reversed(nodes):
+        if not isinstance(node, Reshape | Split | Transpose) or read.intersection(node.outputs):
+            kept.insert(0, node)
+            read.update(node.inputs)
+    return graph_of(kept)
