@@ -48,6 +48,7 @@ bench-simulation: DATA = $(if $(BESIDE),"$(BESIDE)")
 bench-networks bench-explore: DATA = "$(LAYERS)"
 bench-models: DATA = "$(MODELS)"
 bench-boards: DATA = $(if $(MODELS),--models "$(MODELS)")
+bench-language: DATA = $(if $(TORCH),--torch "$(TORCH)")
 bench-imports: DATA = "$(IMPORTS)"
 bench-page: DATA = "$(IMPORTS)/tf2_mobilenet_v2_1.0_224_ptq.tflite"
 bench-%: $(READY)

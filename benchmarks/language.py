@@ -113,10 +113,8 @@ def decoder_rows(python: str | None) -> Iterator[Row]:
         logits, expected = model(ids), model.generate(ids[:PROMPT_TOKENS], NEW_TOKENS)
     assert len(ids) == 200
     exact = real(DECODER, ids)
-    divergence, same = (
-        floats.divergence(exact, logits),
-        np.mean(exact.argmax(1) == logits.argmax(1)),
-    )
+    divergence = floats.divergence(exact, logits)
+    same = np.mean(exact.argmax(1) == logits.argmax(1))
     yield "  KL divergence on 200 tokens", f"{divergence:.4f}", "at most 0.02", divergence <= 0.02
     yield "  same top token", f"{same:.1%}", "at least 92%", same >= 0.92
     yield from reference_rows(DECODER, ids, exact, python)
@@ -153,18 +151,18 @@ def generation_rows(prompt: str, expected: list[int]) -> Iterator[Row]:
 
 
 def encoder_rows(python: str | None) -> Iterator[Row]:
-    """The mean of the last hidden state, for 128 tokens."""
+    """The mean of the last hidden state, for 128 tokens and for one word."""
     with sy.Device() as dev:
         model = dev.load_model(f"hf:{ENCODER}")
         *words, end = model.tokenizer.encode(TEXT)
-        ids = [*words[:127], end]
-        embedding, run = model(ids).mean(0), dev.last_run
-    hidden = real(ENCODER, ids)
-    exact = hidden.mean(0)
-    cosine = embedding @ exact / np.linalg.norm(embedding) / np.linalg.norm(exact)
-    yield "MiniLM, cosine similarity", f"{cosine:.4f}", "at least 0.99", cosine >= 0.99
+        for ids in [*words[:2], end], [*words[:127], end]:
+            hidden = real(ENCODER, ids)
+            embedding, exact, run = model(ids).mean(0), hidden.mean(0), dev.last_run
+            cosine = embedding @ exact / np.linalg.norm(embedding) / np.linalg.norm(exact)
+            label = f"MiniLM, cosine similarity of {len(ids)} tokens"
+            yield label, f"{cosine:.4f}", "at least 0.99", cosine >= 0.99
     busy = f"{run.cycles:,} cycles, {run.utilization:.1%}"
-    yield "  128 tokens", busy, "at least 70%", run.utilization >= 0.7
+    yield "  utilization", busy, "at least 70%", run.utilization >= 0.7
     yield from reference_rows(ENCODER, ids, hidden, python)
 
 

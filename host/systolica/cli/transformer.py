@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 __all__ = ["TextPrinter", "describe_tokens"]
 
+_SHOWN = 4
+"""The elements of an embedding that are printed."""
 _INCOMPLETE = "\ufffd"
 """What the first bytes of a character decode to, when a later token is to bring the rest."""
 
@@ -75,8 +77,16 @@ def describe_tokens(figures: Mapping[str, Any], clock_mhz: float | None) -> dict
         fields["Decoding"] += f" of {figures['batch']:,} tokens" if batch else ""
         if mean := figures["cycles_per_token"]:
             fields["Decoding"] += f", each in {cycles(mean)}"
+            if clock_mhz:
+                rate = figures["batch"] / seconds(mean, clock_mhz)
+                fields["Decoding"] += (
+                    f" ({rate:{',.0f' if rate >= 100 else '.3g'}} tokens a second)"
+                )
     if each := figures.get("token_cycles"):
         fields["Each token"] = ", ".join(f"{count:,}" for count in each)
+    if embedding := figures.get("embedding"):
+        first = ", ".join(f"{each:.4f}" for each in embedding[:_SHOWN])
+        fields["Embedding"] = f"{first}, … (-o Y.npz or --json gives all {len(embedding):,})"
     return fields
 
 

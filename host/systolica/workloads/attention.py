@@ -89,14 +89,14 @@ class AttentionLayer:
 
 
 def with_sink(
-    queries: int, keys: int, excess: float, place: int
+    queries: int, keys: int, excess: float, place: int, seed: int = 0
 ) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any], float]:
     """A head of q, k and v, and its `score_scale`, with an attention sink as real models have.
 
     Scores have unit variance, except that the key at `place` scores `excess` for every query. Its
     value is an eighth of the others' size.
     """
-    random, dim, shared = np.random.default_rng(0), 64, 4
+    random, dim, shared = np.random.default_rng(seed), 64, 4
     q, k, v = (_gaussian(random, (1, rows, dim)) for rows in (queries, keys, keys))
     score_scale = 1 / (_SIGMA**2 * math.sqrt(dim - shared))
     q[..., :shared], k[..., :shared], k[0, place] = 127, 0, 0

@@ -174,6 +174,9 @@ class TransformerLayer:
         self, loaded: Transformer, expected: Evaluation, prompt: Sequence[int], costs: Costs
     ) -> Outcome:
         """Each token is checked as it comes, with the logits that it was chosen from."""
+        if self.new_tokens > 1:
+            # As `load_model` does, so that no step of decoding waits for the compiler.
+            loaded.prepare(1)
         stop = loaded.end_ids if self.prompt_ids else ()
         steps, checks = (
             each.stream(prompt, self.new_tokens, stop=stop) for each in (loaded, expected)
@@ -192,8 +195,9 @@ class TransformerLayer:
                 break
             if self.on_token:
                 self.on_token(ids)
-        cycles = np.array([step.cycles or 0 for step in loaded.last_steps])
-        outputs = {"token_ids": np.array(ids, np.int32), "step_cycles": cycles}
+        outputs: dict[str, NDArray[Any]] = {"token_ids": np.array(ids, np.int32)}
+        if None not in (cycles := [step.cycles for step in loaded.last_steps]):
+            outputs["step_cycles"] = np.array(cycles)
         return Outcome(
             outputs["token_ids"], np.array(right, np.int32), 0, costs.layers(), None, outputs
         )

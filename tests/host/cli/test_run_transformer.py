@@ -47,6 +47,8 @@ def test_the_text_comes_first_and_stops_at_the_models_end(cli, llama):
     out = cli(*words, "--tokens", 50).out
     assert out.startswith(f"A{CHARACTERS[first]}{CHARACTERS[second] * (first != second)}\n\n")
     assert "correct: every element equals NumPy's" in out
+    cli(*words, "-o", "y.npz")
+    assert list(np.load("y.npz")) == ["token_ids"]
 
 
 def test_a_wrong_logit_is_found(cli, llama, monkeypatch):
@@ -80,6 +82,18 @@ def test_an_encoder_gives_an_embedding(cli, tmp_path):
     saved = np.load("y.npz")
     assert run["embedding"] == saved["last_hidden_state"].mean(0).tolist()
     assert np.allclose(saved["embedding"], bert.floats([1, 2, 3]).mean(0), atol=0.05)
+
+
+@pytest.mark.parametrize("base", [LLAMA, pytest.param(BERT, marks=pytest.mark.slow)])
+def test_a_few_heads_predict_the_traffic_of_many(cli, base):
+    many = {"num_attention_heads": 8, "num_key_value_heads": 8, "hidden_size": 128}
+    Path("config.json").write_text(json.dumps(base | many | {"num_hidden_layers": 1}))
+    words = "hf:.", "--context", 1, *(["--tokens", 2] if base is LLAMA else []), "--json"
+    run, predicted = (
+        [(x["name"], x["shape"], x["macs"], x["bytes_written"]) for x in ended.json["layers"]]
+        for ended in (cli("run", *words, *MODEL), cli("estimate", *words))
+    )
+    assert predicted == run
 
 
 @pytest.mark.slow
@@ -123,6 +137,7 @@ def test_seven_billion_weights_are_predicted_with_a_warning(cli):
     [
         (["run", "hf:llama"], "give --prompt TEXT"),
         (["run", "hf:llama", "--prompt", ""], "the prompt has no tokens"),
+        (["run", "hf:llama", "--prompt", "caf\udce9"], "not UTF-8 at character 4"),
         (["run", "hf:llama", "--prompt", "a", "--tokens", 0], "tokens = 0 is not allowed"),
         (["run", "hf:llama", "--prompt", "a", "--tokens", 161], "past the model's limit of 160"),
         (["run", "hf:llama", "--prompt", "a", "--context", 3], "and not both"),
@@ -135,7 +150,7 @@ def test_seven_billion_weights_are_predicted_with_a_warning(cli):
         (["compile", "hf:llama", "-o", "a.sy"], "is several programs"),
         (["export", "hf:llama", "-o", "c"], "is neither a model nor one product"),
     ],
-    ids=str,
+    ids=ascii,
 )
 def test_bad_input_is_refused(cli, llama, words, message):
     ended = cli(*words)

@@ -64,10 +64,14 @@ class Folder:
             # The cache also notes which files a model lacks, such as the one that shards replace.
             if try_to_load_from_cache(self._name, name) is not None:
                 return None
-            cause = str(error.__cause__ or "offline mode is on").strip().splitlines()[0]
+            # A mirror may answer with a plain 404, which the client takes for a failure.
+            cause = error.__cause__
+            if isinstance(cause, errors.HfHubHTTPError) and cause.response.status_code == 404:
+                return None
+            reason = str(cause or "offline mode is on").strip().splitlines()[0]
             raise InputError(
-                f"{name} is not in the cache, and the Hugging Face Hub did not give it ({cause}): "
-                "check the network, or give a folder"
+                f"{name} is not in the cache, and the Hugging Face Hub did not give it "
+                f"({reason}): check the network, or give a folder"
             ) from None
         except errors.EntryNotFoundError:
             return None

@@ -54,10 +54,8 @@ def useful_layers(executable: Executable, graph: Graph, chunk: Chunk) -> list[La
             macs = replace(node.problem, queries=chunk.tokens, keys=chunk.start + chunk.tokens).macs
             limit = limit * macs // layer.macs
         elif isinstance(node, Projection):
-            macs, limit = (
-                chunk.tokens * node.weights.size,
-                node.limit(executable.config, chunk.tokens),
-            )
+            macs = chunk.tokens * node.weights.size
+            limit = node.limit(executable.config, chunk.tokens)
         layers.append(layer._replace(macs=macs, limit=limit))
     return layers
 
@@ -79,10 +77,8 @@ class Graphs:
 
     def head(self, tokens: int) -> Graph:
         """Its first input is the body's output. It gives the logits, and each token's best id."""
-        builder, shape = (
-            _Builder(self._model, self._target),
-            (tokens, self._model.architecture.width),
-        )
+        builder = _Builder(self._model, self._target)
+        shape = tokens, self._model.architecture.width
         return builder.graph(*builder.head(_wide("hidden", shape, self._model.stream_scale)))
 
     def whole(self) -> Graph:
@@ -148,24 +144,31 @@ class _Builder:
             Append(f"{prefix}cache", cache, cache.like(f"{prefix}appended"), new, POSITION)
         )
         k, v = self._cut("cache", cache, k=shared, v=shared)
-        x = self._attend(x, block, q, k, v, low)
+        digits = self._split("output digits", self._attention(block, q, k, v, low), block.output)
+        x = self._project("output", digits, block.output, x.scale, residual=x)
         digits = self._rms_norm("mlp norm", x, block.mlp_norm, block.up)
         # The largest outliers are here, and one digit for them would double the error.
         return self._feed_forward(x, block, digits, block.down.input_scale, count=2)
 
     def _encoder(self, x: Tensor, block: Block) -> Tensor:
-        digits = self._split("qkv digits", x, block.qkv)
+        # Errors do not average out over a few tokens, for which the array has rows to spare.
+        count = 2 if 2 * x.shape[0] <= self._target.config.rows else 1
+        digits = self._split("qkv digits", x, block.qkv, count)
         qkv = self._in_heads(self._project("qkv", digits, block.qkv, 1, np.int8))
         heads = self._cut(
             "qkv", self._swapped("qkv", qkv), **dict.fromkeys("qkv", self._shapes.heads)
         )
-        x = self._layer_norm("attention norm", self._attend(x, block, *heads), block.attention_norm)
-        x = self._feed_forward(x, block, self._split("up digits", x, block.up), block.inner_scale)
+        digits = self._split("output digits", self._attention(block, *heads), block.output, count)
+        x = self._project("output", digits, block.output, x.scale, residual=x)
+        x = self._layer_norm("attention norm", x, block.attention_norm)
+        digits = self._split("up digits", x, block.up, count)
+        x = self._feed_forward(x, block, digits, block.inner_scale, count)
         return self._layer_norm("mlp norm", x, block.mlp_norm)
 
-    def _attend(
-        self, x: Tensor, block: Block, q: Tensor, k: Tensor, v: Tensor, low: Tensor | None = None
+    def _attention(
+        self, block: Block, q: Tensor, k: Tensor, v: Tensor, low: Tensor | None = None
     ) -> Tensor:
+        """Its result as `[tokens, heads, dim]`. All blocks take the first one's `key_block`."""
         name, causal = f"{self._prefix}attention", self._shapes.decoder
         mixed = _wide(name, q.shape, _HEAD_SCALE)
         node = Attention(name, q, mixed, k, v, block.score_scale, causal, lengths=LENGTH, low=low)
@@ -174,13 +177,12 @@ class _Builder:
             # If it cannot run at all, the compiler says so, along with all else that cannot.
             with suppress(InputError):
                 self._key_block = node.fastest(self._target).key_block
-        rows = self._swapped("attention", self._add(replace(node, key_block=self._key_block)))
-        digits = self._split("output digits", rows, block.output)
-        return self._project("output", digits, block.output, x.scale, residual=x)
+        return self._swapped("attention", self._add(replace(node, key_block=self._key_block)))
 
     def _feed_forward(
-        self, x: Tensor, block: Block, digits: _Digits, scale: float, count: int = 1
+        self, x: Tensor, block: Block, digits: _Digits, scale: float, count: int
     ) -> Tensor:
+        """`up` gives its result at `scale`, and `down` takes that in `count` digits."""
         shapes = self._shapes
         activation = {"activation": shapes.activation, "inner_scale": block.inner_scale}
         hidden = self._project("up", digits, block.up, scale, gated=shapes.decoder, **activation)

@@ -1,6 +1,7 @@
 """Between text and token ids, by a model's `tokenizer.json`."""
 
 import json
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -38,6 +39,9 @@ class Tokenizer:
         """The ids of a text."""
         if not isinstance(text, str):
             raise InputError(f"a text must be a str, not {type(text).__name__}")
+        # Python turns the bytes of an argument that are not UTF-8 into lone surrogates.
+        if found := re.search("[\ud800-\udfff]", text):
+            raise InputError(f"the text is not UTF-8 at character {found.start() + 1:,}")
         try:
             ids = [int(each) for each in self._tokenizer.encode(text).ids]
         except Exception as error:

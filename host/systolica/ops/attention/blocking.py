@@ -185,12 +185,8 @@ def _even(total: int, most: int, unit: int) -> int:
 def _cycles(problem: Problem, blocking: Blocking, config: Config, form: Form) -> float:
     """Of the busiest core, with no mask. Commands and traffic cost a little even when hidden."""
     array, lanes = dataflow(config).least_cycles, min(config.vector_group, config.cols)
-    dim, value_dim, keys, size = (
-        problem.dim,
-        problem.value_dim,
-        blocking.keys,
-        blocking.weight_bytes,
-    )
+    dim, value_dim = problem.dim, problem.value_dim
+    keys, size = blocking.keys, blocking.weight_bytes
     blocks = ceil_div(problem.keys, keys)
     # A query's passes over its scores and its sums, each with a read of the query's own factor.
     passes = (1 + 2 * size) * ceil_div(keys, lanes) + size * (ceil_div(value_dim, lanes) + 2) + 3

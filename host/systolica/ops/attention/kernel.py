@@ -13,6 +13,7 @@ from ...compiler.kernel import Step
 from ...compiler.sampled_kernel import SampledKernel
 from ...compiler.site import Site
 from .blocking import Bands, Blocking, Form, steps
+from .blocking import Step as BlockStep
 from .keys import Keys, VaryingKeys
 from .pipeline import Job, Pipeline, Spills
 from .problem import Problem
@@ -77,24 +78,19 @@ class AttentionKernel(SampledKernel):
         )
 
     def _turns(self, core: int, numbers: Sequence[int]) -> Iterator[list[Instruction]]:
-        stream, problem, block = (
-            Recorder(self.site.target.config),
-            self._problem,
-            self._blocking.keys,
-        )
+        stream = Recorder(self.site.target.config)
+        problem, block = self._problem, self._blocking.keys
         keys = Keys(stream, problem, block)
         if self._lengths:
             keys = VaryingKeys(stream, problem, block, *self._lengths)
         pipeline = Pipeline(stream, self._job, self._tiles[core], keys)
-        passes = [
-            steps(
-                problem, block, map(self._bands.__getitem__, numbers), varying=bool(self._lengths)
-            )
-            for _ in range(3)
-        ]
-        for _ in (
-            pipeline.unfused(passes, self._spills) if self._spills else pipeline.fused(passes[0])
-        ):
+
+        def all_steps() -> Iterator[BlockStep]:
+            bands = (self._bands[number] for number in numbers)
+            return steps(problem, block, bands, varying=bool(self._lengths))
+
+        spills = self._spills
+        for _ in pipeline.unfused(all_steps, spills) if spills else pipeline.fused(all_steps()):
             yield stream.take()
 
     def _sampled(self, share: range) -> Sequence[int]:

@@ -72,9 +72,12 @@ class Attention(Op):
         for tensor in *self._queries, self.keys, self.values, self.output:
             as_integer(f"the zero point of {tensor.name!r}", tensor.zero_point, 0, 0)
         problem = self.problem
-        if self.low and (self.low.shape != self.x.shape or problem.dim > _MAX_FINE_DIM):
+        if self.low and self.low.shape != self.x.shape:
+            raise InputError(f"low has shape {self.low.shape}, and must have x's {self.x.shape}")
+        if self.low and problem.dim > _MAX_FINE_DIM:
             raise InputError(
-                f"low must have the shape of x, whose dim is then at most {_MAX_FINE_DIM}"
+                f"its heads have {problem.dim:,} elements, and with 16-bit queries the most is "
+                f"{_MAX_FINE_DIM}"
             )
         if self.lengths:
             self.expect(np.int32, self.lengths)

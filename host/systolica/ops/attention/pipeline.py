@@ -1,7 +1,7 @@
 """Attention as calls of the stream API, for one core."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -90,7 +90,7 @@ class Pipeline:
             self._finish(weighed[0].band)
             yield
 
-    def unfused(self, passes: Sequence[Iterable[Step]], spills: Spills) -> Iterator[None]:
+    def unfused(self, steps: Callable[[], Iterable[Step]], spills: Spills) -> Iterator[None]:
         """Enqueue the same arithmetic as three operators, each of which has all of the steps."""
         stream = self._stream
 
@@ -111,11 +111,11 @@ class Pipeline:
                 yield place(spills.totals, band), self._band_rows(step.band).total
 
         self._load_tables()
-        for step in passes[0]:
+        for step in steps():
             self._score(step, rows := self._rows(step))
             stream.store(*scores(step, rows))
             yield
-        for step in passes[1]:
+        for step in steps():
             buffer, tile = scores(step, rows := self._rows(step))
             stream.load(tile, buffer)
             self._weigh(step, rows)
@@ -123,7 +123,7 @@ class Pipeline:
             for buffer, tile in handed_on(step, rows):
                 stream.store(buffer, tile)
             yield
-        for step in passes[2]:
+        for step in steps():
             for buffer, tile in handed_on(step, rows := self._rows(step)):
                 stream.load(tile, buffer)
             self._mix(step, rows)

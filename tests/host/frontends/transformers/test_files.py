@@ -1,5 +1,9 @@
 import json
 import pickle
+import socket
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import ml_dtypes
 import numpy as np
@@ -11,6 +15,7 @@ import systolica as sy
 from systolica.compiler.target import Target
 from systolica.frontends.transformers.architecture import Architecture
 from systolica.frontends.transformers.context import Context
+from systolica.frontends.transformers.graphs import Graphs
 from systolica.frontends.transformers.inference import Evaluation
 from systolica.frontends.transformers.pretrained import Pretrained
 
@@ -58,6 +63,14 @@ def test_the_llama_family_is_near_float64(tmp_path, changes):
 )
 def test_the_bert_family_is_near_float64(tmp_path, changes):
     assert error(tiny(tmp_path, BERT, **ONE | changes)) < 0.01
+
+
+def test_an_encoder_takes_a_few_tokens_in_two_digits(tmp_path):
+    source, config = Pretrained(tiny(tmp_path, BERT, **ONE).name), sy.Config()
+    graphs = Graphs(source.quantised, Target(config), 48)
+    for tokens, digits in (8, 2), (16, 1):
+        products = [x for x in graphs.body(tokens).nodes if isinstance(x, sy.ops.Projection)]
+        assert [node.x.shape[1] for node in products] == [digits] * 4
 
 
 def test_a_massive_channel_of_the_stream_drowns_no_other(tmp_path):
@@ -209,3 +222,40 @@ def test_a_name_that_leads_nowhere_is_refused(dev, tmp_path, monkeypatch, name, 
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
     with pytest.raises(sy.InputError, match=message):
         dev.load_model(name)
+
+
+@pytest.fixture
+def hub_at(tmp_path, monkeypatch):
+    """Puts the Hub on a port of this computer, with an empty cache and no pauses between tries."""
+    monkeypatch.setenv("no_proxy", "*")
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(time, "sleep", lambda seconds: None)
+
+    def move(port):
+        template = f"http://127.0.0.1:{port}/{{repo_id}}/resolve/{{revision}}/{{filename}}"
+        monkeypatch.setattr(constants, "ENDPOINT", f"http://127.0.0.1:{port}")
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+
+    return move
+
+
+def test_an_unreachable_hub_is_named_as_the_cause(dev, hub_at):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        hub_at(deaf.getsockname()[1])
+        with pytest.raises(sy.InputError, match=r"Connection refused\): check the network"):
+            dev.load_model("hf:someone/something")
+
+
+def test_a_mirrors_plain_404_is_a_missing_file(dev, hub_at):
+    class Empty(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_error(404)
+
+    with HTTPServer(("127.0.0.1", 0), Empty) as mirror:
+        hub_at(mirror.server_port)
+        threading.Thread(target=mirror.handle_request, daemon=True).start()
+        with pytest.raises(sy.InputError, match=r"it has no config\.json"):
+            dev.load_model("hf:someone/something")
