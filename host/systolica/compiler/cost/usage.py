@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from systolica_hw.spec.config import SUM_BYTES, Config
-from systolica_hw.spec.isa import Command, Element, Load, Lookup, Matmul, Store, Vector
+from systolica_hw.spec.isa import Command, Element, Load, Lookup, Matmul, Space, Store, Vector
 from systolica_hw.spec.vector import TABLE_WORD_BYTES, issue_cycles
 
 from .timing import Timing
@@ -46,13 +46,19 @@ def side_by_side(cores: Iterable[Iterable[float]]) -> Usage:
 def usage_of(command: Command, timing: Timing) -> Usage:
     """That of one command."""
     if isinstance(command, Load):
-        cycles = timing.transfer(command).cycles
-        return Usage(sram_bytes_written=math.prod(command.shape), load_cycles=cycles)
+        return _load(command, timing)
     if isinstance(command, Matmul):
         return _product(command, timing)
     if isinstance(command, Vector):
         return _vector(command, timing.config)
     return _store(command, timing) if isinstance(command, Store) else Usage()
+
+
+def _load(command: Load, timing: Timing) -> Usage:
+    cost, size = timing.transfer(command), math.prod(command.shape)
+    if command.whole_beats and command.space is Space.SCRATCHPAD:
+        size = max(size, cost.beats * timing.config.bus_bytes)
+    return Usage(sram_bytes_written=size, load_cycles=cost.cycles)
 
 
 def _product(command: Matmul, timing: Timing) -> Usage:
