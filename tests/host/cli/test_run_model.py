@@ -44,7 +44,7 @@ def test_without_fusion_intermediates_are_written(cli, x, command):
 
 def test_a_wrong_result_fails_and_is_not_saved(cli, x, monkeypatch):
     call = sy.Model.__call__
-    monkeypatch.setattr(sy.Model, "__call__", lambda *given: ~call(*given))
+    monkeypatch.setattr(sy.Model, "__call__", lambda *given, **keys: ~call(*given, **keys))
     ended = cli("run", "residual.tflite", "--backend", "model", "-o", "y.npy")
     assert ended.status == 1
     assert "residual.tflite: wrong in 10 of 10 elements" in ended.err

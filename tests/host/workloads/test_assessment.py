@@ -25,6 +25,13 @@ def test_the_commands_give_the_counts_that_a_trace_measures(name, tmp_path):
 
 
 @pytest.mark.slow
+def test_so_they_do_where_loads_keep_whole_beats(tmp_path):
+    assert sy.default_schedule(sy.Gemm(17, 333, 77)).assembled
+    counted, measured = traced(parse_workload("17x333x77"), sy.Config(), tmp_path / "a.fst")
+    assert 0.99 * measured.sram_bytes <= counted.sram_bytes <= measured.sram_bytes
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [{"dataflow": "os"}, {"cores": 2}, {"dtype": "int16"}], ids=str)
 def test_so_they_do_on_other_designs(keys, tmp_path):
     config = sy.Config(

@@ -16,6 +16,7 @@ from systolica_hw.spec.registers import (
     Register,
     Status,
     counters,
+    features,
     finished_register,
 )
 
@@ -57,6 +58,7 @@ async def every_offset_reads_what_the_map_says(bench, config):
         Register.MAGIC: MAGIC,
         Register.ISA_VERSION: ISA_VERSION,
         Register.CONFIG_ID: config.id,
+        Register.FEATURES: features(config),
         Register.IRQ_ENABLE: sum(Interrupt),
         Register.ACTIVITY: 0x9021,
         Register.FAULT: Fault.DECERR | 4 << FAULT_ENGINE_SHIFT,
