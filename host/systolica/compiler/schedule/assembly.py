@@ -37,8 +37,10 @@ class Assembly(NamedTuple):
         if indices.start and length - indices.start < beat:
             return None
         stop = length if length - indices.stop < beat else indices.stop
-        start = min(indices.start + beat - 1, stop - 1) if indices.start else 0
-        return block | {self.axis: range(start, stop)}
+        start = indices.start + beat - 1 if indices.start else 0
+        # A block that ends before that byte loads it all the same. The beat of an earlier one
+        # could reach back into the block before, and so wait for the product that reads it.
+        return block | {self.axis: range(start, max(stop, start + 1))}
 
     def spills(self, loaded: Block) -> bool:
         """Whether the load of what was `missing` must keep its whole beats."""

@@ -158,6 +158,17 @@ def test_assembled_blocks_share_no_beat(int8, sizes, whole_beats):
     assert (beats == touched) == whole_beats
 
 
+@pytest.mark.parametrize("size", [1, 5, 8, 15, 16])
+def test_an_assembled_block_shorter_than_a_beat_waits_for_no_product(int8, size):
+    a, b = int8(3, 61), int8(61, 7)
+    blocks = sy.Schedule(sy.Gemm(3, 7, 61)).split("k", size).assemble("a").keep("b", "run")
+    with sy.Device(backend="model") as dev, dev.stream.recording() as program:
+        np.testing.assert_array_equal(dev.matmul(a, b, schedule=blocks), a.astype(int) @ b)
+    loads = [command for command in program if isinstance(command, sy.Load)]
+    assert any(load.whole_beats for load in loads)
+    assert all(load.waits[sy.Engine.MATRIX] is None for load in loads)
+
+
 def test_an_operand_is_assembled_from_any_view(dev, int8):
     a, b = int8(5, 140), int8(70, 50)
     blocks = sy.Schedule(sy.Gemm(5, 50, 70)).split("k", [16, 3, 20]).assemble("a")
