@@ -11,9 +11,8 @@ from systolica_fpga.boards import BOARDS, find_board
 from systolica_fpga.resources import LABELS, Resources
 
 from .configuration import open_config
-from .options import CalibrateOption, InputOption, JsonOption, OutputsOption, SetOption
+from .options import JsonOption, SetOption
 from .output import describe_config, print_fields, print_json, print_warning
-from .workload import ModelOptions, open_workload
 
 __all__ = ["NativeOption", "build", "resource_fields"]
 
@@ -70,9 +69,6 @@ def build(
             rich_help_panel="Accelerator",
         ),
     ] = None,
-    inputs: InputOption = None,
-    outputs: OutputsOption = None,
-    calibrate: CalibrateOption = None,
     baud: Annotated[
         int | None,
         typer.Option(
@@ -134,10 +130,7 @@ def build(
         from ..workloads import check_workload
 
         size = found.memory_bytes(chosen, found.clock_hz(clock))
-        options = ModelOptions(inputs, outputs, calibrate, mean=None, scale=None)
-        check_workload(open_workload([model], None, [], options), chosen, BoardMemory(size=size))
-    elif inputs or outputs or calibrate:
-        raise sy.InputError("--input, --outputs and --calibrate are for a model: give --model")
+        check_workload(model, chosen, BoardMemory(size=size))
     try:
         result = sy.build(
             found,

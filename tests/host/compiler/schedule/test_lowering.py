@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import systolica as sy
 from systolica.compiler.schedule.plan import Plan
 from systolica.model.arithmetic import rescale
+from systolica_hw.spec.isa import Engine
 
 SMALL = sy.Config(rows=3, cols=5)
 SPARTAN = SMALL.replace(windows=False, transposer=False, dma_dims=2, rescale_channels=128)
@@ -166,7 +167,7 @@ def test_an_assembled_block_shorter_than_a_beat_waits_for_no_product(int8, size)
         np.testing.assert_array_equal(dev.matmul(a, b, schedule=blocks), a.astype(int) @ b)
     loads = [command for command in program if isinstance(command, sy.Load)]
     assert any(load.whole_beats for load in loads)
-    assert all(load.waits[sy.Engine.MATRIX] is None for load in loads)
+    assert all(load.waits[Engine.MATRIX] is None for load in loads)
 
 
 def test_an_operand_is_assembled_from_any_view(dev, int8):
