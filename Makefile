@@ -3,8 +3,9 @@ PYTHON ?= python3
 UV := .uv/bin/uv
 BIN := .venv/bin
 READY := .venv/.ready
+BITSTREAMS := fpga-icebreaker fpga-icebreaker-networks fpga-ulx3s fpga-ulx3s-networks
 
-.PHONY: demo test test-slow verify formal soak mutate lint bench soc fpga fpga-icebreaker fpga-icebreaker-networks fpga-ulx3s docs clean
+.PHONY: demo test test-slow verify formal soak mutate lint bench soc fpga fpga-icebreaker fpga-icebreaker-networks fpga-ulx3s fpga-ulx3s-networks docs clean
 
 demo: $(READY)
 	$(BIN)/systolica run 64x64x64
@@ -59,9 +60,9 @@ OPTIONS ?= $(if $(filter %.sy,$(MODEL)),,--set rows=8 --set cols=8)
 soc: $(READY)
 	$(BIN)/systolica soc $(if $(MODEL),"$$MODEL") $(OPTIONS)
 
-fpga: fpga-icebreaker fpga-icebreaker-networks fpga-ulx3s
+fpga: $(BITSTREAMS)
 
-fpga-icebreaker fpga-icebreaker-networks fpga-ulx3s: fpga-%: $(READY)
+$(BITSTREAMS): fpga-%: $(READY)
 	$(BIN)/systolica build $(firstword $(subst -, ,$*)) --config $* -o build/$*
 
 docs: $(READY)

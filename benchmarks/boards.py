@@ -46,13 +46,8 @@ GOALS = {
     "ulx3s": Goal(sustained=(256, 256, 256), on_chip=(128, 64, 128), gops=12, utilization=0.9),
 }
 MEMORIES = {"icebreaker": lambda config, clock_hz: Spram(config), "ulx3s": Sdram}
-PARTS = (*GOALS, "icebreaker-networks", "models")
+PARTS = (*GOALS, "icebreaker-networks", "ulx3s-networks")
 
-FOR_MODELS = [
-    *("rows=8", "cols=8", "vector_lanes=2", "rescale_lanes=2"),
-    *("scratchpad_stores=true", "ring_commands=1024"),
-]
-"""What the ULX3S is simulated with for MLPerf Tiny. This has not been placed and routed."""
 INFERENCES = 2
 KEYWORD_SPOTTER, MOST_ROUND_TRIPS, LEAST_PER_SECOND = "kws_ref_model", 4, 150
 
@@ -210,7 +205,7 @@ def measure(part: str, models: Path | None) -> Iterator[Row]:
         yield from inferences("icebreaker", sy.load_config(part), {part: classifier()})
     elif models:
         graphs = {path.stem: sy.read_model(path) for path in sorted(models.glob("*.tflite"))}
-        yield from inferences("ulx3s", sy.load_config("ulx3s", FOR_MODELS), graphs)
+        yield from inferences("ulx3s", sy.load_config(part), graphs)
 
 
 if __name__ == "__main__":

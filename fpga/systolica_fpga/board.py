@@ -2,9 +2,10 @@
 
 import gc
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from numbers import Real
+from types import NoneType
 from typing import Any
 
 from amaranth import ClockDomain, ClockSignal, Elaboratable, Module
@@ -36,6 +37,35 @@ class Programmer:
     package: str
     """Where the program comes from."""
 
+    def __post_init__(self) -> None:
+        if not (_WORDS(self.command) and self.command):
+            raise InputError(f"a programmer's command must be a tuple of words: {self.command!r}")
+
+
+def _is(*kinds: type) -> Callable[[Any], bool]:
+    return lambda given: isinstance(given, kinds)
+
+
+def _each(holds: Callable[[Any], bool]) -> Callable[[Any], bool]:
+    return lambda given: isinstance(given, tuple | list) and all(map(holds, given))
+
+
+_WORDS = _each(_is(str))
+_FIELDS: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    **dict.fromkeys(["name", "uart"], ("a str", _is(str))),
+    **dict.fromkeys(["platform", "memory"], ("a class or a function", callable)),
+    **dict.fromkeys(["clock_mhz", "slowest_mhz"], ("a number", _is(Real))),
+    **dict.fromkeys(["yosys_options", "nextpnr_options"], ("a tuple of words", _WORDS)),
+    "capacity": ("a Resources", _is(Resources)),
+    "config": ("a Config", _is(Config)),
+    "floorplan": ("Regions, or a function", lambda x: callable(x) or _each(_is(Region))(x)),
+    "programmer": ("a Programmer or None", _is(Programmer, NoneType)),
+    "held_high": ("pairs of a resource and a pin", _each(lambda x: _WORDS(x) and len(x) == 2)),
+    "led": ("a str or None", _is(str, NoneType)),
+    "baud": ("an int or None", _is(int, NoneType)),
+}
+"""What each field of a `Board` must be, in words and as a test. A user's file sets them."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Board:
@@ -54,7 +84,8 @@ class Board:
     seed: int = 1
     yosys_options: tuple[str, ...] = ()
     nextpnr_options: tuple[str, ...] = ()
-    floorplan: tuple[Region, ...] = ()
+    floorplan: Sequence[Region] | Callable[[Config], Sequence[Region]] = ()
+    """Sites for DSP and RAM blocks, which may depend on the configuration."""
     memory: Callable[[Module, Any, Config, float], MainMemory]
     """Given the top module, the platform, the configuration and the clock in Hz, this returns
     the main memory with its pins connected."""
@@ -69,13 +100,9 @@ class Board:
     """By default, the fastest that suits the clock and that the host looks for."""
 
     def __post_init__(self) -> None:
-        kinds = {"name": str, "capacity": Resources, "config": Config, "clock_mhz": Real}
-        for field, kind in kinds.items():
-            if not isinstance(given := getattr(self, field), kind):
-                raise InputError(f"a board's {field} must be a {kind.__name__}, not {given!r}")
-        for field in "platform", "memory":
-            if not callable(given := getattr(self, field)):
-                raise InputError(f"a board's {field} must be a class or a function, not {given!r}")
+        for field, (what, holds) in _FIELDS.items():
+            if not holds(given := getattr(self, field)):
+                raise InputError(f"a board's {field} must be {what}, not {given!r}")
 
     @property
     def target(self) -> str:
@@ -86,6 +113,10 @@ class Board:
         """The fastest clock that its PLL makes, up to the one wanted."""
         wanted_hz = 1e6 * (self.clock_mhz if wanted_mhz is None else wanted_mhz)
         return self.family.pll_frequency(self.platform().default_clk_frequency, wanted_hz)
+
+    def regions(self, config: Config) -> Sequence[Region]:
+        """Its floorplan for a configuration."""
+        return self.floorplan(config) if callable(self.floorplan) else self.floorplan
 
     def baud_at(self, clock_hz: float) -> int:
         """The rate of its serial port."""

@@ -1,5 +1,8 @@
+import pytest
+
 from systolica_fpga.boards import find_board
 from systolica_fpga.floorplan import Region, assign_sites
+from systolica_hw.spec.config_file import PRESETS
 
 
 def test_primitives_take_sites_in_the_order_of_their_numbers_and_overflow_to_later_regions():
@@ -15,8 +18,10 @@ def test_primitives_take_sites_in_the_order_of_their_numbers_and_overflow_to_lat
     }
 
 
-def test_the_ulx3s_has_a_site_for_every_block_that_fits():
+@pytest.mark.parametrize("preset", ["ulx3s", "ulx3s-networks"])
+def test_the_ulx3s_has_a_site_for_every_block_that_fits(preset):
     board = find_board("ulx3s")
+    regions = board.regions(PRESETS[preset])
     primitives = {f"dsp{n}": "MULT18X18D" for n in range(board.capacity.dsps)}
     primitives |= {f"ram{n}": "DP16KD" for n in range(board.capacity.ram_blocks)}
-    assert len(set(assign_sites(board.floorplan, primitives).values())) == len(primitives)
+    assert len(set(assign_sites(regions, primitives).values())) == len(primitives)

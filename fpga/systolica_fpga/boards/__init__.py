@@ -22,6 +22,8 @@ BOARDS = tuple(sorted(module.name for module in iter_modules(__path__)))
 
 def find_board(given: "str | PathLike[str] | Board") -> "Board":
     """The board of this name, in any case, or the `BOARD` of a Python file, which is run."""
+    from systolica_hw.spec.config_file import PRESETS
+
     from ..board import Board
 
     if isinstance(given, Board):
@@ -38,6 +40,8 @@ def find_board(given: "str | PathLike[str] | Board") -> "Board":
         if isinstance(missing, ModuleNotFoundError) and _lacks_the_extra(missing):
             raise MissingExtraError("a board", "fpga") from None
         raise
+    if (preset := str(given).lower()) in PRESETS and (name := preset.partition("-")[0]) in BOARDS:
+        raise InputError(f"{given!r} is a preset, not a board: build {name} --config {preset}")
     raise InputError(
         f"{given!r} is not a board: choose {' or '.join(BOARDS)}, or a Python file that has a BOARD"
     )
@@ -55,6 +59,8 @@ def _read(path: Path) -> "Board":
     if not isinstance(board := run_script(path).get("BOARD"), Board):
         raise InputError(f"{path} must define BOARD = systolica.fpga.Board(...)")
     blaming(path, board.check)
+    if callable(board.floorplan):
+        board = replace(board, floorplan=partial(blaming, path, board.floorplan))
     if isinstance(board.memory, ExternalSdram):
         return board
     return replace(board, memory=partial(blaming, path, board.memory))

@@ -33,8 +33,8 @@ _SITES = {
 _SLOW_PARTS = {
     "multiplier": "raise multiplier_latency",
     "rescale": "raise multiplier_latency or set rescale_lanes=0",
-    "zero_points": "set zero_points=false",
-    "vector": "set vector_lanes=0",
+    "corrector": "raise multiplier_latency or set zero_points=false",
+    "vector.": "set retiming=2 or vector_lanes=0",
     "transposer": "set transposer=false",
     "array": "raise adder_latency",
     "update": "raise adder_latency",
@@ -128,6 +128,8 @@ def _less(resource: str, config: Config) -> str:
         widest = [key for key, count in lanes.items() if count == max(1, *lanes.values())]
         if widest and not config.serial_rescale:
             remedies.append(f"lower {' and '.join(widest)}, which take four each")
+        if config.zero_points:
+            remedies.append("set zero_points=false, which can take two a column")
     elif parts := [key for key in _OPTIONAL_PARTS if getattr(config, key) not in (0, False)]:
         remedies.append(f"turn off some of {', '.join(parts)}")
     if not config.serial_rescale and _allows(config, serial_rescale=True):

@@ -151,7 +151,7 @@ class Flow:
 
     def _synthesise(self, yosys: Tool, arguments: list[str], files: dict[str, str]) -> None:
         """Keep the folder's netlist if it came from the same inputs, as when trying seeds."""
-        sources = files[f"{NAME}.ys"], files[f"{NAME}.il"], self.board.floorplan
+        sources = files[f"{NAME}.ys"], files[f"{NAME}.il"], self.board.regions(self.config)
         inputs = repr((yosys.version(), *sources))
         digest, stamp = hashlib.sha256(inputs.encode()).hexdigest().encode(), self.folder / _STAMP
         products = stamp, self.folder / _STATISTICS, self.folder / f"{NAME}.json"
@@ -168,7 +168,7 @@ class Flow:
         netlist = json.loads(path.read_bytes())
         cells = netlist["modules"][NAME]["cells"]
         types = {name: cell["type"] for name, cell in cells.items()}
-        for name, site in assign_sites(self.board.floorplan, types).items():
+        for name, site in assign_sites(self.board.regions(self.config), types).items():
             cells[name]["attributes"]["BEL"] = site
         # The next build trusts this file, so an interrupted one must not leave half of it.
         with replacing(path) as file:

@@ -14,7 +14,7 @@ from .base import WORD_BYTES, MainMemory, burst_bits, response
 
 __all__ = ["BlockRam", "OnChipMemory"]
 
-_BLOCK_RAM_KIB = [1 << bits for bits in range(1, 11)]
+_BLOCK_RAM_KIB = [1 << bits for bits in range(2, 11)]
 
 
 class OnChipMemory(MainMemory):

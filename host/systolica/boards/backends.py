@@ -42,7 +42,8 @@ def advising(memory: MemoryModel) -> Iterator[None]:
         else:
             remedy = (
                 "A board's configuration is fixed by its bitstream: make another with `systolica "
-                "build BOARD --set KEY=VALUE`, where `--model MODEL` checks it first."
+                "build BOARD --set KEY=VALUE`, where `--model MODEL` checks it first. "
+                "`build ulx3s --config ulx3s-networks` has every part that a model can need."
             )
         about_hardware = isinstance(error, CapacityError) or " = " in text
         if isinstance(memory, BoardMemory) and about_hardware and remedy not in text:

@@ -11,8 +11,9 @@ from systolica_fpga.boards import BOARDS, find_board
 from systolica_fpga.resources import LABELS, Resources
 
 from .configuration import open_config
-from .options import JsonOption, SetOption
+from .options import CalibrateOption, InputOption, JsonOption, OutputsOption, SetOption
 from .output import describe_config, print_fields, print_json, print_warning
+from .workload import ModelOptions, open_workload
 
 __all__ = ["NativeOption", "build", "resource_fields"]
 
@@ -69,6 +70,9 @@ def build(
             rich_help_panel="Accelerator",
         ),
     ] = None,
+    inputs: InputOption = None,
+    outputs: OutputsOption = None,
+    calibrate: CalibrateOption = None,
     baud: Annotated[
         int | None,
         typer.Option(
@@ -130,7 +134,10 @@ def build(
         from ..workloads import check_workload
 
         size = found.memory_bytes(chosen, found.clock_hz(clock))
-        check_workload(model, chosen, BoardMemory(size=size))
+        options = ModelOptions(inputs, outputs, calibrate, mean=None, scale=None)
+        check_workload(open_workload([model], None, [], options), chosen, BoardMemory(size=size))
+    elif inputs or outputs or calibrate:
+        raise sy.InputError("--input, --outputs and --calibrate are for a model: give --model")
     try:
         result = sy.build(
             found,

@@ -187,8 +187,8 @@ ConfigOption = Annotated[
     typer.Option(
         "--config",
         metavar="PRESET|FILE",
-        help="A preset (default, icebreaker, icebreaker-networks, ulx3s), a TOML file or "
-        "SCALE-Sim's .cfg.",
+        help="A preset (default, icebreaker, icebreaker-networks, ulx3s, ulx3s-networks), a TOML "
+        "file or SCALE-Sim's .cfg.",
         rich_help_panel=_ACCELERATOR,
     ),
 ]

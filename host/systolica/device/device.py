@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 from numpy.typing import ArrayLike
 
 from systolica_hw.export.cells import CellMapper, CellsLike, as_cells
+from systolica_hw.spec.batch import batches
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.link import Link
@@ -89,7 +90,7 @@ class Device(Runtime):
                 link = backend
             timed = not isinstance(link, ModelLink)
             super().__init__(link, config, memory, serial=serial, timed=timed)
-            if isinstance(memory, BoardMemory):
+            if isinstance(memory, BoardMemory) and batches(link):
                 check_memory(link)
             self._opened = opened.pop_all()
 

@@ -137,8 +137,8 @@ KEYS = {
         0,
         2,
         "Trades a few cycles a command for a faster clock. 1 registers the hand-over of commands "
-        "and tiles. 2 also gives each tile, row and burst a cycle to settle, and puts skid "
-        "buffers between the stages of the DMA.",
+        "and tiles. 2 also gives each tile, row, burst and step of the vector engine a cycle to "
+        "settle, and puts skid buffers between the stages of the DMA and before shared memories.",
     ),
     "ram_latency": _span(1, 3, "Cycles from a RAM's address to its data."),
     "multiplier_latency": _span(1, 6, "Register stages in a multiplier."),
@@ -305,6 +305,12 @@ class Config(BaseModel):
     def settle_cycles(self) -> int:
         """What `retiming` adds to each decision on a command, a tile, a row or a burst."""
         return self.retiming // 2
+
+    @property
+    def posts_writes(self) -> bool:
+        """Whether `retiming` puts skid buffers before a memory that several engines write."""
+        shared = self.accumulator_loads or self.scratchpad_stores or self.vector_group
+        return bool(self.settle_cycles and shared)
 
     @property
     def tile_depth(self) -> int:

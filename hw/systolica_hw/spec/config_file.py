@@ -82,6 +82,17 @@ PRESETS["icebreaker-networks"] = PRESETS["icebreaker"].replace(
     serial_rescale=True,
     counter_bits=28,
 )
+PRESETS["ulx3s-networks"] = PRESETS["ulx3s"].replace(
+    cols=8,
+    scratchpad_kib=64,
+    accumulator_kib=32,
+    ring_commands=1024,
+    accumulator_loads=True,
+    scratchpad_stores=True,
+    zero_points=True,
+    rescale_lanes=2,
+    vector_lanes=2,
+)
 
 
 def load_config(source: str | PathLike[str] = "default", settings: Iterable[str] = ()) -> Config:

@@ -14,6 +14,7 @@ __all__ = [
     "issue_cycles",
     "latency_cycles",
     "operands",
+    "reads",
     "rescaler_turns",
     "word_lanes",
 ]
@@ -76,8 +77,8 @@ def word_lanes(config: Config) -> int:
 
 
 def fold_cycles(config: Config) -> int:
-    """What a reduction `across` the lanes adds to the latency: one for each level of its tree."""
-    return (config.vector_group - 1).bit_length()
+    """What a reduction `across` the lanes adds to the latency, in the levels of its tree."""
+    return (config.vector_group - 1).bit_length() * (1 + config.settle_cycles)
 
 
 def latency_cycles(config: Config, *, across: bool = True) -> int:
@@ -85,11 +86,17 @@ def latency_cycles(config: Config, *, across: bool = True) -> int:
     reading = 2 + config.ram_latency + (len(config.scratchpad.banks) > 1)
     # The read, the multiplier and the table; then all the rest.
     varying = reading + config.multiplier_latency + config.ram_latency
-    return varying + 16 + (fold_cycles(config) if across else 0)
+    retiming = 2 * config.handover_cycles + 10 * config.settle_cycles
+    return varying + 16 + retiming + (fold_cycles(config) if across else 0)
 
 
 def issue_cycles(command: Vector, config: Config) -> int:
-    """The cycles for which a command holds the engine if no bank is busy: one for each read."""
+    """The cycles for which a command holds the engine if no bank is busy."""
+    return reads(command, config) * (1 + config.settle_cycles) + config.settle_cycles
+
+
+def reads(command: Vector, config: Config) -> int:
+    """A command's steps of A, of B and of its table. A constant counts as read."""
     steps = _run_steps(command, config)
     b_reads = 0 if command.b_constant else 1 if command.b_broadcast else steps
     run = steps * math.prod(command.window) + b_reads

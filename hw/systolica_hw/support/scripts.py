@@ -1,6 +1,7 @@
 """Running a user's Python file, so that whatever goes wrong in it names its line."""
 
 import runpy
+import sys
 import traceback
 from collections.abc import Callable
 from pathlib import Path
@@ -12,10 +13,14 @@ __all__ = ["blaming", "run_script"]
 
 
 def run_script(path: Path) -> dict[str, Any]:
-    """The names that a file defines."""
+    """The names that a file defines. It may import those beside it, but they hide no package."""
     if not path.is_file():
         raise InputError(f"{path} is not a file")
-    return dict(blaming(path, runpy.run_path, str(path)))
+    sys.path.append(folder := str(path.resolve().parent))
+    try:
+        return dict(blaming(path, runpy.run_path, str(path)))
+    finally:
+        sys.path.remove(folder)
 
 
 def blaming(path: Path, function: Callable[..., Any], *arguments: object) -> Any:

@@ -93,7 +93,8 @@ def test_the_icebreakers_netlist_multiplies_exactly(tmp_path, int8):
 
 @pytest.mark.slow
 def test_the_ulx3s_has_two_products_in_each_dsp_and_the_names_that_its_floorplan_seeks(tmp_path):
-    used = sy.build("ulx3s", tmp_path, synthesis_only=True).resources
+    build = sy.build("ulx3s", tmp_path, synthesis_only=True)
+    used = build.resources
     # Four more for the rescale lane.
     assert used.dsps == 16 * 16 // 2 + 4
     # The scratchpad and the accumulator hold 192 KiB, in blocks of two.
@@ -106,9 +107,9 @@ def test_the_ulx3s_has_two_products_in_each_dsp_and_the_names_that_its_floorplan
             cell["type"] == region.primitive and bool(re.search(region.pattern, name))
             for name, cell in cells.items()
         )
-        for region in find_board("ulx3s").floorplan
+        for region in find_board("ulx3s").regions(build.config)
     ]
-    assert found == [128, 32, 32, 16, 16, used.dsps, used.ram_blocks]
+    assert found == [128, 0, 0, 32, 32, 16, 16, used.dsps, used.ram_blocks]
 
 
 @pytest.mark.slow

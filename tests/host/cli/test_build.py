@@ -1,4 +1,4 @@
-"""The flow around the tools, which are mocks here. tests/host/test_fpga.py runs the real ones."""
+"""The flow around the tools, which are mocks here. tests/host/boards runs the real ones."""
 
 import dataclasses
 import json
@@ -17,6 +17,7 @@ from systolica_fpga.system import System
 from systolica_hw.rtl.parts.multiplier import PairMultiplier
 
 from ..boards.conftest import classifier
+from ..tflite_models.builder import Builder
 
 EXAMPLE = Path(__file__).parents[3] / "examples/boards/colorlight.py"
 BUILD = "build", "icebreaker", "-o", "out", "--native"
@@ -268,6 +269,29 @@ def test_a_board_in_a_file_builds_with_its_own_configuration(cli, tools, tmp_pat
     assert ("sdram_0__dq" in (tmp_path / "out/systolica_top.il").read_text()) != bool(memory)
 
 
+def test_a_board_imports_the_files_beside_it(tmp_path):
+    (tmp_path / "my_names.py").write_text("NAME = 'mine'")
+    text = EXAMPLE.read_text().replace('"colorlight"', "__import__('my_names').NAME")
+    (tmp_path / "board.py").write_text(text)
+    assert find_board(tmp_path / "board.py").name == "mine"
+    assert str(tmp_path) not in sys.path
+
+
+def test_a_preset_given_as_a_board_is_told_apart():
+    with pytest.raises(sy.InputError, match="build ulx3s --config ulx3s-networks"):
+        find_board("ulx3s-networks")
+
+
+def test_a_model_may_end_before_what_the_board_lacks(cli, tools, tmp_path):
+    b = Builder()
+    scores = b.dense(b.input(1, 8), 4)
+    (tmp_path / "model.tflite").write_bytes(b.pack(b.softmax(scores)))
+    build = *BUILD, "--config", "icebreaker-networks", "--synthesis-only"
+    assert "ulx3s-networks" in cli(*build, "--model", "model.tflite").err
+    assert "give --model" in cli(*build, "--outputs", f"t{scores}").err
+    assert cli(*build, "--model", "model.tflite", "--outputs", f"t{scores}").status == 0
+
+
 def test_build_takes_a_board(tools, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     board = dataclasses.replace(find_board("icebreaker"), name="mine", programmer=None)
@@ -286,6 +310,12 @@ def test_build_takes_a_board(tools, tmp_path, monkeypatch):
         ("BOARD =", "board =", "must define BOARD"),
         ("    clock_mhz=75,\n", "", "missing 1 required keyword-only argument: 'clock_mhz'"),
         ("clock_mhz=75", "clock_mhz='75'", "clock_mhz must be a"),
+        ('("-nowidelut",)', '("-nowidelut")', "yosys_options must be a tuple of words"),
+        ('("openFPGALoader", "--cable", "ft232")', '"load"', "command must be a tuple"),
+        ("programmer=Programmer(", "programmer=(", "programmer must be a Programmer"),
+        ("led=None", "held_high=('uart', 'tx')", "held_high must be pairs"),
+        ("led=None", "led=None, floorplan=lambda config: 1 / 0", "line 33: ZeroDivisionError"),
+        ("clock_delay_ns=3", "clock_delay_ns=-1", "a delay of -1 ns is not possible"),
         ("R70Platform,", "R70Platform(),", "platform must be a class"),
         ("family=Ecp5", "family='ecp5'", "set family=Ecp5"),
         ("led=None", "led='rgb'", "has no resource 'rgb': add it to the platform, or name another"),

@@ -71,7 +71,7 @@ class Timing:
         skids = (2 if config.unaligned else 0) + 2 * config.settle_cycles
         reading = accumulator_read_cycles(config)
         pipelined = config.rescale_group and not config.serial_rescale
-        epilogue = 6 + config.multiplier_latency + 2 if pipelined else 0
+        epilogue = 8 + config.multiplier_latency + 2 * config.settle_cycles if pipelined else 0
 
         self.command_beats = COMMAND_BYTES // config.bus_bytes
         self.fetch = latency + 4 + 3 * config.handover_cycles + config.settle_cycles
@@ -153,6 +153,8 @@ class Timing:
         if command.space is not Space.SCRATCHPAD:
             chunks = self._chunks(command, run, ends % bus + 1)
             unthrottled = max(unthrottled, chunks)
+        elif isinstance(command, Store):
+            unthrottled = max(unthrottled, rows * ceil_div(run, bus) * step)
         if config.serial_rescale and isinstance(command, Store):
             chunks = rows * (run if command.rescale else ceil_div(run, bus))
             unthrottled = chunks * self.serial_chunk(rescale=command.rescale)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from systolica_hw.spec.config import SUM_BYTES, Config
 from systolica_hw.spec.isa import Command, Element, Load, Lookup, Matmul, Space, Store, Vector
-from systolica_hw.spec.vector import TABLE_WORD_BYTES, issue_cycles
+from systolica_hw.spec.vector import TABLE_WORD_BYTES, issue_cycles, reads
 
 from .timing import Timing
 
@@ -89,8 +89,8 @@ def _vector(command: Vector, config: Config) -> Usage:
     def width(kind: Element) -> int:
         return config.accumulator.row_bytes if kind is Element.SUM else config.bus_bytes
 
-    # A run alone takes a cycle for each step of A, and as many for B unless B is one value.
-    alone = issue_cycles(replace(command, m=(1, 1), window=(1, 1), lookup=Lookup.NONE), config)
+    # A run alone takes a read for each step of A, and as many for B unless B is one value.
+    alone = reads(replace(command, m=(1, 1), window=(1, 1), lookup=Lookup.NONE), config)
     steps = alone - 1 if command.b_constant or command.b_broadcast else alone // 2
     runs, window = math.prod(command.m), math.prod(command.window)
     a_reads = 0 if command.a_constant else runs * window * steps

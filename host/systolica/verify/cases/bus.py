@@ -104,7 +104,7 @@ def full_rate(bench: Bench) -> None:
     """A longer command takes just a cycle more for each further beat, row or vector.
 
     With `retiming = 2` each row and each burst takes another to settle, which only a burst of
-    several beats hides.
+    several beats hides. So does each beat that a store reads from the scratchpad.
     """
     config, beat = bench.config, bench.config.bus_bytes
     address = bench.layout.arena.start + SEAM
@@ -127,7 +127,10 @@ def full_rate(bench: Bench) -> None:
         if Space.SCRATCHPAD in spaces(config, kind):
             move = partial(transfer, config, kind, Space.SCRATCHPAD, 0, address)
             name = kind.__name__
-            beats, beat_cycles = (move(4 * beat), move(12 * beat)), 1
+            beats, beat_cycles = (
+                (move(4 * beat), move(12 * beat)),
+                row_cycles if kind is Store else 1,
+            )
             if config.max_burst_beats < row_cycles:
                 # Addresses set the rate, but only once a store's data has caught up with them.
                 beats, beat_cycles = (move(8 * beat, 4), move(8 * beat, 5)), row_cycles

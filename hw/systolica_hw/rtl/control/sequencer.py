@@ -43,8 +43,8 @@ def progress_signature(config: Config) -> wiring.Signature:
 class Sequencer(Block):
     """Fetches, decodes and dispatches commands, and halts everything at the first fault.
 
-    Engine `x` has the ports `x_commands` and `x_status`. `activity` is a cycle late, and the DMA
-    engines' `settle_cycles` more.
+    Engine `x` has the ports `x_commands` and `x_status`. `activity` is a cycle late, and all but
+    the matrix engine's `settle_cycles` more.
     """
 
     def __init__(self, config: Config) -> None:

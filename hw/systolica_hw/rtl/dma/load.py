@@ -13,6 +13,7 @@ from ...spec.registers import Activity, Fault
 from ..axi import bus_fault, read_channels
 from ..engine import STATUS, command_layout, first_activity, report
 from ..memory.banked import row_write_layout
+from ..memory.posting import PostedWrites
 from ..memory.scratchpad import scratchpad_write_layout
 from ..memory.tables import table_write_layout
 from ..parts.block import Block, probe, sink, source
@@ -55,21 +56,24 @@ class LoadEngine(Block):
         ]
 
         chunks, chunk = front.chunks, front.chunks.p
-        have_data = wire(m, chunks.valid & (chunk.padding | beats.valid), "have_data")
+        posted = PostedWrites(m, config)
+        ports = [posted.port(getattr(self, x), x, late=True) for x in ("scratchpad", "accumulator")]
+        offered = posted.unless_draining(chunks.valid)
+        have_data = wire(m, offered & (chunk.padding | beats.valid), "have_data")
         whole: Any = C(0, 1)
         if config.has("whole_beats"):
             kept = (
                 chunk.options.whole_beats & ~chunk.padding & self._targets(chunk, Space.SCRATCHPAD)
             )
             whole = wire(m, kept, "whole")
-        self._place(m, chunk, beats.p.data, whole)
-        accepted = self._offer(m, chunk, have_data)
+        self._place(m, chunk, beats.p.data, whole, *ports)
+        accepted = self._offer(m, chunk, have_data, *ports)
         ends_beat = chunk.final | (chunk.span == ~aligned(chunk.address, config.alignment))
         m.d.comb += [
             chunks.ready.eq(have_data & accepted),
             beats.ready.eq(fired(chunks) & ~chunk.padding & ends_beat),
         ]
-        self._report(m, front, have_data)
+        self._report(m, front, have_data, posted.drain(fired(chunks) & chunk.last))
         size = Mux(whole, config.bus_bytes, chunk.span + 1)
         probe(m, platform, load_bytes=Mux(fired(chunks) & ~chunk.stop, size, 0))
         return m
@@ -78,7 +82,9 @@ class LoadEngine(Block):
         chosen = Cat(is_space(self._config, Load, chunk.options, space) for space in spaces)
         return chosen.any() & ~chunk.stop
 
-    def _place(self, m: Module, chunk: Any, beat: Any, whole: Any) -> None:
+    def _place(
+        self, m: Module, chunk: Any, beat: Any, whole: Any, scratchpad: Any, accumulator: Any
+    ) -> None:
         """Give every memory a chunk's place and bytes, or those of its `whole` beat."""
         config, cursor = self._config, chunk.cursor
         lanes = config.bus_bytes
@@ -99,9 +105,9 @@ class LoadEngine(Block):
         if config.has("whole_beats"):
             address, written = address - Mux(whole, chunk.address, 0), Mux(whole, -1, written)
         m.d.comb += [
-            self.scratchpad.p.address.eq(address),
-            self.scratchpad.p.data.eq(value),
-            self.scratchpad.p.strobe.eq(written),
+            scratchpad.p.address.eq(address),
+            scratchpad.p.data.eq(value),
+            scratchpad.p.strobe.eq(written),
             self.tables.p.column.eq(cursor.column[exact_log2(SUM_BYTES) :]),
             self.tables.p.space.eq(chunk.options.space),
         ]
@@ -110,24 +116,24 @@ class LoadEngine(Block):
             Mux(cursor.column[lane_bits:] == group, this_beat, 0)
             for group in range(ceil_div(row_bytes, lanes))
         )
-        for port in (self.accumulator, self.tables):
+        for port in (accumulator, self.tables):
             m.d.comb += [
                 port.p.row.eq(cursor.address),
                 port.p.data.eq(repeated(value, 8 * row_bytes)),
                 port.p.strobe.eq(strobe),
             ]
 
-    def _offer(self, m: Module, chunk: Any, valid: Any) -> Any:
+    def _offer(self, m: Module, chunk: Any, valid: Any, scratchpad: Any, accumulator: Any) -> Any:
         """Offer a chunk to its memory, and return whether no memory refuses it."""
         ports = [
-            (self.scratchpad, self._targets(chunk, Space.SCRATCHPAD)),
-            (self.accumulator, self._targets(chunk, Space.ACCUMULATOR)),
+            (scratchpad, self._targets(chunk, Space.SCRATCHPAD)),
+            (accumulator, self._targets(chunk, Space.ACCUMULATOR)),
             (self.tables, self._targets(chunk, *TABLES)),
         ]
         m.d.comb += [port.valid.eq(valid & wanted) for port, wanted in ports]
         return ~Cat(wanted & ~port.ready for port, wanted in ports).any()
 
-    def _report(self, m: Module, front: FrontEnd, have_data: Any) -> None:
+    def _report(self, m: Module, front: FrontEnd, have_data: Any, finishing: Any) -> None:
         """Tell the sequencer what has finished, what has failed and what the engine waits for."""
         config, status, beats = self._config, self.status, self.bus.r
         chunks, chunk = front.chunks, front.chunks.p
@@ -137,7 +143,7 @@ class LoadEngine(Block):
             Fault.BAD_ADDRESS,
             Mux(fired(beats), bus_fault(beats.p.resp), Fault.NONE),
         )
-        report(m, status, finishing=fired(chunks) & chunk.last, fault=fault)
+        report(m, status, finishing=finishing, fault=fault)
         m.d.sync += status.quiet.eq(status.quiet | stopping)
         activity = first_activity(
             (fired(chunks), Activity.WORKING),

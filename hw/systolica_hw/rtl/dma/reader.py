@@ -20,7 +20,7 @@ from ..rescale.rescaler import rescaler_port
 from .epilogue import Epilogue, first_sum
 from .runs import chunk_layout, is_space
 
-__all__ = ["ChunkReader", "parcel_layout"]
+__all__ = ["ChunkReader", "parcel_layout", "settling_reads"]
 
 _CARRIED = ("address", "span", "final", "padding", "last", "stop")
 
@@ -33,8 +33,16 @@ def parcel_layout(config: Config) -> data.StructLayout:
     )
 
 
+def settling_reads(config: Config) -> int:
+    """The cycles for which a chunk stays after its read of the scratchpad.
+
+    Its bank may be taken by the matrix engine, which `retiming` gives a cycle to say so.
+    """
+    return config.settle_cycles if config.scratchpad_stores else 0
+
+
 class ChunkReader(Block):
-    """Fetches the bytes of one chunk a cycle.
+    """Fetches the bytes of one chunk a cycle, but for `settling_reads`.
 
     Nothing after a read can stall, so a chunk is read only once the queue at the end has room for
     it. `conflict` is set while a chunk waits for a bank instead. A chunk that waits for its turn
@@ -60,12 +68,18 @@ class ChunkReader(Block):
         # Cycles from a read to its sums, and to its bytes from either memory.
         read = read_latency(config.accumulator, config.ram_latency)
         ready = max(read + epilogue.latency, scratchpad_latency(config) * config.scratchpad_stores)
+        # The choice between the two memories' bytes settles too.
+        ready += (settle := settling_reads(config))
 
-        capacity = ready + 4
+        capacity = ready + 4 + 2 * config.settle_cycles
         m.submodules.parcels = parcels = Queue(parcel_layout(config), depth=capacity)
         connect(m, parcels.o, flipped(self.o))
         owed = tally(m, up=fired(self.i), down=fired(self.o), limit=capacity, name="owed")
-        self._request(m, self.i.valid & (owed != capacity))
+        room = owed != capacity
+        if config.settle_cycles:
+            # A verdict that is a cycle old must allow for one more chunk.
+            room = delayed(m, owed < capacity - 1, 1, name="room", reset=True)
+        self._request(m, self.i.valid & room)
 
         # The tables answer sooner than the accumulator, so they are asked later.
         chunks = taps(m, self.i.payload, ready, name="chunk")
@@ -89,7 +103,8 @@ class ChunkReader(Block):
         value = delayed(m, epilogue.group, slack, name="group")
         first = delayed(m, epilogue.first, slack, name="first")
         if config.scratchpad_stores:
-            raw = delayed(m, self.scratchpad.data, ready - scratchpad_latency(config), name="raw")
+            early = ready + settle - scratchpad_latency(config)
+            raw = delayed(m, self.scratchpad.data, early, name="raw")
             in_scratchpad = chunk.options.space == Space.SCRATCHPAD
             value = wire(m, Mux(in_scratchpad, raw, value), "value")
             first = Mux(in_scratchpad, 0, first)
@@ -109,14 +124,21 @@ class ChunkReader(Block):
         chunk = self.i.p
         in_scratchpad = is_space(self._config, Store, chunk.options, Space.SCRATCHPAD)
         scratchpad, accumulator = self.scratchpad.request, self.accumulator.request
-        refused = Cat(each.valid & ~each.ready for each in (scratchpad, accumulator))
+        asks = valid & ~chunk.padding & in_scratchpad
+        refused = [each.valid & ~each.ready for each in (scratchpad, accumulator)]
+        waits = self.conflict
+        if settling_reads(self._config):
+            read = delayed(m, fired(scratchpad), 1, name="read", reset=True)
+            asks &= ~read
+            refused[0] = delayed(m, refused[0], 1, name="refused", reset=True)
+            waits = asks | refused[1]
         turn, rescales = self.rescaler.turn, chunk.options.rescale.any() & ~chunk.padding
         m.d.comb += [
-            scratchpad.valid.eq(valid & ~chunk.padding & in_scratchpad),
+            scratchpad.valid.eq(asks),
             scratchpad.payload.eq(chunk.cursor.address),
             accumulator.valid.eq(valid & ~chunk.padding & ~in_scratchpad),
             accumulator.p.row.eq(chunk.cursor.address),
-            self.conflict.eq(refused.any()),
-            turn.valid.eq(valid & ~self.conflict & rescales),
-            self.i.ready.eq(valid & ~self.conflict & (turn.ready | ~rescales)),
+            self.conflict.eq(Cat(refused).any()),
+            turn.valid.eq(valid & ~waits & rescales),
+            self.i.ready.eq(valid & ~waits & (turn.ready | ~rescales)),
         ]

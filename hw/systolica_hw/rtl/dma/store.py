@@ -12,6 +12,7 @@ from ...spec.registers import Activity, Fault
 from ..axi import bus_fault, write_channels
 from ..engine import STATUS, command_layout, first_activity, report
 from ..memory.banked import row_read_port
+from ..memory.posting import PostedWrites
 from ..memory.scratchpad import scratchpad_read_port, scratchpad_write_layout
 from ..memory.tables import table_read_port
 from ..parts.block import Block, probe, sink, source
@@ -20,7 +21,7 @@ from ..parts.streams import Queue, chain, copy_fields, fired, queued, skid_depth
 from ..rescale.rescaler import rescaler_port
 from .front import FrontEnd
 from .packer import Packer
-from .reader import ChunkReader
+from .reader import ChunkReader, settling_reads
 from .serial_reader import SerialReader
 
 __all__ = ["StoreEngine"]
@@ -72,8 +73,10 @@ class StoreEngine(Block):
             rescaling = self.rescaler.turn.valid
         chain(m, reader, packer)
         m.d.comb += [front.halt.eq(status.halt), front.completed.eq(fired(bus.b))]
-        self._send(m, queued(m, packer.o, depth=skid_depth(config, 1), name="beats"), receipts.i)
-        self._finish(m, receipts.o, front.strayed)
+        beats = queued(m, packer.o, depth=skid_depth(config, 1), name="beats")
+        posted = PostedWrites(m, config)
+        self._send(m, beats, posted, receipts.i)
+        self._finish(m, receipts.o, posted, front.strayed)
         self._report_activity(m, reader, rescaling)
 
         chunk = reader.i.p
@@ -86,9 +89,10 @@ class StoreEngine(Block):
         )
         return m
 
-    def _send(self, m: Module, beats: Any, receipts: Any) -> None:
-        beat, remote, local = beats.p, self.bus.w, self.write_scratchpad
-        offered = beats.valid & receipts.ready
+    def _send(self, m: Module, beats: Any, posted: PostedWrites, receipts: Any) -> None:
+        beat, remote, local = beats.p, self.bus.w, posted.port(self.write_scratchpad, "scratchpad")
+        offered = posted.unless_draining(beats.valid & receipts.ready)
+        posted.drain(beats.ready & beat.local & beat.last)
         m.d.comb += [
             remote.valid.eq(offered & ~beat.padding & ~beat.local),
             remote.p.data.eq(beat.data),
@@ -102,13 +106,13 @@ class StoreEngine(Block):
             *copy_fields(receipts.p, beat, ["last", "stop"]),
         ]
 
-    def _finish(self, m: Module, receipts: Any, strayed: Any) -> None:
+    def _finish(self, m: Module, receipts: Any, posted: PostedWrites, strayed: Any) -> None:
         """Match responses with receipts, and end a command at its last."""
         status, bus = self.status, self.bus
         receipt = receipts.p
         m.d.comb += [
-            bus.b.ready.eq(receipts.valid & receipt.awaits_response),
-            receipts.ready.eq(~receipt.awaits_response | bus.b.valid),
+            bus.b.ready.eq(posted.unless_draining(receipts.valid & receipt.awaits_response)),
+            receipts.ready.eq(posted.unless_draining(~receipt.awaits_response | bus.b.valid)),
         ]
         stopping = fired(receipts) & receipt.stop
         fault = Mux(
@@ -126,6 +130,7 @@ class StoreEngine(Block):
         activity = first_activity(
             (fired(reader.i), Activity.WORKING),
             (reader.conflict, Activity.BANK),
+            *[(reader.scratchpad.request.valid, Activity.WORKING)] * settling_reads(config),
             (rescaling, Activity.RESCALER),
             (reader.i.valid | bus.aw.valid | bus.w.valid | bus.b.ready, Activity.BUS),
         )

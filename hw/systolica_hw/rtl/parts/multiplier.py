@@ -5,11 +5,12 @@ from typing import Any
 from amaranth import C, Cat, Module, Mux, Shape, signed
 from amaranth.lib.wiring import In, Out
 
+from ...spec.config import Config
 from ...spec.geometry import ceil_div
 from .block import Cell
 from .pipeline import delayed
 
-__all__ = ["Multiplier", "PairMultiplier"]
+__all__ = ["Multiplier", "PairMultiplier", "side_product"]
 
 _KARATSUBA_BITS = 24
 """From this width on, the product that Karatsuba's method saves outweighs the adders it needs."""
@@ -37,6 +38,20 @@ class Multiplier(Cell):
             delayed(m, product[: len(self.product)], cycles, name="product")
         )
         return m
+
+
+def side_product(m: Module, config: Config, a: Any, b: Any, *, name: str) -> Any:
+    """`a × b`, `multiplier_latency - 1` cycles later, for a product beside the array.
+
+    Only `retiming = 2` makes it a cell. Otherwise synthesis may put it in LUTs, so that a small
+    FPGA keeps its DSP blocks for the array.
+    """
+    cycles = config.multiplier_latency - 1
+    if not (cycles and config.settle_cycles):
+        return delayed(m, a * b, cycles, name=name)
+    m.submodules[name] = multiplier = Multiplier(a.shape(), b.shape(), latency=cycles)
+    m.d.comb += [multiplier.a.eq(a), multiplier.b.eq(b)]
+    return multiplier.product
 
 
 def _karatsuba(m: Module, a: Any, b: Any) -> Any:

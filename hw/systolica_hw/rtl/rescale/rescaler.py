@@ -16,9 +16,9 @@ from ..parts.multiplier import Multiplier
 from ..parts.pipeline import delayed, taps, wire
 from ..parts.stage import Stage
 from ..parts.streams import fired
-from .rounding import ROUNDING, ROUNDING_CYCLES, rounded
+from .rounding import ROUNDING, rounded, rounding_cycles
 
-__all__ = ["Rescaler", "lanes_port", "rescale_latency", "rescaler_port"]
+__all__ = ["Rescaler", "lanes_port", "rescale_latency", "rescaler_port", "turn_lead"]
 
 _INT32 = signed(32)
 _OPERANDS = {"value": _INT32, "multiplier": _INT32, "shift": unsigned(TABLES[Space.SHIFT])}
@@ -39,10 +39,20 @@ def lanes_port(config: Config, client: Engine) -> wiring.Signature:
 def rescaler_port(config: Config, client: Engine) -> wiring.Signature:
     """A client's side of the `Rescaler`. It takes a `turn` at the `lanes` as it reads its memory.
 
-    A store's operands are due a cycle after its sums arrive, and the vector engine's two cycles
-    after the scratchpad's bytes would.
+    Its operands are due `turn_lead` cycles later.
     """
     return wiring.Signature({"turn": source(0), "lanes": Out(lanes_port(config, client))})
+
+
+def turn_lead(config: Config, client: Engine) -> int:
+    """Cycles from a client's turn to its operands.
+
+    A store adds a bias to its sums. The vector engine widens its elements, shifts them and combines
+    them, and four of its stages settle.
+    """
+    if client is Engine.VECTOR:
+        return scratchpad_latency(config) + 2 + 4 * config.settle_cycles
+    return read_latency(config.accumulator, config.ram_latency) + 1
 
 
 def _lanes(config: Config, client: Engine) -> int:
@@ -53,7 +63,7 @@ def _lanes(config: Config, client: Engine) -> int:
 
 def rescale_latency(config: Config) -> int:
     """Cycles from operands to their result: a register, the product, the nudge and the rounding."""
-    return 1 + _product_cycles(config) + 1 + ROUNDING_CYCLES
+    return 1 + _product_cycles(config) + 1 + rounding_cycles(config)
 
 
 def _product_cycles(config: Config) -> int:
@@ -105,8 +115,7 @@ class Rescaler(Block):
     def _arbitrate(self, m: Module) -> tuple[Any, Any]:
         """Grant turns, and return whether each client's operands are due."""
         config, store, vector = self._config, self.store.turn, self.vector.turn
-        store_lead = read_latency(config.accumulator, config.ram_latency) + 1
-        vector_lead = scratchpad_latency(config) + 2
+        store_lead, vector_lead = turn_lead(config, Engine.STORE), turn_lead(config, Engine.VECTOR)
         for_store = delayed(m, fired(store), store_lead, name="store_turn", reset=True)
         if not config.vector_group:
             m.d.comb += store.ready.eq(1)
@@ -133,4 +142,4 @@ class Rescaler(Block):
         nudged = product + Cat(twice, twice & product[-1]).as_signed().shift_left(30)
         nudged = stage.keep(nudged[: len(product)].as_signed(), f"{name}_nudged")
         shift = stage.keep(shift, f"{name}_shift")
-        return rounded(stage.next, nudged, shift, bits=bits, name=name)
+        return rounded(self._config, stage.next, nudged, shift, bits=bits, name=name)

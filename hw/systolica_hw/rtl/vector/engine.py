@@ -11,10 +11,11 @@ from ...spec.registers import Activity, Fault
 from ...spec.vector import fold_cycles
 from ..engine import STATUS, command_layout, first_activity, report
 from ..memory.banked import row_read_port, row_write_layout
+from ..memory.posting import PostedWrites
 from ..memory.scratchpad import scratchpad_read_port, scratchpad_write_layout
 from ..parts.block import Block, probe, sink, source
 from ..parts.counting import tally
-from ..parts.pipeline import taps, wire
+from ..parts.pipeline import delayed, held, taps, wire
 from ..parts.stage import Stage
 from ..parts.streams import Queue, fired, queued
 from ..rescale.rescaler import rescaler_port
@@ -31,6 +32,9 @@ __all__ = ["VectorEngine"]
 
 class VectorEngine(Block):
     """Runs `Vector` commands, one read a cycle and back to back.
+
+    With `retiming = 2`, each step settles, so there is a read in every other cycle at most. The
+    activity is then a cycle late.
 
     Nothing after a read can stall, so a step that completes a result is issued only once the queue
     at the end has room for it, and a step that multiplies only with a turn at the `rescaler`. A
@@ -55,24 +59,26 @@ class VectorEngine(Block):
         config = self._config
         m.submodules.walker = walker = StepWalker(config)
         connect(m, flipped(self.commands), walker.i)
-        steps = queued(m, walker.o, depth=1, name="steps")
+        steps, beyond = self._checked(m, queued(m, walker.o, depth=1, name="steps"))
 
-        stage = Stage(m, wire(m, fired(steps), "issued"), steps.p)
+        # A step that settles leaves its queue a cycle after its read.
+        stage = Stage(m, wire(m, fired(steps), "issued"), steps.p, config.settle_cycles)
         start, a, b = gather(
             m, config, stage, self.read_scratchpad.data, self.read_accumulator.data
         )
         stage, lanes = evaluate(m, config, start, a, b, self.rescaler.lanes)
         word = start.keep(a[0], "word", stage.depth - start.depth)
         stage, lanes = look_up(m, config, stage, lanes, word)
-        stage, lanes = reduce(m, stage, lanes)
+        stage, lanes = reduce(m, config, stage, lanes)
         stage, result = pack(config, stage, lanes)
 
-        capacity = stage.depth + 4
+        capacity = stage.depth // (1 + config.settle_cycles) + 4
         m.submodules.results = results = Queue(result.shape(), depth=capacity)
         m.d.comb += [results.i.valid.eq(stage.valid), results.i.payload.eq(result)]
-        write(m, config, results.o, self.write_scratchpad, self.write_accumulator)
+        posted = PostedWrites(m, config)
+        write(m, config, results.o, posted, self.write_scratchpad, self.write_accumulator)
 
-        self._issue(m, steps, results.o, capacity)
+        self._issue(m, steps, beyond, results.o, posted, capacity)
         reads_a = fired(steps) & (steps.p.operand.role == Role.A)
         probe(
             m,
@@ -85,9 +91,27 @@ class VectorEngine(Block):
         )
         return m
 
-    def _issue(self, m: Module, steps: Any, results: Any, capacity: int) -> None:
-        """Take a step once nothing can hold it up, and report what keeps it waiting."""
+    def _checked(self, m: Module, steps: Any) -> tuple[Any, Any]:
+        """The steps, and whether the one on offer would leave a memory.
+
+        If they settle, the check has a stage of its own.
+        """
+        step = steps.p
+        beyond = Cat(
+            ~step.source.constant & self._beyond(step.source),
+            step.joining.completes & self._beyond(step.target),
+        )
+        if self._config.settle_cycles:
+            beyond = held(m, beyond, fired(steps), name="beyond")
+            steps = queued(m, steps, depth=1, name="checked")
+        return steps, beyond.any()
+
+    def _issue(
+        self, m: Module, steps: Any, beyond: Any, results: Any, posted: PostedWrites, capacity: int
+    ) -> None:
+        """Read for a step once nothing can hold it up, and report what keeps it waiting."""
         status, step, turn = self.status, steps.p, self.rescaler.turn
+        settle = self._config.settle_cycles
         completes = step.joining.completes
         up, down = fired(steps) & completes, fired(results)
         owed = tally(m, up=up, down=down, limit=capacity, name="owed")
@@ -95,25 +119,29 @@ class VectorEngine(Block):
         folds = up & step.joining.across
         folding = taps(m, folds, fold_cycles(self._config), name="folding", reset=True)[1:]
         overtakes = completes & ~step.joining.across & Cat(folding).any()
-        offered = wire(m, steps.valid & ~status.halt & (owed != capacity) & ~overtakes, "offered")
-        beyond = ~step.source.constant & self._beyond(step.source)
-        strays = wire(m, steps.valid & (beyond | completes & self._beyond(step.target)), "strays")
+        waiting = steps.valid & ~steps.ready if settle else steps.valid
+        offered = wire(m, waiting & ~status.halt & (owed != capacity) & ~overtakes, "offered")
+        strays = wire(m, steps.valid & beyond, "strays")
         # A step that strays or lacks a turn is read anyway, to keep both out of arbitration.
         refused = self._request(m, offered & ~step.source.constant, step.source)
         able = wire(m, offered & ~refused & ~strays, "able")
         multiplies = (step.operand.role == Role.A) & ~is_inverse(step.product.operation)
+        reads = able & (turn.ready | ~multiplies)
         m.d.comb += [
             turn.valid.eq(able & multiplies),
-            steps.ready.eq(able & (turn.ready | ~multiplies)),
+            steps.ready.eq(delayed(m, reads, settle, name="read", reset=True)),
         ]
 
-        fault = Mux(strays & ~owed.any(), Fault.BAD_ADDRESS, Fault.NONE)
-        report(m, status, finishing=fired(results) & results.p.last, fault=fault)
-        activity = first_activity(
-            (steps.ready, Activity.WORKING),
+        fault = Mux(posted.unless_draining(strays & ~owed.any()), Fault.BAD_ADDRESS, Fault.NONE)
+        report(m, status, finishing=posted.drain(fired(results) & results.p.last), fault=fault)
+        cases = (
+            (reads | steps.ready if settle else steps.ready, Activity.WORKING),
             (turn.valid, Activity.RESCALER),
-            (refused | results.valid & ~results.ready, Activity.BANK),
+            (refused | posted.unless_draining(results.valid & ~results.ready), Activity.BANK),
             (steps.valid & (owed == capacity), Activity.BANK),
+        )
+        activity = first_activity(
+            *((delayed(m, holds, settle, name=x.name.lower(), reset=True), x) for holds, x in cases)
         )
         m.d.comb += [status.quiet.eq(status.halt), status.activity.eq(activity)]
 

@@ -34,15 +34,16 @@ def gather(
 ) -> tuple[Stage, list[Any], list[Any]]:
     """The stage that has both operands, and those. Steps of B end here.
 
-    A word of the table comes in lane 0 of A.
+    A word of the table comes in lane 0 of A. The first stage has its `depth` since the read.
     """
+    settle = config.settle_cycles
     # The accumulator has no rotator, so it answers no later than the scratchpad.
-    answered = issued.after(read_latency(config.accumulator, config.ram_latency))
-    stage = issued.after(scratchpad_latency(config))
+    answered = issued.after(read_latency(config.accumulator, config.ram_latency) - issued.depth)
+    stage = issued.after(scratchpad_latency(config) - issued.depth)
     sums = _columns(config, split(accumulator, INT32.width), answered["source"].column)
     sums = answered.keep_all(sums, "sum", stage.depth - answered.depth)
 
-    source, offset = stage["source"], stage["operand"].offset
+    source = stage["source"]
     octets, words = split(scratchpad, 8), split(scratchpad, INT32.width)
     elements = [
         Mux(
@@ -54,7 +55,9 @@ def gather(
     ]
     first = wire(m, elements[0], "first_element")
     elements = [first, *(Mux(source.broadcast, first, element) for element in elements[1:])]
-    values = [int32(Mux(source.constant, 0, element) + offset) for element in elements]
+    elements = stage.keep_all((Mux(source.constant, 0, x) for x in elements), "widened", settle)
+    stage = stage.after(settle)
+    values = [int32(element + stage["operand"].offset) for element in elements]
     values, stage = stage.keep_all(values, "element"), stage.next
 
     operand = stage["operand"]
@@ -62,8 +65,12 @@ def gather(
     with m.If(stage.valid & (operand.role == Role.B)):
         m.d.sync += [held.eq(value) for held, value in zip(b, values, strict=True)]
     places = Mux(operand.role == Role.A, operand.a_shift, 0)
+    if settle:
+        # No step follows in the next cycle, so B stays for this one more.
+        values = stage.keep_all((int32(x << places[2:].shift_left(2)) for x in values), "coarse")
+        places, stage = stage.keep(places[:2], "fine"), stage.next
     a = stage.keep_all((int32(value << places) for value in values), "a")
-    return stage.passing(operand.role != Role.B), a, b
+    return stage.passing(stage["operand"].role != Role.B), a, b
 
 
 def _columns(config: Config, row: list[Any], column: Any) -> list[Any]:

@@ -9,6 +9,7 @@ from amaranth.utils import exact_log2
 from ...spec.config import SUM_BYTES, Config
 from ...spec.isa import Element
 from ...spec.vector import word_lanes
+from ..memory.posting import PostedWrites
 from ..memory.scratchpad import address_bits
 from ..parts.lanes import repeated, select, split, through
 from ..parts.stage import Stage
@@ -54,21 +55,26 @@ def pack(config: Config, stage: Stage, lanes: list[Any]) -> tuple[Stage, Any]:
     return stage.next, layout(Cat(*parts.values()))
 
 
-def write(m: Module, config: Config, results: Any, scratchpad: Any, accumulator: Any) -> None:
+def write(
+    m: Module, config: Config, results: Any, posted: PostedWrites, scratchpad: Any, accumulator: Any
+) -> None:
     """Send each of a stream of packed results to its memory."""
-    result = results.p
+    result, valid = results.p, posted.unless_draining(results.valid)
+    scratchpad = posted.port(scratchpad, "scratchpad")
+    accumulator = posted.port(accumulator, "accumulator")
+    ready = Mux(result.to_sums, accumulator.ready, scratchpad.ready)
     m.d.comb += [
-        scratchpad.valid.eq(results.valid & ~result.to_sums),
+        scratchpad.valid.eq(valid & ~result.to_sums),
         scratchpad.p.data.eq(result.data),
         scratchpad.p.strobe.eq(result.strobe),
         scratchpad.p.address.eq(result.address),
-        accumulator.valid.eq(results.valid & result.to_sums),
+        accumulator.valid.eq(valid & result.to_sums),
         accumulator.p.data.eq(
             repeated(result.data[: config.vector_group * INT32.width], len(accumulator.p.data))
         ),
         accumulator.p.strobe.eq(Cat(bit.replicate(SUM_BYTES) for bit in result.strobe)),
         accumulator.p.row.eq(result.address),
-        results.ready.eq(Mux(result.to_sums, accumulator.ready, scratchpad.ready)),
+        results.ready.eq(posted.unless_draining(ready)),
     ]
 
 

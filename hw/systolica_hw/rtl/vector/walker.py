@@ -11,7 +11,7 @@ from ..engine import command_layout
 from ..parts.block import Block, sink, source
 from ..parts.counting import Loop, smaller
 from ..parts.lanes import select
-from ..parts.pipeline import wire
+from ..parts.pipeline import delayed, settled, wire
 from ..parts.streams import copy_fields, fired
 from .steps import Pace, Role, is_inverse, pace_lanes, step_layout
 
@@ -23,6 +23,9 @@ class StepWalker(Block):
 
     The table comes first. B is read once for all the steps that share it, even if it is constant.
     No step crosses a multiple of `cols`, so each lies within one row of the accumulator.
+
+    Each command and each step takes `settle_cycles` more, so whatever follows from the command
+    alone, or from the loops, may pass a register.
     """
 
     def __init__(self, config: Config) -> None:
@@ -31,9 +34,14 @@ class StepWalker(Block):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        command, step = self.i.p, self.o.p
-        nest = _Nest(m, self._config, command, fired(self.o), wire(m, self._pace(), "pace"))
-        m.d.comb += [self.o.valid.eq(self.i.valid), self.i.ready.eq(nest.m1.wraps)]
+        command, step, settle = self.i.p, self.o.p, self._config.settle_cycles
+        pace = delayed(m, wire(m, self._pace(), "pace"), settle, name="pace")
+        nest = _Nest(m, self._config, command, fired(self.o), pace)
+        paced = settled(m, self.i.valid, fired(self.i), settle, name="paced")
+        m.d.comb += [
+            self.o.valid.eq(settled(m, paced, fired(self.o), settle, name="stepped")),
+            self.i.ready.eq(nest.m1.wraps),
+        ]
 
         m.d.comb += self._source(nest)
         m.d.comb += [step.table.loads.eq(nest.loads), step.table.word.eq(nest.table.index)]
@@ -50,11 +58,11 @@ class StepWalker(Block):
         """Assignments of what a step reads, which is A, B or a word of the table."""
         command, step, by_role = self.i.p, self.o.p, nest.by_role
         broadcast = by_role(command.a_broadcast, command.b_broadcast, 1)
-        window = _moved("window", command.window_strides, nest.w0, nest.w1)
+        window = nest.late(_moved("window", command.window_strides, nest.w0, nest.w1), "window")
         address = by_role(
             nest.address("a", command.a_broadcast) + window,
             nest.address("b", command.b_broadcast),
-            command.table_address + nest.table.index * TABLE_WORD_BYTES,
+            nest.late(command.table_address + nest.table.index * TABLE_WORD_BYTES, "table_word"),
         )
         kind = by_role(command.a_type, command.b_type, Element.INT32)
         return [
@@ -70,7 +78,7 @@ class StepWalker(Block):
         command, joining, run = self.i.p, self.o.p.joining, nest.run
         window_begins = ~Cat(nest.w0.index, nest.w1.index).any()
         window_ends = nest.reads_a & nest.w0.last & nest.w1.last
-        unmasked = nest.m0.index + command.diagonal + 1 - run.index
+        unmasked = nest.late(nest.m0.index + command.diagonal + 1 - run.index, "unmasked")
         lanes = Mux(command.masked & (unmasked <= run.span), unmasked, run.span + 1)
         return [
             joining.begins.eq(window_begins & ~(command.across & run.index.any())),
@@ -98,23 +106,28 @@ class _Nest:
     inside out. They stand still for a step that reads B."""
 
     def __init__(self, m: Module, config: Config, command: Any, step: Any, pace: Any) -> None:
-        self._command, self._pace = command, pace
+        self._m, self._command, self._pace = m, command, pace
+        self._settle = settle = config.settle_cycles
         has_table, self._has_b = Signal(name="has_table"), Signal(name="has_b")
         self.loads = wire(m, (command.lookup != Lookup.NONE) & ~has_table, "loads")
         self.reads_a = wire(m, ~self.loads & self._has_b, "reads_a")
 
         words = Mux(command.lookup == Lookup.INT32, *(x - 1 for x in _TABLE_WORDS))
-        self.table = Loop(m, step & self.loads, words, name="table")
-        self.w0 = Loop(m, step & self.reads_a, command.window[0], name="w0")
-        self.w1 = Loop(m, self.w0.wraps, command.window[1], name="w1")
+        self.table = Loop(m, step & self.loads, words, settle=settle, name="table")
+        self.w0 = Loop(m, step & self.reads_a, command.window[0], settle=settle, name="w0")
+        self.w1 = Loop(m, self.w0.wraps, command.window[1], settle=settle, name="w1")
         self.run = _Run(m, config, self.w1.wraps, command.n, pace)
-        self.m0 = Loop(m, self.run.wraps, command.m[0], name="m0")
-        self.m1 = Loop(m, self.m0.wraps, command.m[1], name="m1")
+        self.m0 = Loop(m, self.run.wraps, command.m[0], settle=settle, name="m0")
+        self.m1 = Loop(m, self.m0.wraps, command.m[1], settle=settle, name="m1")
 
         moves = Mux(command.b_broadcast, self.run.wraps, self.w1.wraps)
         stale = Mux(command.b_constant, self.m1.wraps, moves)
         m.d.sync += has_table.eq(has_table & ~self.m1.wraps | self.table.wraps)
         m.d.sync += self._has_b.eq((self._has_b | step & ~self.loads) & ~stale)
+
+    def late(self, value: Any, name: str) -> Any:
+        """Something that follows from the command and the loops, once the step has settled."""
+        return delayed(self._m, value, self._settle, name=name)
 
     def by_role(self, a: Any, b: Any, table: Any) -> Any:
         """One of three values, by what this step reads."""
@@ -125,8 +138,10 @@ class _Nest:
         start, strides, kind = (
             self._command[f"{operand}_{field}"] for field in ("address", "strides", "type")
         )
-        along = Mux(single, 0, self.run.offset(kind))
-        return start + _moved(operand, strides, self.m0, self.m1) + along
+        along = self.late(Mux(single, 0, self.run.offset(kind)), f"{operand}_along")
+        return (
+            self.late(start + _moved(operand, strides, self.m0, self.m1), f"{operand}_run") + along
+        )
 
     def place(self, port: Any, address: Any, kind: Any, single: Any) -> list[Any]:
         """Assignments of a step's source or target."""
@@ -160,7 +175,12 @@ class _Run:
         most = select(pace, [C(lanes - 1) for lanes in pace_lanes(config)])
         most = wire(m, smaller(most, in_row), "run_most")
         left = wire(m, (span - self.index)[: len(span)], "run_left")
-        self.last = wire(m, left <= most, "run_last")
+        settle = config.settle_cycles
+        self.last = delayed(m, wire(m, left <= most, "run_last"), settle, name="run_last")
+        left, most = (
+            delayed(m, left, settle, name="run_left"),
+            delayed(m, most, settle, name="most"),
+        )
         self.span = wire(m, Mux(self.last, left[: len(most)], most), "run_span")
         self.wraps = step & self.last
         with m.If(self.wraps):

@@ -4,10 +4,9 @@ from itertools import chain, product
 import pytest
 from cocotb import start_soon
 
-from systolica_hw.rtl.memory.banked import read_latency
-from systolica_hw.rtl.memory.scratchpad import scratchpad_latency
-from systolica_hw.rtl.rescale.rescaler import Rescaler, rescale_latency
+from systolica_hw.rtl.rescale.rescaler import Rescaler, rescale_latency, turn_lead
 from systolica_hw.spec.config import Config
+from systolica_hw.spec.isa import Engine
 
 from ..bench import bench_test, chance, now
 from ..dma.reference import rescale
@@ -20,7 +19,9 @@ SMALL = Config(rows=2, cols=2, vector_lanes=1)
 
 
 @pytest.mark.parametrize(
-    "config", [SMALL, SMALL.replace(multiplier_latency=3, scratchpad_banks=1)], ids=["one", "three"]
+    "config",
+    [SMALL, SMALL.replace(multiplier_latency=3, scratchpad_banks=1, retiming=2)],
+    ids=["one", "three, retimed"],
 )
 def test_rescaler(simulate, config):
     simulate(Rescaler, config)
@@ -30,10 +31,7 @@ async def serve(bench, config, client, cases, *, idle=0.0):
     """Take a turn for each case, check every lane's result, and return those of the last lane."""
     port, operands, due, results = getattr(bench, client), {}, {}, []
     lanes, waiting = port.lanes, list(cases)
-    lead = {
-        "store": read_latency(config.accumulator, config.ram_latency) + 1,
-        "vector": scratchpad_latency(config) + 2,
-    }[client]
+    lead = turn_lead(config, Engine[client.upper()])
     while len(results) < len(cases):
         port.turn.valid.set(bool(waiting) and not chance(idle))
         await bench.tick()

@@ -24,6 +24,16 @@ CONFIGS = [
     pytest.param(
         SMALL.replace(cols=8, vector_lanes=2, scratchpad_banks=1, multiplier_latency=3), id="narrow"
     ),
+    pytest.param(
+        SMALL.replace(cols=8, bus_bits=32, retiming=2, ram_latency=3, multiplier_latency=4),
+        id="retimed",
+        marks=pytest.mark.slow,
+    ),
+    pytest.param(
+        SMALL.replace(cols=3, accumulator_banks=1, retiming=2),
+        id="retimed_short",
+        marks=pytest.mark.slow,
+    ),
     pytest.param(SMALL, id="wide", marks=pytest.mark.slow),
     pytest.param(SMALL.replace(cols=1, bus_bits=32), id="single", marks=pytest.mark.slow),
     pytest.param(SMALL.replace(cols=6, bus_bits=32), id="thin_bus", marks=pytest.mark.slow),
@@ -151,7 +161,7 @@ async def every_operation_matches_on_whole_words(bench, config):
 
 
 @bench_test
-async def commands_take_a_cycle_a_read_with_no_gap(bench, config):
+async def commands_take_their_issue_cycles(bench, config):
     commands, working = [random_command(config) for _ in range(15)], []
     # Only a command that follows a reduction across the lanes, and is none itself, can wait.
     commands.sort(key=lambda command: command.across)
@@ -164,7 +174,9 @@ async def commands_take_a_cycle_a_read_with_no_gap(bench, config):
     start_soon(watch())
     await check(bench, config, commands, stall=0)
     cycles = sum(issue_cycles(command, config) for command in commands)
-    assert working == list(range(working[0], working[0] + cycles))
+    # A command settles before its first step.
+    assert working[-1] + 1 - working[0] == cycles - config.settle_cycles
+    assert len(working) == cycles - len(commands) * config.settle_cycles
 
 
 @bench_test

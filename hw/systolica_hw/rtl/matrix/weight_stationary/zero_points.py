@@ -17,6 +17,7 @@ from ...memory.tables import zero_read_port
 from ...numbers.arithmetic import arithmetic
 from ...parts.block import Block
 from ...parts.lanes import split
+from ...parts.multiplier import side_product
 from ...parts.pipeline import delayed, taps, wire
 from ...parts.streams import stored_tag
 from ..operands import as_signed, each_equal, lane_layout
@@ -65,17 +66,18 @@ class Corrector(Block):
         m = Module()
         config, arrival = self._config, scratchpad_latency(self._config)
         zeros = taps(m, self.zeros, arrival + self._summing, name="zeros")
-        asking, now = zeros[-1 - read_latency(config.table, config.ram_latency)], zeros[-1]
+        now, answered = zeros[-1], zeros[-1 - config.settle_cycles]
+        asking = zeros[-1 - config.settle_cycles - read_latency(config.table, config.ram_latency)]
         m.d.comb += self.table.request.valid.eq(asking.b_zero_table)
         m.d.comb += self.table.request.payload.eq(asking.table_row)
 
         row_sums = self._row_sums(m, zeros[arrival], now)
         terms = []
         for col, by_a in enumerate(self._column_terms(m)):
-            b_zero = Mux(now.b_zero_table, split(self.table.data, 8)[col], now.b_zero)
-            b_zero = wire(m, as_signed(b_zero, now.b_unsigned), f"b_zero{col}")
-            by_b = b_zero * row_sums[col]
-            terms.append(by_a + delayed(m, by_b, config.multiplier_latency - 1, name=f"by_b{col}"))
+            b_zero = Mux(answered.b_zero_table, split(self.table.data, 8)[col], answered.b_zero)
+            b_zero = wire(m, as_signed(b_zero, answered.b_unsigned), f"b_zero{col}")
+            b_zero = delayed(m, b_zero, config.settle_cycles, name=f"b_zero{col}")
+            terms.append(by_a + side_product(m, config, b_zero, row_sums[col], name=f"by_b{col}"))
 
         for col, term in enumerate(self._queued(m, terms)):
             total = (self.sums[col] - term)[: len(term)].as_signed()
@@ -110,13 +112,17 @@ class Corrector(Block):
         a_zero = (
             wire(m, self.a_zero.as_unsigned() ^ 128, "offset_zero") if self._offset else self.a_zero
         )
+        # Spare stages go first, since the multipliers may lie far from the weights.
+        spare = self._summing - 1
+        a_zero = delayed(m, a_zero, spare, name="tile_zero")
         first, swap = delayed(m, Cat(self.first, self.swap), late, name="controls")
         terms = []
         for col, weight in enumerate(self.weights):
             upcoming = Signal(shape, name=f"upcoming{col}", reset_less=True)
             in_use = Signal(shape, name=f"column_term{col}", reset_less=True)
             # A weight is zero unless it is being loaded.
-            product = delayed(m, a_zero * weight.value, late, name=f"by_a{col}")
+            factor = delayed(m, weight.value, spare, name=f"weight{col}")
+            product = side_product(m, config, a_zero, factor, name=f"by_a{col}")
             m.d.sync += upcoming.eq(Mux(first, 0, upcoming) + product)
             m.d.sync += in_use.eq(Mux(swap, upcoming, in_use))
             terms.append(in_use)
