@@ -27,7 +27,7 @@ __all__ = [
 ]
 
 BYTE_BLOCK, BYTE_KEYS = 32, range(129, 4097)
-"""The keys in a block, and those in all, with which 8-bit weights keep the error within 6%.
+"""The keys in a block, and those in all, with which 8-bit weights keep the error near 4%.
 
 Among fewer keys, the block of a dominant one is too large a part. With more, int32 leaves a block's
 reference too little room below the best score.
