@@ -157,6 +157,8 @@ class _Search:
         free = FreeMemory.of(*site.cores)
         if self.neighbours.a_on_chip:
             free = free.beside_tensors(site.cores[0])
+        elif isinstance(result := self.operands.c, Tile):
+            free = free.beside_result(site.cores[0], result)
         if site.precedes:
             free = free.halved(self.config)
         return candidates(

@@ -187,3 +187,21 @@ def test_the_stream_call_takes_any_views():
             dev.stream.depthwise(c, a[:, :36, :3], b[0])
         with pytest.raises(sy.InputError, match="a filter must fit"):
             dev.stream.enqueue(sy.Matmul(sliding=True, window=(9, 2)))
+
+
+def test_an_unfolded_image_loads_beside_the_stores_of_its_result():
+    random = np.random.default_rng(0)
+    x, y, z = (
+        sy.Tensor(name, (1, 32, 32, channels), 0.5)
+        for name, channels in {"x": 3, "y": 16, "z": 1}.items()
+    )
+    first, second = (random.integers(-128, 128, s, np.int8) for s in [(16, 3, 3, 3), (1, 1, 1, 16)])
+    layers = [
+        sy.ops.Conv("first", x, y, first, 0.002, padding=1),
+        sy.ops.Conv("second", y, z, second, 0.002),
+    ]
+    with sy.Device() as dev:
+        model = dev.load_model(sy.Graph([x], layers, [z]))
+        model(np.zeros(x.shape, np.int8))
+        # The predictor leaves out a bank's write port, so it is right only if none is shared.
+        assert model.executable.predict().cycles == pytest.approx(dev.last_run.cycles, rel=0.03)

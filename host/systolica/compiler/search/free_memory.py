@@ -8,6 +8,7 @@ from systolica_hw.spec.geometry import Geometry, ceil_div, round_up
 from systolica_hw.spec.isa import Space
 
 from ...runtime.memory.memories import Memories
+from ...runtime.memory.views import Tile
 from ..schedule import Staging
 from ..schedule.plan import Plan
 
@@ -94,6 +95,24 @@ class FreeMemory(NamedTuple):
             FreeBanks(weights, core.available(Space.SCRATCHPAD, weights)),
         )
         return self._replace(operands=(way,))
+
+    def beside_result(self, core: Memories, result: Tile) -> Self:
+        """For a product that stores to the scratchpad, where each bank takes one write a cycle.
+
+        A is best loaded into other banks than those of the result, so those ways come first.
+        """
+        memory, region = core.config.scratchpad, result._region(writes=True)
+        first, last = (
+            address // memory.row_bytes // memory.bank_rows
+            for address in (region.start, region.stop - 1)
+        )
+        apart = (
+            (FreeBanks(banks, core.available(Space.SCRATCHPAD, banks)), b)
+            for a, b in self.operands
+            for banks in (a.banks[:first], a.banks[last + 1 :])
+            if banks
+        )
+        return self._replace(operands=tuple(dict.fromkeys([*apart, *self.operands])))
 
     def halved(self, config: Config) -> Self:
         """No more than half of any banks, so that the next node has as much while this one runs."""
