@@ -52,8 +52,8 @@ _PAUSE = 1.02
 class _Leg:
     """Each core's commands between two positions, which lie within one turn of its ring."""
 
-    starts: Sequence[int]
-    stops: Sequence[int]
+    starts: list[int]
+    stops: list[int]
     layer: int
     """Of its last command."""
     pause: int
@@ -114,6 +114,8 @@ class Resident:
                 leg.pause = round(_PAUSE * rises[Counter.CYCLES]) or leg.pause
                 counts.update(rises)
                 ends[leg.layer] = counts[Counter.CYCLES]
+        if by_layer:
+            self._shorten_pauses()
         dev._counted.update(counts)
         dev.stream._macs += macs
         for core, program in zip(dev.cores, self._programs, strict=True):
@@ -126,6 +128,12 @@ class Resident:
         """Return its main memory."""
         self.held = False
         self._buffer.free()
+
+    def _shorten_pauses(self) -> None:
+        """A whole leg takes no longer than its layers have just taken one after another."""
+        for leg in self._whole:
+            parts = (each for each in self._layered if leg.starts <= each.starts < leg.stops)
+            leg.pause = min(leg.pause, sum(each.pause for each in parts))
 
     def _legs(self, batches: Sequence[Batch], pace: float, by_layer: bool) -> Iterator[_Leg]:
         """A barrier is a batch of its own, so no leg ends between two cores' parts of one."""

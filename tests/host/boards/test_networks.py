@@ -1,4 +1,4 @@
-"""A whole model on the iCEBreaker's second preset, from its UART pins."""
+"""Whole models on the boards' presets for networks: on the iCEBreaker's, from its UART pins."""
 
 import functools
 
@@ -11,7 +11,7 @@ from systolica.fpga import Spram
 from systolica_fpga.serial_link import SerialLink
 
 from ..tflite_models.builder import parse_tflite
-from ..tflite_models.zoo import graph_of
+from ..tflite_models.zoo import MODELS, graph_of
 from .conftest import classifier
 from .test_resident import assert_right
 
@@ -39,8 +39,8 @@ def test_a_classifier_is_exact_and_then_takes_two_round_trips_a_leg(cli, tmp_pat
     # The line adds two milliseconds a leg, and the input's 288 bytes with some requests.
     added = 1 / repeat["line_per_second"] - 1 / repeat["device_per_second"] - 2e-3 * legs
     assert 288 < added * 300_000 < 1000 + 300 * legs
-    # Neither count includes any time on the line.
-    assert report["cycles"] == pytest.approx(repeat["cycles"], rel=0.02)
+    # Neither count includes any time on the line, but the table's layers do not overlap.
+    assert repeat["cycles"] <= report["cycles"] < 1.2 * repeat["cycles"]
     predicted = sy.compile(graph, "icebreaker-networks").predict(sy.MemoryModel(latency=2))
     assert predicted.cycles == pytest.approx(repeat["cycles"], rel=0.15)
 
@@ -64,3 +64,12 @@ def test_a_model_that_the_board_cannot_run_is_refused_with_the_remedy():
     with SimulatedBoard(design()) as board, sy.Device(backend=board.backend) as dev:
         with pytest.raises(sy.InputError, match=r"(?s)dma_padding = true.*systolica build"):
             dev.load_model(graph_of("residual"))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_small_copy_of_the_ulx3s_preset_is_exact_and_about_as_fast_as_predicted(name):
+    config = sy.load_config("ulx3s-networks").replace(rows=4, cols=4)
+    with sy.Device(config) as dev:
+        model = dev.load_model(graph_of(name))
+        assert_right(model)
+        assert model.executable.predict().cycles == pytest.approx(dev.last_run.cycles, rel=0.08)

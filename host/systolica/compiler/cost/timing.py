@@ -97,8 +97,8 @@ class Timing:
 
     @cached_property
     def on_chip(self) -> "Timing":
-        """That of a store to the scratchpad, which has no bus to share and answers at once."""
-        return Timing(self.config, MemoryModel(latency=1))
+        """That of a store to the scratchpad, which has no bus to share and no bursts to await."""
+        return Timing(self.config.replace(max_bursts=MAX_BURSTS), MemoryModel(latency=1))
 
     def balanced(self, terms: int) -> bool:
         """Whether storing sums of so many terms can lag the array, and meet it in a bank."""
