@@ -115,8 +115,11 @@ class Timing:
         """
         if not writes:
             return self._read_trip + cycles
-        shared = (self._write_trip + cycles) * self.bursts / (self.bursts + _LEAD_BURSTS)
-        return np.maximum(shared, self._response + beats * self.beat)
+        # With `retiming = 2` the address has registers of its own, so it gains less on the data.
+        settle = self.config.settle_cycles
+        trip = self._write_trip - 3 * settle + cycles
+        shared = trip * self.bursts / (self.bursts + _LEAD_BURSTS)
+        return np.maximum(shared, self._response + 2 * settle + beats * self.beat)
 
     def serial_chunk(self, *, rescale: bool) -> int:
         """The cycles in which a store moves one sum, with `serial_rescale`."""
