@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from systolica_hw.spec.config import SUM_BYTES
-from systolica_hw.spec.isa import Load, Space, Store
+from systolica_hw.spec.isa import Load, Space, Store, Vector
 
 from ..arena import SOURCE_BYTES
 from ..bench import Bench
 from ..case import case
 from ..commands import fill, transfer, whole_rows
 
-__all__ = ["corners", "ties"]
+__all__ = ["corners", "ties", "turns"]
 
 _BATCH = 128
 """Entries that every table has."""
@@ -36,6 +36,23 @@ def corners(bench: Bench) -> None:
 def ties(bench: Bench) -> None:
     """Products on or beside a half, where a rounding or a clamp changes its mind."""
     _rescale(bench, [_near_tie(bench.rng) for _ in range(3 * _BATCH)])
+
+
+@case(needs=lambda config: config.rescale_group and config.vector_group)
+def turns(bench: Bench) -> None:
+    """Stores and the vector engine, which want the rescaler at once."""
+    column: dict[str, Any] = {"m": (_BATCH, 1), "a_strides": (1, 0), "y_strides": (1, 0)}
+    vector = Vector(y_address=_BATCH, b_constant=True, multiplier=3, shift=2, **column)
+    stores = [
+        transfer(bench.config, Store, Space.ACCUMULATOR, 0, target, _BATCH, rescale=True)
+        for target in map(bench.target, [_BATCH] * 3)
+    ]
+    bench.prepare(vector)
+    bench.prepare(stores[0])
+    bench.check()
+    bench.enqueue(vector, *stores)
+    bench.reveal(Space.SCRATCHPAD, _BATCH, 2 * _BATCH)
+    bench.check()
 
 
 def _near_tie(rng: random.Random) -> tuple[int, int, int]:
