@@ -16,8 +16,8 @@ def measured_and_predicted(shape, config, bandwidth, backend="verilator"):
 
 def test_a_later_transfer_gets_what_is_left():
     memory = Bandwidth()
-    assert memory.take(10, cycles=20, memory_cycles=15) == pytest.approx(20)
-    assert memory.take(0, cycles=20, memory_cycles=20) == pytest.approx(10 + 20 + 5)
+    assert memory.take(10, cycles=20, full_cycles=15) == pytest.approx(20)
+    assert memory.take(0, cycles=20, full_cycles=20) == pytest.approx(10 + 20 + 5)
 
 
 def test_a_busy_bank_leaves_the_bandwidth_to_others():
