@@ -52,6 +52,10 @@ class Geometry:
         """The rows in every bank but the last: a power of two."""
         return ceil_pow2(ceil_div(self.rows, self.max_banks))
 
+    def bank_at(self, address: int) -> int:
+        """The bank that holds a byte."""
+        return address // self.row_bytes // self.bank_rows
+
     @property
     def banks(self) -> tuple[range, ...]:
         """The row numbers in each bank."""

@@ -84,9 +84,7 @@ class Costs:
         if slot not in self._banks:
             space, addresses = self._lowering.place(slot)
             memory = geometry(self._plan.config, space)
-            self._banks[slot] = (
-                addresses[len(addresses) // 2] // memory.row_bytes // memory.bank_rows
-            )
+            self._banks[slot] = memory.bank_at(addresses[len(addresses) // 2])
         return self._banks[slot]
 
     def _lower(self, action: Action, key: Hashable) -> list[Any]:

@@ -126,7 +126,7 @@ class _Timeline(Pipeline):
             return None, 0
         memory = geometry(self._config, region.space)
         middle = (region.start + region.stop) // 2
-        return region.space, middle // memory.row_bytes // memory.bank_rows
+        return region.space, memory.bank_at(middle)
 
     def _product(
         self, command: Matmul, ready: float, load: int, store: int, a: _Bank, b: _Bank, c: _Bank

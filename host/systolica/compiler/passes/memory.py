@@ -190,7 +190,7 @@ class _Planner:
         size = len(_bytes(tile_at(self._config, 0, image.shape, image.tensor.dtype)))
         if size + sum(len(_bytes(tile)) for tile in live) > banks.tensor_bytes:
             return None
-        used = [tile.address // (memory.bank_rows * memory.row_bytes) for tile in live]
+        used = [memory.bank_at(tile.address) for tile in live]
         single: Iterator[range] = (range(n, n + 1) for n in sorted(banks.tensors, key=used.count))
         choices = *single, banks.tensors
         return next((c for c in choices if self._chip.available(Space.SCRATCHPAD, c) >= size), None)

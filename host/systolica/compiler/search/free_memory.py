@@ -102,10 +102,7 @@ class FreeMemory(NamedTuple):
         A is best loaded into other banks than those of the result, so those ways come first.
         """
         memory, region = core.config.scratchpad, result._region(writes=True)
-        first, last = (
-            address // memory.row_bytes // memory.bank_rows
-            for address in (region.start, region.stop - 1)
-        )
+        first, last = memory.bank_at(region.start), memory.bank_at(region.stop - 1)
         apart = (
             (FreeBanks(banks, core.available(Space.SCRATCHPAD, banks)), b)
             for a, b in self.operands
