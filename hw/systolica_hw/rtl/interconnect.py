@@ -58,9 +58,9 @@ class Interconnect(Block):
         m.d.comb += [turn.i.valid.eq(fired(bursts)) for turn in turns]
 
         beats, senders, owner = self.bus.w, [core.w for core in self.cores], sending.o
-        # The queue's output has no value before the first burst. Remote stores, which need no
-        # burst, make the cores' idle payloads differ, so that a simulator would show X.
-        shown = Mux(owner.valid, owner.payload, 0) if self._config.links else owner.payload
+        # The queue's output has no value before the first burst. Stores to a scratchpad need no
+        # burst, and make the cores' idle payloads differ, so that a simulator would show X.
+        shown = Mux(owner.valid, owner.payload, 0)
         m.d.comb += [
             beats.valid.eq(owner.valid & select(owner.payload, [each.valid for each in senders])),
             beats.payload.eq(select(shown, [each.payload for each in senders])),

@@ -66,6 +66,13 @@ def test_stray_products_bring_no_x_out_of_memories_that_start_unwritten():
     assert explained(report) == []
 
 
+@pytest.mark.slow
+def test_cores_show_no_x_on_a_bus_that_has_yet_to_carry_a_write():
+    config = ICEBREAKER.replace(rows=2, cols=2, cores=3, scratchpad_stores=True)
+    report = verify(config, "icarus", only=["transfers.local_stores"], jobs=1)
+    assert explained(report) == []
+
+
 @pytest.mark.parametrize(
     "config",
     [

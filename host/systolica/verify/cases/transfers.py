@@ -17,6 +17,7 @@ from ..commands import can_start, round_up, transfer
 __all__ = [
     "around_a_burst",
     "load_offsets",
+    "local_stores",
     "long_loops",
     "padding",
     "page_straddles",
@@ -72,6 +73,20 @@ def store_offsets(bench: Bench) -> None:
         chip = bench.rng.choice([each for each in starts if can_start(config, space, each)])
         address = bench.target(offset + rows * stride) + offset
         bench.enqueue(transfer(config, Store, space, chip, address, length, rows, strides=[stride]))
+    bench.check()
+
+
+@case(needs=lambda config: config.scratchpad_stores)
+def local_stores(bench: Bench) -> None:
+    """Stores to the scratchpad at every offset in a beat, before the bus has carried any."""
+    config, beat, half = bench.config, bench.config.bus_bytes, _ROOM // 2
+    bench.fill(Space.ACCUMULATOR, 0, half)
+    bench.fill(Space.SCRATCHPAD, 0, _ROOM)
+    for offset in range(0, beat, config.alignment):
+        for space in Space.SCRATCHPAD, Space.ACCUMULATOR:
+            target, length = half + offset, bench.rng.randint(1, 3 * beat)
+            bench.enqueue(transfer(config, Store, space, 0, target, length, to_scratchpad=True))
+            bench.reveal(Space.SCRATCHPAD, half, half + 4 * beat)
     bench.check()
 
 
