@@ -98,6 +98,7 @@ plugins:
           paths: [hw, sim, fpga, host]
           options:
             preload_modules: [systolica_hw, systolica_sim, systolica_fpga]
+            extensions: [tools/site_docstrings.py]
             filters: ["!^_", "^__(call|getitem|await)__$"]
             heading_level: 3
             inherited_members: true

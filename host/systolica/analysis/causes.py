@@ -19,7 +19,7 @@ __all__ = ["MEANINGS", "Cause", "causes_of_run"]
 
 
 class Cause(IntEnum):
-    """Where a cycle went. `MEANINGS` explains each."""
+    """Where a cycle went."""
 
     COMPUTING = 0
     FILL = 1

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from systolica_hw.spec import units
 from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.formats import FORMATS
 
@@ -82,16 +83,10 @@ def _first(name: str, array: NDArray[Any], marked: NDArray[Any]) -> str:
 
 
 def as_integer(name: str, value: object, low: int, high: int) -> int:
-    """`value` as an `int` from `low` to `high`."""
+    """`value` as an `int` from `low` to `high`. It may be an array of no dimensions."""
     if isinstance(value, np.ndarray) and not value.ndim:
         value = value.item()
-    if isinstance(value, numbers.Integral) and not isinstance(value, bool):
-        if low <= int(value) <= high:
-            return int(value)
-        value = int(value)
-    raise InputError(
-        f"{name} = {value!r} is not allowed: it must be an integer from {low} to {high}"
-    )
+    return units.as_integer(name, value, low, high)
 
 
 def as_real(name: str, value: object, *, zero: bool = False) -> float:

@@ -30,6 +30,8 @@ From the default, any `rows` and `cols` give a working design. A part that is sw
 no logic, and a command that needs it is refused. Without `unaligned`, the alignment is the
 greatest common divisor of `rows`, `cols`, the bus's bytes and the rescale lanes; the runtime then
 rounds the row pitch of every buffer up to it.
+
+The table has a column for each preset. An empty cell means the value in the `default` column.
 """
 
 _SCALE_SIM = f"""
@@ -135,7 +137,8 @@ def _fields(kind: type[isa.Command], inherited: type[isa.Command] | None) -> str
             continue
         width = f"{bits.count} × {bits.width}" if bits.count else bits.width
         encoding = {-1: "minus 1", 0: "signed" if bits.signed else "", 1: "plus 1"}[bits.bias]
-        encoding += "; 0 for none" * bits.optional
+        if bits.optional:
+            encoding += "; 0 for none"
         rows.append([f"`{name}`", bits.offset, width, encoding, bits.doc])
     return _table(["Field", "First bit", "Bits", "Encoded", "Meaning"], rows)
 

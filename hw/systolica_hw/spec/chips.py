@@ -3,19 +3,18 @@
 Cores are numbered through all the chips, so core `n` of chip `c` is `c * cores + n`.
 """
 
-import numbers
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from .config import Config
 from .errors import InputError
 from .isa import Command, Signal, Store
-from .units import as_quantity
+from .units import as_integer, as_probability, as_quantity
 
 __all__ = ["MAX_CHIPS", "MAX_PREDICTED_CHIPS", "ONE_CHIP", "Chips", "Route", "require_links"]
 
 MAX_CHIPS = 8
-"""That run together. A route then has at most seven hops."""
+"""The most chips that run together. A route then has at most seven hops."""
 
 MAX_PREDICTED_CHIPS = 64
 _MAX_LATENCY = 100_000
@@ -31,7 +30,7 @@ class Route(NamedTuple):
 
     @classmethod
     def of(cls, command: Signal | Store) -> Self:
-        """That of a signal or of a remote store."""
+        """The route of a signal or of a remote store."""
         return cls(command.hops, command.core)
 
 
@@ -48,21 +47,18 @@ class Chips:
     """The probability that either end of a link pauses in a cycle."""
 
     def __post_init__(self) -> None:
-        self._check_integer("count", "chips", 1, MAX_PREDICTED_CHIPS)
-        self._check_integer("latency", "a link's latency", 0, _MAX_LATENCY)
-        width = as_quantity("a link's width", self.width, "bytes a cycle", 0.001, 1_000_000)
-        stall: object = self.stall
-        if not isinstance(stall, numbers.Real) or not 0 <= float(stall) < 1:
-            raise InputError(
-                f"a link's stall = {stall!r} is not allowed: it must be a probability, from 0 to "
-                "below 1"
-            )
-        object.__setattr__(self, "width", width)
-        object.__setattr__(self, "stall", float(stall))
+        checked = {
+            "count": as_integer("chips", self.count, 1, MAX_PREDICTED_CHIPS),
+            "latency": as_integer("a link's latency", self.latency, 0, _MAX_LATENCY),
+            "width": as_quantity("a link's width", self.width, "bytes a cycle", 0.001, 1_000_000),
+            "stall": as_probability("a link's stall", self.stall),
+        }
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
 
     @classmethod
     def of(cls, chips: "Self | int | None") -> Self:
-        """These, or so many with the default links."""
+        """The given ring, or one of so many chips with the default links. `None` is one chip."""
         return chips if isinstance(chips, cls) else cls(1 if chips is None else chips)  # type: ignore[arg-type]
 
     def check(self, config: Config, *, predicted: bool = False) -> None:
@@ -76,7 +72,7 @@ class Chips:
             )
 
     def route(self, config: Config, source: int, target: int, way: int = 1) -> Route:
-        """The shortest from one core to another that does not pass through chip 0.
+        """The shortest route from one core to another that does not pass through chip 0.
 
         Packets that chip 0 passed on could fill the whole ring, each waiting for the one ahead.
         Of two that are as short, it takes that whose hops have the sign of `way`.
@@ -116,15 +112,6 @@ class Chips:
     def beat_cycles(self, config: Config) -> float:
         """The mean cycles between two beats on a link that is never left waiting."""
         return max(config.bus_bytes / self.width, 1 / (1 - self.stall))
-
-    def _check_integer(self, field: str, name: str, low: int, high: int) -> None:
-        value = getattr(self, field)
-        is_integer = isinstance(value, numbers.Integral) and not isinstance(value, bool)
-        if not is_integer or not low <= value <= high:
-            raise InputError(
-                f"{name} = {value!r} is not allowed: it must be an integer from {low} to {high:,}"
-            )
-        object.__setattr__(self, field, int(value))
 
 
 ONE_CHIP = Chips()

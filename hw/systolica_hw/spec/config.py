@@ -14,7 +14,7 @@ from pydantic.functional_validators import BeforeValidator
 
 from .errors import ConfigError
 from .formats import FORMATS, NumberFormat
-from .geometry import Geometry, ceil_pow2, floor_pow2
+from .geometry import Geometry, ceil_div, ceil_pow2, floor_pow2
 from .isa import COMMAND_BYTES, ENGINES, Engine
 
 __all__ = [
@@ -65,7 +65,7 @@ class Key:
         return value
 
 
-def _span(low: int, high: int, doc: str) -> Key:
+def _integers(low: int, high: int, doc: str) -> Key:
     return Key(range(low, high + 1), doc)
 
 
@@ -78,28 +78,28 @@ def _switch(doc: str) -> Key:
 
 
 KEYS = {
-    "rows": _span(1, 64, "Rows of PEs: along K if weight-stationary, and else along M."),
-    "cols": _span(1, 64, "Columns of PEs, along N."),
+    "rows": _integers(1, 64, "Rows of PEs: along K if weight-stationary, and else along M."),
+    "cols": _integers(1, 64, "Columns of PEs, along N."),
     "dataflow": Key(("ws", "os"), "Weight-stationary or output-stationary."),
     "dtype": Key(tuple(FORMATS), "The operands' type."),
-    "cores": _span(1, 8, "Arrays, each with its own memories and command ring."),
+    "cores": _integers(1, 8, "Arrays, each with its own memories and command ring."),
     "links": _switch(
         "Stores may write another core's scratchpad, on this chip or over a port to the next, and "
         "signals order them. Needs `scratchpad_stores`."
     ),
-    "scratchpad_kib": _span(1, 4096, "Memory for operands."),
+    "scratchpad_kib": _integers(1, 4096, "Memory for operands."),
     "scratchpad_banks": _powers(1, 16, "Each bank serves one read and one write a cycle."),
-    "accumulator_kib": _span(1, 4096, "Memory for sums."),
+    "accumulator_kib": _integers(1, 4096, "Memory for sums."),
     "accumulator_banks": _powers(1, 8, "With two or more, one drains while another accumulates."),
     "bus_bits": _powers(32, 512, "AXI4 data width."),
-    "addr_bits": _span(16, 64, "AXI4 address width."),
-    "id_bits": _span(1, 16, "AXI4 ID width. Commands are read with ID 1, and data with ID 0."),
+    "addr_bits": _integers(16, 64, "AXI4 address width."),
+    "id_bits": _integers(1, 16, "AXI4 ID width. Commands are read with ID 1, and data with ID 0."),
     "max_burst_beats": _powers(1, 256, "The longest burst."),
-    "max_bursts": _span(1, 256, "Data bursts in flight in each direction."),
+    "max_bursts": _integers(1, 256, "Data bursts in flight in each direction."),
     "ring_commands": _powers(4, 4096, "Slots in the command ring in main memory."),
-    "prefetch_depth": _span(0, 64, "Commands fetched ahead of the one being decoded."),
-    "queue_depth": _span(1, 16, "Commands queued at each engine."),
-    "dma_dims": _span(2, 4, "Dimensions that one load or store command walks."),
+    "prefetch_depth": _integers(0, 64, "Commands fetched ahead of the one being decoded."),
+    "queue_depth": _integers(1, 16, "Commands queued at each engine."),
+    "dma_dims": _integers(2, 4, "Dimensions that one load or store command walks."),
     "dma_padding": _switch("Loads fill and stores clip at edges. Needs `unaligned`."),
     "unaligned": _switch("Any byte alignment. Without it, rows start at multiples of `alignment`."),
     "accumulator_loads": _switch("Loads may write the accumulator."),
@@ -117,13 +117,13 @@ KEYS = {
         "hold and the vector engine is built."
     ),
     "zero_points": _switch("uint8 operands, and zero points."),
-    "rescale_lanes": _span(
+    "rescale_lanes": _integers(
         0,
         64,
         "Sums rescaled a cycle, up to `cols`, which is the default. Fewer are rounded down to a "
         "power of two, and at most a bus beat is built. 0 leaves out bias and rescale.",
     ),
-    "rescale_channels": _span(128, 16384, "Entries in each per-channel table."),
+    "rescale_channels": _integers(128, 16384, "Entries in each per-channel table."),
     "serial_rescale": _switch(
         "The smallest stores, with no multiplier: 5 or more cycles a sum, and "
         f"{SERIAL_RESCALE_CYCLES} more to rescale it. Needs `rescale_lanes` = 1, `bus_bits` = 32 "
@@ -135,18 +135,18 @@ KEYS = {
         "bytes, or than cover `cols`. With 0, or without `unaligned`, there is no vector engine.",
     ),
     "counters": _switch("All performance counters. Without it, only cycles and bus traffic."),
-    "counter_bits": _span(24, 64, "The width of each counter."),
+    "counter_bits": _integers(24, 64, "The width of each counter."),
     "cell_cols": _powers(1, 2, "Columns of PEs that share a multiplier, as in one DSP block."),
-    "retiming": _span(
+    "retiming": _integers(
         0,
         2,
         "Trades a few cycles a command for a faster clock. 1 registers the hand-over of commands "
         "and tiles. 2 also gives each tile, row, burst and step of the vector engine a cycle to "
         "settle, and puts skid buffers between the stages of the DMA and before shared memories.",
     ),
-    "ram_latency": _span(1, 3, "Cycles from a RAM's address to its data."),
-    "multiplier_latency": _span(1, 6, "Register stages in a multiplier."),
-    "adder_latency": _span(1, 4, "Register stages in a PE's adder and in the accumulator's."),
+    "ram_latency": _integers(1, 3, "Cycles from a RAM's address to its data."),
+    "multiplier_latency": _integers(1, 6, "Register stages in a multiplier."),
+    "adder_latency": _integers(1, 4, "Register stages in a PE's adder and in the accumulator's."),
 }
 
 INT8_ONLY: dict[str, object] = {"zero_points": False, "rescale_lanes": 0, "vector_lanes": 0}
@@ -186,7 +186,11 @@ _Bool = Annotated[bool, _Checked]
 
 
 class Config(BaseModel):
-    """One accelerator. Immutable and hashable; `KEYS` describes each key."""
+    """One accelerator, immutable and hashable.
+
+    Each keyword is a configuration key, and one that is left out has its default. A key that is
+    unknown, or a value or a combination that is not allowed, raises `ConfigError`.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -260,7 +264,7 @@ class Config(BaseModel):
         """The 32 bits that the hardware reports, by which a driver knows what it talks to.
 
         Keys at their defaults are left out, so an id outlives the addition of new keys. So are
-        the `FEATURE_KEYS`, for which a driver asks the hardware.
+        `depthwise`, `whole_beats` and `links`, which a driver reads from the `FEATURES` register.
         """
         keys = {key: value for key, value in self.changes.items() if key not in FEATURE_KEYS}
         if self.rescale_lanes == self.cols:
@@ -268,22 +272,22 @@ class Config(BaseModel):
         return zlib.crc32(json.dumps(keys, sort_keys=True).encode())
 
     def can_have(self, part: str) -> bool:
-        """Whether the other keys are as one of the `FEATURE_KEYS` needs them."""
+        """Whether the other keys allow a part: `"depthwise"`, `"whole_beats"` or `"links"`."""
         return all(getattr(self, key) == value for key, value in FEATURE_KEYS[part].items())
 
     def has(self, part: str) -> bool:
-        """Whether one of the `FEATURE_KEYS` is built."""
+        """Whether `"depthwise"`, `"whole_beats"` or `"links"` is built, if only automatically."""
         if (chosen := getattr(self, part)) is not None:
             return bool(chosen)
         return self.can_have(part) and bool(self.vector_group)
 
     def with_part(self, part: str, built: bool) -> Self:
-        """The same with or without one of the `FEATURE_KEYS`."""
+        """This configuration with or without a part that `has` takes."""
         return self if self.has(part) == built else self.replace(**{part: built})
 
     @property
     def format(self) -> NumberFormat:
-        """What `dtype` names."""
+        """The number format that `dtype` names."""
         return FORMATS[self.dtype]
 
     @property
@@ -343,7 +347,8 @@ class Config(BaseModel):
     @property
     def vector_group(self) -> int:
         """The lanes that the vector engine has; 0 without one."""
-        return min(self.vector_lanes, ceil_pow2(self.cols), self.bus_bytes) * self.unaligned
+        lanes = min(self.vector_lanes, ceil_pow2(self.cols), self.bus_bytes)
+        return lanes if self.unaligned else 0
 
     @property
     def alignment(self) -> int:
@@ -355,20 +360,20 @@ class Config(BaseModel):
 
     @property
     def scratchpad(self) -> Geometry:
-        """Bytes. A row is as wide as the widest vector that anything reads or writes."""
+        """The scratchpad's shape. A row is as wide as the widest vector that anything accesses."""
         row_bytes = ceil_pow2(max(self.format.bytes(max(self.rows, self.cols)), self.bus_bytes))
         return Geometry(self.scratchpad_kib * 1024 // row_bytes, row_bytes, self.scratchpad_banks)
 
     @property
     def accumulator(self) -> Geometry:
-        """Rows of `cols` sums."""
+        """The accumulator's shape: rows of `cols` sums."""
         row_bytes = self.cols * self.format.sum_bytes
         return Geometry(self.accumulator_kib * 1024 // row_bytes, row_bytes, self.accumulator_banks)
 
     @property
     def table(self) -> Geometry:
-        """Each per-channel table: rows like the accumulator's."""
-        return Geometry(-(-self.rescale_channels // self.cols), self.cols * SUM_BYTES)
+        """The shape of each per-channel table: rows of `cols` entries, of four bytes each."""
+        return Geometry(ceil_div(self.rescale_channels, self.cols), self.cols * SUM_BYTES)
 
     @property
     def max_unfinished(self) -> int:
@@ -407,9 +412,9 @@ class Config(BaseModel):
         require(self.addr_bits >= least, "addr_bits", f"at least {least} to reach past the ring")
         # Two tiles of each operand, and no bank shorter than two rows.
         vectors = max(4 * self.rows, 2 * self.scratchpad_banks)
-        least = -(-vectors * self.scratchpad.row_bytes // 1024)
+        least = ceil_div(vectors * self.scratchpad.row_bytes, 1024)
         require(self.scratchpad_kib >= least, "scratchpad_kib", f"at least {least} for this array")
-        least = -(-2 * self.accumulator_banks * self.accumulator.row_bytes // 1024)
+        least = ceil_div(2 * self.accumulator_banks * self.accumulator.row_bytes, 1024)
         require(
             self.accumulator_kib >= least, "accumulator_kib", f"at least {least} for this array"
         )

@@ -164,7 +164,7 @@ def _read_text(path: Path) -> str:
 def _read_toml(path: Path, text: str) -> dict[str, object]:
     try:
         table = tomllib.loads(text)
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise ConfigError(
             f"{path} is not a TOML file: {error}. Nor is it SCALE-Sim's, which has [{SECTION}]"
         ) from None

@@ -9,7 +9,17 @@ from typing import Any, TypeVar, cast
 from .errors import InputError
 from .isa import COMMAND_BYTES, COMMANDS, OPCODE_BITS, Bits, Command
 
-__all__ = ["Slot", "decode", "encode", "fields", "kind_of", "slots", "with_notify", "with_waits"]
+__all__ = [
+    "Slot",
+    "cache",
+    "decode",
+    "encode",
+    "fields",
+    "kind_of",
+    "slots",
+    "with_notify",
+    "with_waits",
+]
 
 _Function = TypeVar("_Function", bound=Callable[..., object])
 

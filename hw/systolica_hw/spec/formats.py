@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from .geometry import ceil_div
+
 __all__ = ["FORMATS", "NumberFormat"]
 
 
@@ -33,7 +35,7 @@ class NumberFormat:
 
     def bytes(self, elements: int) -> int:
         """What a row of elements takes. Of two in one byte, the first is in the low bits."""
-        return -(-elements * self.bits // 8)
+        return ceil_div(elements * self.bits, 8)
 
 
 FORMATS = {

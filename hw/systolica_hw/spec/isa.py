@@ -47,9 +47,9 @@ OPCODE_BITS = 4
 LOOKUP_ENTRIES = 256
 
 SIGNAL_COUNTERS = 32
-"""That each core has, with `links`."""
+"""The counters of signals that each core has, with `links`."""
 MAX_SIGNALS = 255
-"""That a counter holds."""
+"""The most signals that a counter holds."""
 
 
 class Opcode(IntEnum):
@@ -128,7 +128,7 @@ class Lookup(IntEnum):
 class Operation(IntEnum):
     """The first four give an int32, which wraps, times `multiplier`. `mul` gives `a × b`, and
     `squared_difference` the square of `sub`'s int32. The last two give `2**shift / a` and
-    `2**shift / sqrt(a)` within one part in 2**15, which is then rounded once rather than shifted;
+    `2**shift / sqrt(a)` within one part in `2**15`, which is then rounded once rather than shifted;
     for them an `a` below 1 counts as 1."""
 
     ADD = 0

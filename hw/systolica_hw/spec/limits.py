@@ -82,7 +82,7 @@ def commands(config: Config) -> tuple[type[Command], ...]:
 
 
 def opcodes(config: Config) -> list[Opcode]:
-    """Those that its decoder knows, built or not. Without `links`, two of them are reserved."""
+    """The opcodes that the decoder knows, built or not. Without `links`, two are reserved."""
     return [each for each in Opcode if config.links or COMMANDS[each] not in (Signal, Await)]
 
 
@@ -108,9 +108,11 @@ def geometry(config: Config, space: Space) -> Geometry:
 def spaces(config: Config, kind: type[Transfer]) -> tuple[Space, ...]:
     """The memories that a load may write, or a store may read."""
     if kind is Store:
-        return (Space.ACCUMULATOR, *[Space.SCRATCHPAD] * config.scratchpad_stores)
-    tables = [space for space in TABLES if _has_table(config, space)]
-    return (Space.SCRATCHPAD, *[Space.ACCUMULATOR] * config.accumulator_loads, *tables)
+        built = {Space.ACCUMULATOR: True, Space.SCRATCHPAD: config.scratchpad_stores}
+    else:
+        built = {Space.SCRATCHPAD: True, Space.ACCUMULATOR: config.accumulator_loads}
+        built |= {space: _has_table(config, space) for space in TABLES}
+    return tuple(space for space in built if built[space])
 
 
 @cache
@@ -144,7 +146,7 @@ def refusal(config: Config, data: bytes) -> Refusal | None:
     kind = COMMANDS[opcode]
     if reason := missing(config, kind):
         return Refusal(Fault.NOT_BUILT if opcode in opcodes(config) else Fault.BAD_OPCODE, reason)
-    if issubclass(kind, Transfer) and (reason := _missing_route(config, kind, word)):
+    if issubclass(kind, Transfer) and (reason := _missing_space(config, kind, word)):
         return Refusal(Fault.NOT_BUILT, reason)
     if config.links and kind in (Store, Signal) and (reason := _missing_core(config, kind, word)):
         return Refusal(Fault.NOT_BUILT, reason)
@@ -295,7 +297,7 @@ def _missing_core(config: Config, kind: type[Command], word: int) -> str | None:
     return None
 
 
-def _missing_route(config: Config, kind: type[Transfer], word: int) -> str | None:
+def _missing_space(config: Config, kind: type[Transfer], word: int) -> str | None:
     raw = _raw(kind, word, "space", "bias", "rescale")
     if raw["space"] not in set(Space):
         return f"no memory has the number {raw['space']}"

@@ -1,13 +1,12 @@
 """The main memory that a simulated device is given: where it lies, and how it answers."""
 
 import math
-import numbers
 from dataclasses import dataclass
 from enum import IntEnum
 
 from .config import Config
 from .errors import InputError
-from .units import as_quantity
+from .units import as_integer, as_probability, as_quantity
 
 __all__ = [
     "MAX_BURSTS",
@@ -74,18 +73,17 @@ class MemoryModel:
     """
 
     def __post_init__(self) -> None:
-        self._check_integer("latency", 0, MAX_LATENCY)
-        self._check_integer("seed", 0, 2**64 - 1)
-        self._check_integer("base", 0, 2**64 - PAGE_BYTES, PAGE_BYTES)
+        checked: dict[str, object] = {
+            "latency": as_integer("latency", self.latency, 0, MAX_LATENCY),
+            "seed": as_integer("seed", self.seed, 0, 2**64 - 1),
+            "base": as_integer("base", self.base, 0, 2**64 - PAGE_BYTES, PAGE_BYTES),
+            "stall": as_probability("stall", self.stall),
+            "bandwidth": as_bandwidth(self.bandwidth),
+        }
         if self.size is not None:
-            self._check_integer("size", PAGE_BYTES, MAX_SIZE, PAGE_BYTES)
-        stall: object = self.stall
-        if not isinstance(stall, numbers.Real) or not 0 <= float(stall) < 1:
-            raise InputError(
-                f"stall = {stall!r} is not allowed: it must be a probability, from 0 to below 1"
-            )
-        object.__setattr__(self, "stall", float(stall))
-        object.__setattr__(self, "bandwidth", as_bandwidth(self.bandwidth))
+            checked["size"] = as_integer("size", self.size, PAGE_BYTES, MAX_SIZE, PAGE_BYTES)
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
 
     @property
     def bytes_a_cycle(self) -> float:
@@ -102,13 +100,3 @@ class MemoryModel:
                 f"{config.addr_bits} it must end by {reach:#x}"
             )
         return range(self.base, self.base + size)
-
-    def _check_integer(self, name: str, low: int, high: int, step: int = 1) -> None:
-        value = getattr(self, name)
-        is_integer = isinstance(value, numbers.Integral) and not isinstance(value, bool)
-        if not is_integer or int(value) not in range(low, high + 1, step):
-            kind = "an integer" if step == 1 else f"a multiple of {step:,}"
-            raise InputError(
-                f"{name} = {value!r} is not allowed: it must be {kind} from {low:,} to {high:,}"
-            )
-        object.__setattr__(self, name, int(value))

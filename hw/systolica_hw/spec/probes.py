@@ -8,6 +8,7 @@ the first repeats those of a core, with `core_prefix` before the name.
 from collections.abc import Mapping
 
 from .config import FEATURE_KEYS, KEYS, Config
+from .geometry import ceil_div
 
 __all__ = [
     "CORE_PROBES",
@@ -94,7 +95,7 @@ def probe_names(config: Config) -> list[str]:
         names = [
             name.replace(mark, each)
             for name in names
-            for each in members[: None if mark in name else 1]
+            for each in (members if mark in name else [mark])
         ]
     return names
 
@@ -104,10 +105,10 @@ def config_probes(config: Config) -> dict[str, int]:
     values = dict(config) | {part: config.has(part) for part in FEATURE_KEYS}
     if config.rescale_lanes is None:
         values["rescale_lanes"] = config.cols
+    probed = {key: values[key] for key in _probed_keys(config)}
     return {
         f"config_{key}": int.from_bytes(value.encode()) if isinstance(value, str) else int(value)
-        for key, value in values.items()
-        if key in _probed_keys(config)
+        for key, value in probed.items()
     }
 
 
@@ -118,7 +119,7 @@ def config_from_probes(probes: Mapping[str, int]) -> Config:
     for key, description in KEYS.items():
         if (value := probes.get(f"config_{key}")) is not None:
             kind = type(description.values[0])
-            text = value.to_bytes(-(-value.bit_length() // 8)).decode(errors="replace")
+            text = value.to_bytes(ceil_div(value.bit_length(), 8)).decode(errors="replace")
             keys[key] = text if kind is str else kind(value)
     if keys.get("rescale_lanes") == keys.get("cols"):
         keys.pop("rescale_lanes", None)

@@ -1,4 +1,4 @@
-"""Physical quantities: checking those that users give, and turning cycles into time."""
+"""Quantities: checking those that users give, and turning cycles into time."""
 
 import numbers
 import reprlib
@@ -6,7 +6,16 @@ from typing import Any
 
 from .errors import InputError
 
-__all__ = ["as_clock", "as_quantity", "bytes_a_cycle", "duration", "seconds", "square_millimetres"]
+__all__ = [
+    "as_clock",
+    "as_integer",
+    "as_probability",
+    "as_quantity",
+    "bytes_a_cycle",
+    "duration",
+    "seconds",
+    "square_millimetres",
+]
 
 MIN_CLOCK_MHZ = 0.001
 MAX_CLOCK_MHZ = 100_000
@@ -20,6 +29,26 @@ def as_quantity(name: str, value: Any, unit: str, low: float, high: float) -> fl
         raise InputError(
             f"{name} = {reprlib.repr(value)} is not allowed: it must be a positive number of "
             f"{unit}, from {low:,} to {high:,}"
+        )
+    return float(value)
+
+
+def as_integer(name: str, value: Any, low: int, high: int, step: int = 1) -> int:
+    """An integer from `low` to `high`, both included, in steps of `step`."""
+    is_integer = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    value = int(value) if is_integer else value
+    if is_integer and value in range(low, high + 1, step):
+        return int(value)
+    kind = "an integer" if step == 1 else f"a multiple of {step}"
+    raise InputError(f"{name} = {value!r} is not allowed: it must be {kind} from {low} to {high}")
+
+
+def as_probability(name: str, value: Any) -> float:
+    """A probability below 1, as a float."""
+    is_number = isinstance(value, numbers.Real)
+    if not (is_number and 0 <= value < 1):
+        raise InputError(
+            f"{name} = {value!r} is not allowed: it must be a probability, from 0 to below 1"
         )
     return float(value)
 

@@ -44,7 +44,8 @@ class Operand:
     @property
     def footprint(self) -> tuple[object, ...]:
         """Equal for two operands that have the same bytes at every index."""
-        moves = (stride * (size > 1) for size, stride in zip(self.sizes, self.strides, strict=True))
+        steps = zip(self.sizes, self.strides, strict=True)
+        moves = (stride if size > 1 else 0 for size, stride in steps)
         return self.type.space, self.type.bytes, self.start, self.run, *moves
 
     @property

@@ -88,6 +88,7 @@ def test_files_as_people_save_them(text, tmp_path):
         (b"rows = 99", "c.toml: rows = 99 is not allowed"),
         (b"self = 1", "unknown configuration key 'self'"),
         (b"format_version = 2", "format_version = 2"),
+        pytest.param(b"rows = " + b"[" * 5000, "not a TOML file", id="nested"),
         pytest.param(b"#" * (2 << 20), "too large", id="large"),
     ],
 )

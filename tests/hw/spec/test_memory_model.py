@@ -11,6 +11,7 @@ from systolica_hw.spec.memory_model import MAX_LATENCY, MemoryModel
     [
         *[("latency", value) for value in (-1, MAX_LATENCY + 1, 1.5, "32", True)],
         *[("stall", value) for value in (-0.1, 1, float("nan"), float("inf"), "0.5")],
+        pytest.param("stall", 2**1024, id="beyond-floats"),
         *[("seed", value) for value in (-1, 2**64, None)],
         *[("size", value) for value in (0, 5000, 2**41)],
         *[("base", value) for value in (-4096, 64)],

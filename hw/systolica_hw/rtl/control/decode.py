@@ -151,15 +151,15 @@ class Decoder(Block):
         return fault
 
     def _has_route(self, kind: type[Command], command: Any) -> Any:
+        """Whether the memory and the core that a command names are there, as `refusal` decides."""
         if kind.opcode is Opcode.SIGNAL:
             return command.core < self._config.cores
         if not issubclass(kind, Transfer):
             return C(1, 1)
         built = command.space.matches(*spaces(self._config, kind))
         if kind is Store:
-            built &= (command.space == Space.ACCUMULATOR) | ~Cat(
-                command.bias, command.rescale
-            ).any()
+            uses_tables = Cat(command.bias, command.rescale).any()
+            built &= (command.space == Space.ACCUMULATOR) | ~uses_tables
             if self._config.links:
                 built &= command.core < self._config.cores
                 built &= command.to_scratchpad | ~command.remote

@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out, connect, flipped
 from ...spec.config import Config
 from ...spec.isa import Engine
 from ...spec.limits import engine_commands
-from ...spec.registers import Activity
+from ...spec.registers import WAITS, Activity
 from ..engine import command_layout, first_activity
 from ..parts.block import Block, sink, source
 from ..parts.counting import tally
@@ -94,19 +94,15 @@ class Dispatcher(Block):
 
     def _admit(self, m: Module, engine: Engine) -> tuple[CommandQueue, Signal]:
         """An engine's queue, which takes its commands, and the count of those unfinished."""
-        config, decoded, port, name = (
-            self._config,
-            self.i.p,
-            self._port(engine),
-            engine.name.lower(),
-        )
+        config, decoded = self._config, self.i.p
+        port, name = self._port(engine), engine.name.lower()
         m.submodules[f"{name}_queue"] = queue = CommandQueue(config, port.commands.payload.shape())
         connect(m, queue.o, flipped(port.commands))
         limit, taken = config.max_unfinished, queue.i.valid
         count = tally(m, up=taken, down=port.finished, limit=limit, name=f"{name}_unfinished")
         offered = self.i.valid & ~decoded.barrier.any() & (decoded.engine == engine)
         admits = offered & (count != limit) & queue.i.ready
-        waits = (Activity[f"WAIT_{each.name}"] for each in config.engines)
+        waits = (WAITS[each] for each in config.engines)
         activity = first_activity(
             *zip(queue.waiting, waits, strict=True),
             (count.any(), Activity.PIPELINE),

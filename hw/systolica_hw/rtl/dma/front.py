@@ -49,7 +49,7 @@ class FrontEnd(Block):
         m.submodules.chunker = chunker = Chunker(config, kind)
 
         # Unaligned access has the longer paths. These skid buffers cut them, in both directions.
-        skid, extra = skid_depth(config, 2 * config.unaligned), skid_depth(config)
+        skid, extra = skid_depth(config, 2 if config.unaligned else 0), skid_depth(config)
         connect(m, flipped(self.commands), walker.i)
         connect(m, queued(m, walker.o, depth=max(skid, 1), name="rows"), checker.i)
         connect(m, queued(m, checker.o, depth=extra, name="checked"), splitter.i)

@@ -74,7 +74,9 @@ class ChunkReader(Block):
         m.submodules.epilogue = epilogue = Epilogue(config)
         # Cycles from a read to its sums, and to its bytes from either memory.
         read = read_latency(config.accumulator, config.ram_latency)
-        ready = max(read + epilogue.latency, scratchpad_latency(config) * config.scratchpad_stores)
+        ready = read + epilogue.latency
+        if config.scratchpad_stores:
+            ready = max(ready, scratchpad_latency(config))
         # The choice between the two memories' bytes settles too.
         ready += (settle := settling_reads(config))
 

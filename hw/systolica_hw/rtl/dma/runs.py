@@ -35,7 +35,7 @@ def is_space(config: Config, kind: type[Transfer], options: Any, space: Space) -
 
 
 def span_shape(config: Config, kind: type[Transfer]) -> Shape:
-    """Of a box's innermost dimension."""
+    """The shape of the span of a box's innermost dimension."""
     spans: Any = command_layout(config, kind).members["spans"]
     return Shape.cast(spans[0].shape)
 
@@ -72,7 +72,7 @@ def _piece_layout(
     # A load needs only a byte's lane on the bus, and a store also its place in a burst.
     reach = config.bus_bytes
     if kind is Store:
-        reach = max(config.burst_bytes, config.scratchpad.size * config.scratchpad_stores)
+        reach = max(config.burst_bytes, config.scratchpad.size if config.scratchpad_stores else 0)
     return data.StructLayout(
         {
             # The low bits of its address in main memory.

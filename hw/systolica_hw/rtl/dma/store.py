@@ -56,9 +56,8 @@ class StoreEngine(Block):
         m = Module()
         config, status, bus = self._config, self.status, self.bus
         m.submodules.front = front = FrontEnd(config, Store, lead=0)
-        m.submodules.reader = reader = (SerialReader if config.serial_rescale else ChunkReader)(
-            config
-        )
+        reader = SerialReader(config) if config.serial_rescale else ChunkReader(config)
+        m.submodules.reader = reader
         m.submodules.packer = packer = Packer(config)
         # From depth 2, its `ready` cannot carry `bvalid` through to `wvalid`.
         m.submodules.receipts = receipts = Queue(_RECEIPT, depth=max(2, config.max_bursts))
@@ -117,18 +116,19 @@ class StoreEngine(Block):
         return rest
 
     def _send(self, m: Module, beats: Any, posted: PostedWrites, receipts: Any) -> None:
-        beat, remote, local = beats.p, self.bus.w, posted.port(self.write_scratchpad, "scratchpad")
+        """Write each beat to main memory or the scratchpad, with a receipt if it ends something."""
+        beat, bus, local = beats.p, self.bus.w, posted.port(self.write_scratchpad, "scratchpad")
         offered = posted.unless_draining(beats.valid & receipts.ready)
         posted.drain(beats.ready & beat.local & beat.last)
         m.d.comb += [
-            remote.valid.eq(offered & ~beat.padding & ~beat.local),
-            remote.p.data.eq(beat.data),
-            remote.p.strb.eq(beat.strobe),
-            remote.p.last.eq(beat.ends_burst),
+            bus.valid.eq(offered & ~beat.padding & ~beat.local),
+            bus.p.data.eq(beat.data),
+            bus.p.strb.eq(beat.strobe),
+            bus.p.last.eq(beat.ends_burst),
             local.valid.eq(offered & ~beat.padding & beat.local),
             *copy_fields(local.p, beat, ["data", "strobe", "address"]),
-            beats.ready.eq(offered & beat.padding | fired(remote) | fired(local)),
-            receipts.p.awaits_response.eq(remote.valid & beat.ends_burst),
+            beats.ready.eq(offered & beat.padding | fired(bus) | fired(local)),
+            receipts.p.awaits_response.eq(bus.valid & beat.ends_burst),
             receipts.valid.eq(beats.ready & (receipts.p.awaits_response | beat.last | beat.stop)),
             *copy_fields(receipts.p, beat, ["last", "stop"]),
         ]
@@ -154,10 +154,11 @@ class StoreEngine(Block):
         self, m: Module, reader: ChunkReader | SerialReader, rescaling: Any
     ) -> None:
         config, status, bus = self._config, self.status, self.bus
+        asking = [(reader.scratchpad.request.valid, Activity.WORKING)]
         activity = first_activity(
             (fired(reader.i), Activity.WORKING),
             (reader.conflict, Activity.BANK),
-            *[(reader.scratchpad.request.valid, Activity.WORKING)] * settling_reads(config),
+            *(asking if settling_reads(config) else []),
             (rescaling, Activity.RESCALER),
             *([(self.sent.valid & ~self.sent.ready, Activity.LINK)] if config.links else []),
             (reader.i.valid | bus.aw.valid | bus.w.valid | bus.b.ready, Activity.BUS),

@@ -30,7 +30,7 @@ def lane_layout(config: Config) -> data.StructLayout:
 
 def b_elements(config: Config) -> int:
     """The longest vector of B that is read: a row of a tile or, transposed, a column."""
-    return max(config.cols, config.tile_depth * config.transposer)
+    return max(config.cols, config.tile_depth) if config.transposer else config.cols
 
 
 def vector_port(config: Config, elements: int) -> wiring.Signature:

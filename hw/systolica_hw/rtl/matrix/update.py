@@ -17,6 +17,7 @@ from ..parts.streams import stored_tag
 __all__ = ["Updater", "hazard_cycles", "update_layout"]
 
 _LEAST_RAM_CYCLES = 16
+"""The shortest delay of updates that is built as a RAM rather than as registers."""
 
 
 def update_layout(config: Config) -> data.StructLayout:

@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In
 from amaranth.utils import exact_log2
 
 from ...spec.config import SUM_BYTES, Config
-from ...spec.geometry import Geometry, ceil_pow2
+from ...spec.geometry import Geometry, ceil_div, ceil_pow2
 from ...spec.isa import TABLES, Space
 from ..parts.block import Block, sink
 from ..parts.lanes import select, split
@@ -90,7 +90,7 @@ class Tables(Block):
         )
         entries = []
         for space in spaces:
-            kept = -(-TABLES[space] // 8)
+            kept = ceil_div(TABLES[space], 8)
             m.submodules[space.name.lower()] = table = BankedMemory(
                 Geometry(config.table.rows << len(index), width * kept),
                 lane_bytes=kept,

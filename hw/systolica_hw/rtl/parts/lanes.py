@@ -6,6 +6,7 @@ from typing import Any
 from amaranth import C, Cat, Module, Mux, Value
 from amaranth.utils import exact_log2
 
+from ...spec.geometry import ceil_div
 from .pipeline import wire
 
 __all__ = ["aligned", "below", "repeated", "rotate_bytes", "select", "split", "through", "window"]
@@ -20,7 +21,7 @@ def split(vector: Any, lane_bits: int) -> list[Any]:
 def repeated(vector: Any, width: int) -> Any:
     """`width` bits of a vector laid end to end."""
     bits = Value.cast(vector)
-    return bits.replicate(-(-width // len(bits)))[:width]
+    return bits.replicate(ceil_div(width, len(bits)))[:width]
 
 
 def select(index: Any, choices: Sequence[Any]) -> Any:

@@ -17,6 +17,9 @@ from .steps import Pace, Role, is_inverse, pace_lanes, step_layout
 
 __all__ = ["StepWalker"]
 
+_TABLE_WORDS = [each.bytes // TABLE_WORD_BYTES for each in (Lookup.INT32, Lookup.INT8)]
+"""The words in a table of int32, and in one of bytes."""
+
 
 class StepWalker(Block):
     """Yields a command's steps: one a cycle, with no latency and no gap between commands.
@@ -96,9 +99,6 @@ class StepWalker(Block):
         return Mux(
             is_inverse(command.operation), Pace.SINGLE, Mux(words.any(), Pace.WORDS, Pace.FULL)
         )
-
-
-_TABLE_WORDS = [each.bytes // TABLE_WORD_BYTES for each in (Lookup.INT32, Lookup.INT8)]
 
 
 class _Nest:

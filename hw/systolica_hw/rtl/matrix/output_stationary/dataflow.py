@@ -25,7 +25,7 @@ from .steps import Stepper
 __all__ = ["OutputStationary"]
 
 _LANDING_CYCLES = 2
-"""That a chunk spends between the scratchpad's reader and the stepper."""
+"""The cycles that a chunk spends between the scratchpad's reader and the stepper."""
 
 
 class OutputStationary(Dataflow):

@@ -31,7 +31,7 @@ def step_layout(config: Config) -> data.StructLayout:
             "m_span": range(config.rows),
             "n_span": range(config.cols),
             # With `diagonal`, the only column that works.
-            "column": range(config.rows * config.windows),
+            "column": range(config.rows if config.windows else 0),
             "zeros": zeros_layout(config),
         }
     )
@@ -100,12 +100,8 @@ class Stepper(Block):
 
     def _describe(self, m: Module, reader: TileReader, *, keep: Any, closing: Any) -> None:
         """Tell the array what to do with the step, and count its useful work."""
-        config, step, chunk, stepping = (
-            self._config,
-            self.step,
-            reader.o.p,
-            reader.read.request.ready,
-        )
+        config, step, chunk = self._config, self.step, reader.o.p
+        stepping = reader.read.request.ready
         m.d.comb += [
             step.keep.eq(keep),
             step.closes.eq(stepping & closing),
