@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from systolica_hw.spec.chips import Chips
 from systolica_hw.spec.errors import InputError
-from systolica_hw.spec.isa import Engine
-from systolica_hw.spec.registers import FAULT_CORE_SHIFT, FAULT_ENGINE_SHIFT, Fault
 from systolica_sim.waveform import Probes, TraceError
+
+from ..faults import first_fault
 
 __all__ = ["Ending", "RunInterval", "Timeline", "mean_cycles", "stretches"]
 
@@ -74,7 +74,7 @@ class Timeline:
         self.cycles = 0
         self.runs: list[RunInterval] = []
         for number, edges in extents:
-            fault = _first_fault(probes, edges)
+            fault = _fault_text(probes, edges)
             in_reset = int(np.searchsorted(resets, edges.start))
             self.runs.append(
                 RunInterval(
@@ -132,17 +132,15 @@ def _ending(probes: Probes, edges: slice) -> Ending:
     return "reset" if dropped else "finished"
 
 
-def _first_fault(probes: Probes, edges: slice) -> str | None:
+def _fault_text(probes: Probes, edges: slice) -> str | None:
     if not (faulted := probes.fault[edges] != 0).any():
         return None
-    registers = [int(chip.fault[edges][faulted.argmax()]) for chip in probes.chips]
-    chip = int(np.flatnonzero(registers)[0])
-    core, rest = divmod(registers[chip], 1 << FAULT_CORE_SHIFT)
-    engine, code = divmod(rest, 1 << FAULT_ENGINE_SHIFT)
-    text = {fault.value: fault.name for fault in Fault}.get(code, str(code))
-    where = Chips(len(registers)).name(probes.config, chip * probes.config.cores + core)
-    if code in (Fault.LINK, Fault.OVERFLOW):
-        return f"{text} on {where}" if probes.cores[1:] else text
-    engines = {each + 1: f"{each.name.lower()} engine" for each in Engine}
-    text += f" in the {engines.get(engine, 'decoder')}"
-    return f"{text} of {where}" if probes.cores[1:] else text
+    words = [int(chip.fault[edges][faulted.argmax()]) for chip in probes.chips]
+    if (site := first_fault(words, probes.config)) is None:
+        return f"{max(words):#x}"
+    core = Chips(len(words)).name(probes.config, site.core)
+    if site.in_links:
+        return f"{site.fault.name} on {core}" if probes.cores[1:] else site.fault.name
+    part = "decoder" if site.engine is None else f"{site.engine.name.lower()} engine"
+    text = f"{site.fault.name} in the {part}"
+    return f"{text} of {core}" if probes.cores[1:] else text

@@ -10,11 +10,8 @@ from systolica_hw.spec.isa import ISA_VERSION, Await, Command, Engine
 from systolica_hw.spec.link import Link
 from systolica_hw.spec.registers import (
     ACTIVITY_BITS,
-    FAULT_CORE_SHIFT,
-    FAULT_ENGINE_SHIFT,
     MAGIC,
     Activity,
-    Fault,
     Feature,
     Register,
     core_offset,
@@ -22,6 +19,7 @@ from systolica_hw.spec.registers import (
 
 from ...disassembler import disassemble
 from ...errors import DeviceError, DeviceTimeoutError, FaultError
+from ...faults import first_fault
 from ..ordering.deadlock import SyncPoint, sender_of
 
 __all__ = ["as_built", "barrier_mismatch", "check_identity", "fault_error", "timeout_error"]
@@ -58,17 +56,18 @@ def as_built(link: Link, config: Config) -> Config:
     return config
 
 
-def fault_error(links: Sequence[Link], config: Config, oldest: _Oldest) -> FaultError:
+def fault_error(links: Sequence[Link], config: Config, oldest: _Oldest) -> DeviceError:
     """Explain a fault. Of several chips, it is that of the one which stopped the others."""
     words = [link.read_register(Register.FAULT) for link in links]
-    codes = [word % (1 << FAULT_ENGINE_SHIFT) for word in words]
-    chip = min(range(len(links)), key=lambda chip: (not codes[chip], codes[chip] == Fault.LINK))
-    core, rest = divmod(words[chip], 1 << FAULT_CORE_SHIFT)
-    core, number, fault = chip * config.cores + core, rest >> FAULT_ENGINE_SHIFT, Fault(codes[chip])
-    if number:
-        engine = Engine(number - 1)
+    if (site := first_fault(words, config)) is None:
+        return DeviceError(
+            f"the device has stopped, but its FAULT register reads {max(words):#010x}, which "
+            "names no fault: check its clock, its reset and the bus to its registers"
+        )
+    fault, core, engine = site
+    if engine is not None:
         place, command = f"the {engine.name.lower()} engine", oldest[core].get(engine)
-    elif fault in (Fault.LINK, Fault.OVERFLOW):
+    elif site.in_links:
         place, command = "the links", None
     else:
         place, command = "fetch or decode", next(iter(oldest[core].values()), None)
