@@ -108,6 +108,7 @@ class Loaded:
         """
         self.check_held()
         dev, executable = self._dev, self.executable.bound(*inputs)
+        self._check_counters()
         self.latest = executable
         places = self._buffers | dict(outputs)
         for port, operand in zip(executable.inputs, inputs, strict=True):
@@ -154,6 +155,16 @@ class Loaded:
 
     def _is_linked(self) -> bool:
         return self._dev.chips.count > 1 or bool(self.executable.features & Feature.LINKS)
+
+    def _check_counters(self) -> None:
+        """Raise if its awaits could take a signal that the user has left on a counter."""
+        linking = self._dev.stream._linking
+        left = linking.signals.left_by_hand if linking else []
+        if left and self.executable.features & Feature.LINKS:
+            raise InputError(
+                f"{left[0]} holds a signal of yours, and a compiled program needs every counter "
+                "empty: await it first"
+            )
 
     def _write(self, numbers: Sequence[int]) -> None:
         for number in numbers:

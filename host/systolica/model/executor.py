@@ -96,9 +96,7 @@ class Executor:
             count, after = far.shape[1], command.after[0]
             extra = (index + lanes >= 0) & ((index + lanes) // beat <= (lanes + count - 1) // beat)
             extra &= (index < 0) | (index >= count + after)
-            addresses = (far[:, :1] + index.astype(np.uint64)) & np.uint64(
-                (1 << self.config.addr_bits) - 1
-            )
+            addresses = self._wrapped(far[:, :1] + index.astype(np.uint64))
             where = np.zeros_like(written)
             where[read] = extra
             values[where] = self.memory.gather(addresses[extra])
@@ -200,8 +198,7 @@ class Executor:
             require(not (chip % alignment).any())
             valid_bytes = np.logical_and.outer(valid, inside(0, np.arange(length)))
             far_bytes = np.add.outer(far, np.arange(length, dtype=np.uint64))[valid_bytes]
-            mask = np.uint64((1 << self.config.addr_bits) - 1)
-            yield _Runs(chip * unit + offset, valid_bytes, far_bytes & mask)
+            yield _Runs(chip * unit + offset, valid_bytes, self._wrapped(far_bytes))
 
     def _use_bus(self, runs: _Runs, counter: Counter) -> None:
         """Count the beats that each run touches, or fault if one lies outside main memory."""
@@ -213,6 +210,9 @@ class Executor:
         beat = self.config.bus_bytes
         ends = rows[:, 0] % beat + rows.shape[1]
         self.counts[counter] += int(((ends + beat - 1) // beat).sum())
+
+    def _wrapped(self, addresses: NDArray[np.uint64]) -> NDArray[np.uint64]:
+        return addresses & np.uint64((1 << self.config.addr_bits) - 1)
 
     def _words(self, space: Space) -> NDArray[np.int32]:
         return self.chip[space].view("<i4")

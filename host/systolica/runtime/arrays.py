@@ -15,7 +15,17 @@ from systolica_hw.spec.formats import FORMATS
 
 from .elements import integer_range, is_float, is_integer, numpy_type
 
-__all__ = ["as_array", "as_dtype", "as_integer", "as_integers", "as_real", "as_shape", "as_values"]
+__all__ = [
+    "as_array",
+    "as_clamp",
+    "as_dtype",
+    "as_flag",
+    "as_integer",
+    "as_integers",
+    "as_real",
+    "as_shape",
+    "as_values",
+]
 
 
 def as_array(name: str, values: ArrayLike) -> NDArray[Any]:
@@ -99,6 +109,23 @@ def as_real(name: str, value: object, *, zero: bool = False) -> float:
                 return real
     least = "of 0 or more" if zero else "above 0"
     raise InputError(f"{name} = {value!r} is not allowed: it must be a finite number {least}")
+
+
+def as_flag(name: str, value: object) -> bool:
+    """`value` as a `bool`, if it is one of Python's or NumPy's."""
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} = {value!r} is not allowed: it must be True or False")
+    return bool(value)
+
+
+def as_clamp(
+    clamp: ArrayLike, dtype: DTypeLike, allowed: tuple[int, int] | None = None
+) -> tuple[int, int]:
+    """The lowest and the highest result, each within `dtype` or `allowed`."""
+    bounds = as_integers("clamp", clamp, dtype, allowed)
+    if bounds.shape != (2,) or bounds[0] > bounds[1]:
+        raise InputError(f"clamp = {clamp!s} is not allowed: it must be (lowest, highest)")
+    return int(bounds[0]), int(bounds[1])
 
 
 def as_shape(shape: Any) -> tuple[int, ...]:

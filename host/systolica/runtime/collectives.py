@@ -39,8 +39,8 @@ class Member(NamedTuple):
     """One core's part in an exchange."""
 
     core: int
-    room: Tile
-    """Bytes of its scratchpad, for the slots."""
+    slots: Tile
+    """Bytes of its scratchpad, which are divided into the slots."""
     source: View
     result: View
 
@@ -54,19 +54,24 @@ class Collectives:
     def send(self, sender: Member, receiver: Member) -> Exchange:
         """Copy the one's `source` to the other's `result`."""
         source, result = sender.source, receiver.result
-        staged = [each.room for each, x in [(sender, source), (receiver, result)] if _is_far(x)]
+        staged = [
+            each.slots for each, x in [(sender, source), (receiver, result)] if _in_main_memory(x)
+        ]
         slot_bytes = min(map(self._slot_bytes, staged, [_SEND_SLOTS] * 2), default=None)
         chunks = list(self._chunks(source, slot_bytes))
         steps: list[list[Call | Credit]] = [[] for _ in range(len(chunks) + 1)]
         for number, index in enumerate(chunks):
-            place, sending, receiving = (number % _SEND_SLOTS, _SEND_SLOTS), *steps[number:][:2]
+            place = number % _SEND_SLOTS, _SEND_SLOTS
+            sending, receiving = steps[number], steps[number + 1]
             tile = self._on_chip(sender, source[index], place, sending)
-            target = self._slot(receiver, tile, *place) if _is_far(result) else result[index]
+            target = (
+                self._slot(receiver, tile, *place) if _in_main_memory(result) else result[index]
+            )
             sending.append(self._store(sender, target, tile, receiver))
-            if _is_far(result):
+            if _in_main_memory(result):
                 assert isinstance(target, Tile)
                 receiving.append(self._store(receiver, result[index], target))
-                if chunks[number + _SEND_SLOTS :]:
+                if number + _SEND_SLOTS < len(chunks):
                     receiving.append(Credit(receiver.core, sender.core))
         return self._exchange(steps, (sender, receiver), source[chunks[0]])
 
@@ -74,10 +79,10 @@ class Collectives:
         """Set `result[n]` of every member to the `source` of the n-th."""
         count, steps = len(members), list[Step]()
         slots = len(_WAYS) * count
-        slot_bytes = min(self._slot_bytes(each.room, slots) for each in members)
+        slot_bytes = min(self._slot_bytes(each.slots, slots) for each in members)
         chunks = list(self._chunks(members[0].source, slot_bytes, len(_WAYS)))
         for first in range(0, len(chunks), len(_WAYS)):
-            ways = list(zip(_WAYS, chunks[first:], strict=False))
+            ways = list(zip(_WAYS, chunks[first : first + len(_WAYS)], strict=False))
             steps += _merged(
                 self._gathering(members, place, way, index)
                 for place in range(count)[: self._acting]
@@ -89,12 +94,13 @@ class Collectives:
         """Set the `result` of every member to the sum of their int32 `source`s."""
         count, steps, source = len(members), list[Step](), members[0].source
         # A piece goes once round to be summed, and once more to be shared out.
-        loads = count if any(_is_far(each.source) for each in members) else 0
+        loads = count if any(_in_main_memory(each.source) for each in members) else 0
         slots = len(_WAYS) * max(2 * (count - 1) + loads, 1)
-        slot_bytes = min(self._slot_bytes(each.room, slots) for each in members)
+        slot_bytes = min(self._slot_bytes(each.slots, slots) for each in members)
         pieces = self._pieces(source, len(_WAYS) * count, slot_bytes)
         for first in range(0, len(pieces), len(_WAYS) * count):
-            halves = pieces[first:][:count], pieces[first + count :][:count]
+            middle = first + count
+            halves = pieces[first:middle], pieces[middle : middle + count]
             steps += _merged(
                 self._reducing(members, place, way, own, slots)
                 for place in range(count)[: self._acting]
@@ -186,13 +192,13 @@ class Collectives:
         return tile
 
     def _slot(self, member: Member, like: View, number: int, slots: int) -> Tile:
-        """One of so many equal parts of a member's room, in the shape and the type of a view."""
-        start = number * self._slot_bytes(member.room, slots)
-        return member.room._part(start, like.shape, like.dtype, self._config.alignment)
+        """One of so many equal parts of a member's slots, in the shape and the type of a view."""
+        start = number * self._slot_bytes(member.slots, slots)
+        return member.slots._part(start, like.shape, like.dtype, self._config.alignment)
 
-    def _slot_bytes(self, room: Tile, slots: int) -> int:
+    def _slot_bytes(self, whole: Tile, slots: int) -> int:
         row_bytes = self._config.scratchpad.row_bytes
-        return room.size // slots // row_bytes * row_bytes
+        return whole.size // slots // row_bytes * row_bytes
 
     def _bytes(self, view: View, shape: Sequence[int]) -> int:
         row = round_up(shape[-1] * view.dtype.itemsize, self._config.alignment)
@@ -234,11 +240,11 @@ class Collectives:
         cycles = _HANDOVER_CYCLES + beats * _PASSES
         if len({each.core // config.cores for each in members}) > 1:
             cycles += chips.latency + round(beats * chips.beat_cycles(config))
-        held = [each.room for each in members]
+        held = [each.slots for each in members]
         return Exchange([step for step in steps if step], cycles, held)
 
 
-def _is_far(view: View) -> bool:
+def _in_main_memory(view: View) -> bool:
     return isinstance(view, Buffer)
 
 

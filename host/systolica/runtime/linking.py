@@ -8,7 +8,7 @@ import numpy as np
 
 from systolica_hw.spec.chips import Chips, Route
 from systolica_hw.spec.config import Config
-from systolica_hw.spec.isa import Barrier, Command, Space, Store, Sync
+from systolica_hw.spec.isa import Await, Barrier, Command, Signal, Space, Store, Sync
 
 from ..errors import CapacityError
 from .collectives import Collectives, Member
@@ -21,8 +21,8 @@ from .postings import Posting, Postings
 
 __all__ = ["Linking"]
 
-_ROOM_SHARE = 4
-"""An exchange takes at most this part of a scratchpad for its slots."""
+_SLOTS_DIVISOR = 4
+"""The slots of an exchange take at most the size of a scratchpad over this."""
 
 _MOST_WITHHELD = 128
 """Exchanges. Each is compared with every later command, so more would take quadratic time."""
@@ -35,14 +35,14 @@ class Linking:
         self._config, self._chips = config, chips
         self._collectives = Collectives(config, chips)
         self.cores: list[LinkedCore] = []
-        self._rooms = WeakSet[Tile]()
+        self._slots = WeakSet[Tile]()
         self.reset()
 
     def reset(self) -> None:
         """Forget every command, as the device has."""
         # The traceback of the error that caused this may keep an exchange, and so its slots.
-        for room in self._rooms:
-            room.free()
+        for slots in self._slots:
+            slots.free()
         self.signals = Signals(self._config, self._chips, self._emit)
         self._overlap = Overlap(self._config, self._chips)
         self._postings = Postings(self._config, self._chips)
@@ -60,6 +60,9 @@ class Linking:
             self.flush()
         if self._postings:
             self._postings.check_unused(accesses_of(call, self._config, self._chips))
+        for command in commands:
+            if isinstance(command, Signal | Await):
+                self.signals.reserve(core, command)
         self._enqueue(self._overlap.before(call))
 
     def after(self, core: int, commands: Sequence[Command]) -> None:
@@ -113,18 +116,18 @@ class Linking:
         return exchange
 
     def _member(self, posting: Posting) -> Member:
-        """With room for slots, in the last bank if it can, away from the operands of products."""
+        """A core with its slots. The last bank keeps them away from the operands of products."""
         core, memory = self.cores[posting.core].memories, self._config.scratchpad
         source, result = posting.source or posting.result, posting.result or posting.source
         assert source is not None and result is not None
-        most = memory.size // _ROOM_SHARE
+        most = memory.size // _SLOTS_DIVISOR
         if posting.kind == "send" and isinstance(source, Tile):
             most = 0
         last = len(memory.banks) - 1
         bank = last if core.available(Space.SCRATCHPAD, last) >= most // 2 else None
-        room = core.scratchpad(min(core.available(Space.SCRATCHPAD, bank), most), np.uint8, bank)
-        self._rooms.add(room)
-        return Member(posting.core, room, source, result)
+        slots = core.scratchpad(min(core.available(Space.SCRATCHPAD, bank), most), np.uint8, bank)
+        self._slots.add(slots)
+        return Member(posting.core, slots, source, result)
 
     def _enqueue(self, calls: Iterable[Call | Credit]) -> None:
         for call in calls:

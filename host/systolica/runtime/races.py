@@ -190,7 +190,7 @@ def _remote_races(stores: Sequence[_Access], own: Sequence[_Accesses]) -> Iterat
 def _check_runnable(place: str, command: Command, config: Config, chips: Chips, core: int) -> None:
     if not isinstance(command, tuple(COMMANDS.values())):
         raise InputError(
-            f"{place} is {command!r}, not a Load, a Matmul or a Store, nor any command"
+            f"{place} is {command!r}, and not a command such as a Load, a Matmul or a Store"
         )
     refused = refusal(config, encode(command))
     if reason := refused.reason if refused else chips.obstacle(config, core, command):

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from systolica_hw.spec.errors import InputError
-
-from .arrays import as_integer, as_integers
+from .arrays import as_clamp, as_flag, as_integer, as_integers
 from .memory.views import Tile, View
 
 __all__ = ["Rescale"]
@@ -40,14 +38,7 @@ class Rescale:
             if not isinstance(getattr(self, name), View)
         }
         checked["zero_point"] = as_integer("zero_point", self.zero_point, -128, 127)
-        bounds = as_integers("clamp", self.clamp, np.int8)
-        if bounds.shape != (2,) or bounds[0] > bounds[1]:
-            raise InputError(f"clamp = {self.clamp} is not allowed: it must be (lowest, highest)")
-        checked["clamp"] = tuple(bounds.tolist())
-        if not isinstance(self.double_round, bool | np.bool_):
-            raise InputError(
-                f"double_round = {self.double_round!r} is not allowed: it must be True or False"
-            )
-        checked["double_round"] = bool(self.double_round)
+        checked["clamp"] = as_clamp(self.clamp, np.int8)
+        checked["double_round"] = as_flag("double_round", self.double_round)
         for name, value in checked.items():
             object.__setattr__(self, name, value)

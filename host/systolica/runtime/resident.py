@@ -186,11 +186,11 @@ class Resident:
                 return found
             if status & Status.FAULTED:
                 raise fault_error([link], self._dev.config, self._oldest(leg))
-            if not link.wait(patience := self._patience(leg)):
-                raise timeout_error([link], self._dev.config, self._oldest(leg), patience)
+            if not link.wait(cycles := self._timeout_cycles(leg)):
+                raise timeout_error([link], self._dev.config, self._oldest(leg), cycles)
             before = [WriteRegister(Register.IRQ_STATUS, sum(Interrupt))]
 
-    def _patience(self, leg: _Leg) -> int:
+    def _timeout_cycles(self, leg: _Leg) -> int:
         timeout = Timeout(self._dev.config, self._dev.memory)
         parts = map(Commands.part, self._programs, leg.starts, leg.stops)
         commands = [command for part in parts for command in part.decoded()]

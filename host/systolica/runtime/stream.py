@@ -25,7 +25,7 @@ from .lowering.transfer import repeated_columns
 from .memory.memories import Memories
 from .memory.views import Buffer, Tile, View
 from .ordering.dependencies import Dependencies, serial_waits
-from .ordering.legality import checked
+from .ordering.legality import checked, command_error
 from .ordering.regions import Region
 
 if TYPE_CHECKING:
@@ -84,10 +84,11 @@ class Stream(Exchanges):
         """Append a command of the instruction set, replacing its waits with derived ones.
 
         `keep_waits` leaves them as they are, and is the only way to write a race. A `Signal` always
-        keeps its waits. The runtime's own signals take the counters from the highest down.
+        keeps its waits. The runtime's own signals take counters from the highest down, and a
+        `Signal` or an `Await` on one that they have taken is refused.
         """
         if not isinstance(command, tuple(COMMANDS.values())):
-            raise InputError(f"{command!r} is not a Load, a Matmul or a Store, nor any command")
+            raise InputError(f"{command!r} is not a command, such as a Load, a Matmul or a Store")
         keep_waits = keep_waits or isinstance(command, Signal)
         if not keep_waits:
             command = dataclasses.replace(command, waits=Command().waits)
@@ -158,7 +159,7 @@ class Stream(Exchanges):
         legal = [(each, *checked(each, self._config, self._ring)) for each in commands]
         for command, *_ in legal if self._linking else ():
             if reason := self._driver.chips.obstacle(self._config, self._core, command):
-                raise InputError(f"{reason}, in:\n    {disassemble(command)}")
+                raise command_error(command, reason)
         return legal
 
     def _enqueue(self, legal: Sequence[_Legal], *, keep_waits: bool = False) -> None:

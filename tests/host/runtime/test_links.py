@@ -184,6 +184,34 @@ def test_a_result_beyond_an_await_without_a_signal_is_refused(modelled):
         late.numpy()
 
 
+def test_a_counter_that_the_runtime_has_taken_is_refused(modelled, int8):
+    near, far, x = modelled.cores[0], modelled.cores[1], int8(9)
+    near.stream.store(slot := far.scratchpad(9), loaded(near, x))
+    for core, command in (near, sy.Signal(core=1, counter=31)), (far, sy.Await(counter=31)):
+        with pytest.raises(sy.InputError, match="counter 31 of core 1 of chip 0 carries the"):
+            core.stream.enqueue(command)
+    np.testing.assert_array_equal(read(far, slot).numpy(), x)
+
+
+def test_the_runtime_passes_over_a_counter_that_the_user_has_taken(modelled, int8):
+    near, far, x = modelled.cores[0], modelled.cores[1], int8(9)
+    near.stream.enqueue(sy.Signal(core=1, counter=31))
+    near.stream.store(slot := far.scratchpad(9), loaded(near, x))
+    with far.stream.recording() as commands:
+        result = read(far, slot)
+    assert commands[0].counter == 30
+    np.testing.assert_array_equal(result.numpy(), x)
+
+
+def test_a_compiled_program_never_takes_a_signal_that_the_user_has_left(modelled, int8):
+    a, b = int8(4, 24), int8(24, 4)
+    modelled.stream.enqueue(sy.Signal(core=1, counter=31))
+    with pytest.raises(sy.InputError, match="counter 31 of core 1 of chip 0 holds a signal"):
+        modelled.matmul(a, b, split="k")
+    modelled.cores[1].stream.enqueue(sy.Await(counter=31))
+    np.testing.assert_array_equal(modelled.matmul(a, b, split="k"), a.astype(np.int32) @ b)
+
+
 def busy(dev, int8):
     """Has every chip send a lot to the next, and returns a check of the results."""
     x, results = int8(2000), []

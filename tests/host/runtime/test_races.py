@@ -144,7 +144,7 @@ def test_the_work_for_a_command_does_not_grow_with_the_program(monkeypatch):
 @pytest.mark.parametrize(
     ("program", "config", "message"),
     [
-        ([Load(), b"load"], CONFIG, "command 1 is b'load', not a Load"),
+        ([Load(), b"load"], CONFIG, "command 1 is b'load', and not a command"),
         ([waiting(Load(), store=9)], CONFIG, r"waits\[3\] = 9 is too large .* in command 0"),
         ([], "default", "config must be a Config, not str"),
     ],

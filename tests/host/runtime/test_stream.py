@@ -57,7 +57,7 @@ ANYWHERE = [
     (lambda t: t.store(t.words[:, :4], t.c[:, :4], t.ch.bias[4:]), "column 0 .* column 4"),
     (lambda t: t.store(t.bytes, t.c, rescale=sy.Rescale(1, 2)), "must be a multiplier tile"),
     (lambda t: t.store(t.bytes, t.c, t.ch.bias, rescale(t.dev.channels(8))), "the same slice"),
-    (lambda t: t.enqueue(b"load"), "is not a Load, a Matmul or a Store"),
+    (lambda t: t.enqueue(b"load"), "is not a command"),
     (lambda t: t.enqueue(sy.Load(shape=(0, 1, 1, 1))), r"shape\[0\] = 0 does not fit"),
     (lambda t: t.enqueue(sy.Matmul(c_row=1023, n=17)), "beyond accumulator memory"),
     (lambda t: t.enqueue(sy.Store(to_scratchpad=True)), "source and destination overlap"),

@@ -12,7 +12,7 @@ __all__ = ["reset_chips"]
 _POLL_CYCLES = 64
 
 
-def reset_chips(links: Sequence[Link], actions: int, patience_cycles: int) -> None:
+def reset_chips(links: Sequence[Link], actions: int, timeout_cycles: int) -> None:
     """Write some `actions` with a reset among them to every chip, and wait until all are at rest.
 
     A chip that was still stopped from before may hear of its neighbour's reset only after its own,
@@ -20,7 +20,7 @@ def reset_chips(links: Sequence[Link], actions: int, patience_cycles: int) -> No
     """
     for link in links:
         link.write_register(Register.CONTROL, actions)
-    for _ in range(0, patience_cycles, _POLL_CYCLES):
+    for _ in range(0, timeout_cycles, _POLL_CYCLES):
         # The first chips are asked twice, in case that they stopped while the others were asked.
         statuses = [link.read_register(Register.STATUS) for link in (*links, *links[:-1])]
         if not any(status & sum(Status) for status in statuses):
@@ -31,6 +31,6 @@ def reset_chips(links: Sequence[Link], actions: int, patience_cycles: int) -> No
         links[0].wait(_POLL_CYCLES)
     cause = ", or a link has not carried its last packets" if links[1:] else ""
     raise DeviceTimeoutError(
-        f"the device did not reset within {patience_cycles:,} cycles: main memory has not "
+        f"the device did not reset within {timeout_cycles:,} cycles: main memory has not "
         f"completed its bursts{cause}"
     )

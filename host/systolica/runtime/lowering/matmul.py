@@ -9,6 +9,7 @@ import numpy as np
 from systolica_hw.spec.config import SUM_BYTES, Config
 from systolica_hw.spec.encoding import fields
 from systolica_hw.spec.errors import InputError
+from systolica_hw.spec.geometry import round_up
 from systolica_hw.spec.isa import Matmul
 
 from ..arrays import as_integer
@@ -193,10 +194,10 @@ def _assign_k(
         contiguous = contiguous and loops[0].strides[_B] == item
         run, *outer = loops if contiguous else [_ONCE, *loops]
         # The runs of a column follow each other, and each starts at a byte.
-        room = Loop(run.size + -run.size % per_byte(b.dtype), (item, item, 0))
-        walked, unrolled = _assign([room, *outer], factors, _B)
+        padded = Loop(round_up(run.size, per_byte(b.dtype)), (item, item, 0))
+        walked, unrolled = _assign([padded, *outer], factors, _B)
         return [run, *walked[1:]], unrolled
-    walked, unrolled = _assign(loops, factors - (not contiguous), _B)
+    walked, unrolled = _assign(loops, factors if contiguous else factors - 1, _B)
     return walked if contiguous else [_ONCE, *walked], unrolled
 
 

@@ -184,7 +184,8 @@ def _choose_run(
 
     def fits(loop: Loop) -> bool:
         steps = zip(loop.strides, sizes, strict=False)
-        return loop.strides[_MASK] == -masked and all(step in (0, size) for step, size in steps)
+        along_mask = loop.strides[_MASK] == (-1 if masked else 0)
+        return along_mask and all(step in (0, size) for step, size in steps)
 
     def merit(loop: Loop) -> tuple[bool, bool, int]:
         # Only the lanes can walk along an accumulator row, or reduce while b moves.

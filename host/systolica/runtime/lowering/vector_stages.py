@@ -9,7 +9,7 @@ from systolica_hw.spec.encoding import fields
 from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.isa import LOOKUP_ENTRIES, Element, Lookup, Operation, Space, Vector
 
-from ..arrays import as_integer, as_integers
+from ..arrays import as_clamp, as_flag, as_integer
 from ..memory.views import Tile
 
 __all__ = ["Stages", "choice", "element_type", "stage_fields"]
@@ -63,10 +63,6 @@ def stage_fields(y: Tile, a: Tile | int, b: Tile | int, stages: Stages) -> dict[
         raise InputError(f"op = {stages.op!r} takes no multiplier: only a shift follows it")
     if operation in _INVERSES and (isinstance(b, Tile) or found["b_offset"]):
         raise InputError(f"op = {stages.op!r} takes no b")
-    if not isinstance(stages.double_round, bool | np.bool_):
-        raise InputError(
-            f"double_round = {stages.double_round!r} is not allowed: it must be True or False"
-        )
     return {
         **found,
         **_table(y, stages.table),
@@ -75,7 +71,7 @@ def stage_fields(y: Tile, a: Tile | int, b: Tile | int, stages: Stages) -> dict[
         "zero_point": _field("zero_point", stages.zero_point),
         "operation": operation,
         "multiplier": multiplier if operation in _SCALED else 0,
-        "double_round": bool(stages.double_round),
+        "double_round": as_flag("double_round", stages.double_round),
         "y_type": element_type("y", y),
     }
 
@@ -113,9 +109,7 @@ def _clamp(y: Tile, stages: Stages) -> dict[str, Any]:
         return {}
     else:
         allowed, usual = (-LOOKUP_ENTRIES, LOOKUP_ENTRIES - 1), (-128, 127)
-    bounds = as_integers("clamp", usual if stages.clamp is None else stages.clamp, int, allowed)
-    if bounds.shape != (2,) or bounds[0] > bounds[1]:
-        raise InputError(f"clamp = {stages.clamp} is not allowed: it must be (lowest, highest)")
-    if stages.table is not None and bounds[1] - bounds[0] >= LOOKUP_ENTRIES:
+    low, high = as_clamp(usual if stages.clamp is None else stages.clamp, int, allowed)
+    if stages.table is not None and high - low >= LOOKUP_ENTRIES:
         raise InputError(f"clamp = {stages.clamp} leaves more values than the table has entries")
-    return {"clamped": True, "clamp": tuple(bounds.tolist())}
+    return {"clamped": True, "clamp": (low, high)}

@@ -56,8 +56,8 @@ class Allocator:
         rounded = round_up(size, self._granule)
         if not rounded:
             return Block(range(self._addresses.start, self._addresses.start), [])
-        for index, start, room in self._rooms(within):
-            if room >= rounded:
+        for index, start, length in self._free_runs(within):
+            if length >= rounded:
                 gap, taken = self._gaps[index], range(start, start + rounded)
                 rest = range(gap.start, taken.start), range(taken.stop, gap.stop)
                 self._gaps[index : index + 1] = filter(None, rest)
@@ -70,11 +70,13 @@ class Allocator:
 
     def available(self, within: range | None = None) -> int:
         """The most bytes that one allocation could get."""
-        return max((room for _, _, room in self._rooms(within)), default=0)
+        return max((length for _, _, length in self._free_runs(within)), default=0)
 
     def taken(self) -> list[range]:
         """The bytes that are not free."""
-        edges = [edge for _, start, room in self._rooms(None) for edge in (start, start + room)]
+        edges = [
+            edge for _, start, length in self._free_runs(None) for edge in (start, start + length)
+        ]
         edges = [self._addresses.start, *edges, self._addresses.stop]
         return list(filter(None, map(range, edges[::2], edges[1::2])))
 
@@ -90,7 +92,7 @@ class Allocator:
             if part
         ]
 
-    def _rooms(self, within: range | None) -> Iterator[tuple[int, int, int]]:
+    def _free_runs(self, within: range | None) -> Iterator[tuple[int, int, int]]:
         """The index of each gap that reaches into `within`, and its start and size there."""
         while self._returned:
             self._reclaim(self._returned.pop())

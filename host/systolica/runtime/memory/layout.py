@@ -150,16 +150,19 @@ class Layout:
         pairs = list(zip(given, shape, strict=False))
         if len(given) > len(shape) or any(axis.size not in (1, size) for axis, size in pairs):
             raise InputError(f"shape {self.shape} does not broadcast to {tuple(shape)}")
-        axes = (a if a.size == size else Axis(size, 0, size * a.padded) for a, size in pairs)
+        axes = (
+            axis if axis.size == size else Axis(size, 0, before=size if axis.padded else 0)
+            for axis, size in pairs
+        )
         return replace(self, axes=tuple(axes), repeats=True)
 
     def paired(self) -> Self:
         """The bytes that hold a layout of nibbles, whose last axis must run along them."""
         *outer, (size, stride, before, after) = self.axes or [Axis(1, 1)]
-        starts = [self.offset, before, *(axis.stride for axis in outer if axis.size > 1)]
-        if (size > 1 and stride != 1) or any(
-            n % 2 for n in [*starts, (size - after) * (after > 0)]
-        ):
+        edges = [self.offset, before, *(axis.stride for axis in outer if axis.size > 1)]
+        if after:
+            edges.append(size - after)
+        if (size > 1 and stride != 1) or any(edge % 2 for edge in edges):
             raise InputError(
                 "int4 has two elements to a byte: each row must be contiguous and start at a "
                 "byte, as must any padding in it"

@@ -88,7 +88,9 @@ def _in_order(core: int, program: Sequence[Command], config: Config) -> Iterator
     counts, floor = dict.fromkeys(config.engines, 0), dict.fromkeys(config.engines, 0)
     recent = {engine: deque[Clocked](maxlen=most + 1) for engine in config.engines}
     for position, command in enumerate(program):
-        clocks = [floor := dict(counts) if isinstance(command, Barrier) else floor]
+        if isinstance(command, Barrier):
+            floor = dict(counts)
+        clocks = [floor]
         for engine, earlier in recent.items():
             own, wait = engine is command.engine, command.waits[engine]
             # The command itself is among the unfinished ones that dispatch allows its engine.
@@ -107,7 +109,8 @@ def _in_order(core: int, program: Sequence[Command], config: Config) -> Iterator
         number = counts[command.engine]
         entry = Clocked(core, position, command, barriers, number, sent, finished, beside_in_order)
         recent[command.engine].appendleft(entry)
-        barriers += isinstance(command, Barrier)
+        if isinstance(command, Barrier):
+            barriers += 1
         yield entry
 
 

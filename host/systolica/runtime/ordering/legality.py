@@ -14,7 +14,7 @@ from systolica_hw.spec.vector import operands
 from ...disassembler import disassemble
 from .regions import Region, chip_box, operand_region, regions, remote_region
 
-__all__ = ["checked"]
+__all__ = ["checked", "command_error"]
 
 
 def checked(
@@ -23,16 +23,17 @@ def checked(
     """A command's bytes and regions, if it can run. Only the bus can judge its far address."""
     data = encode(command)
     if refused := refusal(config, data):
-        raise _refusal(command, refused.reason)
+        raise command_error(command, refused.reason)
     accesses = regions(command, config)
     if reason := _misplacement(command, config, accesses) or _race(command, accesses, ring):
-        raise _refusal(command, reason)
+        raise command_error(command, reason)
     if isinstance(command, Vector) and _overwrites_source(command, config, accesses):
-        raise _refusal(command, "a vector command's source and destination overlap")
+        raise command_error(command, "a vector command's source and destination overlap")
     return data, accesses
 
 
-def _refusal(command: Command, reason: str) -> InputError:
+def command_error(command: Command, reason: str) -> InputError:
+    """The error that refuses a command, and shows it."""
     return InputError(f"{reason}, in:\n    {disassemble(command)}")
 
 

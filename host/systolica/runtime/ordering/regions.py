@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from systolica_hw.spec.config import SUM_BYTES, Config
-from systolica_hw.spec.geometry import round_up
+from systolica_hw.spec.geometry import ceil_div, round_up
 from systolica_hw.spec.isa import Command, Load, Matmul, Space, Store, Sync, Transfer, Vector
 from systolica_hw.spec.limits import geometry
 from systolica_hw.spec.sliding import stream_shape
@@ -245,9 +245,9 @@ def _reachable(offset: int, steps: _Steps) -> bool:
         if not steps:
             return not offset
         finer, (stride, size) = steps[:-1], steps[-1]
-        indices = range(
-            max(-((_reach(finer) - offset) // stride), 0), min(offset // stride + 1, size)
-        )
+        # The finer dimensions must be able to make up what this one leaves of the offset.
+        least = max(ceil_div(offset - _reach(finer), stride), 0)
+        indices = range(least, min(offset // stride + 1, size))
         tries += len(indices)
         if tries > _MAX_TRIES:
             return True

@@ -77,6 +77,8 @@ class _Core:
         """For each row of its scratchpad, the progress at which each engine or channel is done."""
         self.inbound: list[_Channel] = []
         self.outbound: list[_Channel] = []
+        self.by_hand: dict[int, int] = defaultdict(int)
+        """The counters that the user's own commands use, and the signals left on each."""
         self.heard: dict[int, dict[Hashable, int]] = defaultdict(lambda: defaultdict(int))
         """The progress of other cores, as far as its awaits have told it."""
 
@@ -85,7 +87,8 @@ class Signals:
     """Follows the programs of all cores, and calls `emit` with a core and its next signal or await.
 
     Call `admit` before a command joins its program and `record` after, and `announce_stores` at
-    the end of each call. Counters are given out from the highest down.
+    the end of each call. Counters are given out from the highest down, except those that
+    `reserve` has kept for the user.
     """
 
     def __init__(self, config: Config, chips: Chips, emit: Callable[[int, Sync], None]) -> None:
@@ -98,6 +101,30 @@ class Signals:
         """Take the counters that some cores' later stores may need, or raise if there are none."""
         for channel in [self._channel(*each) for each in stores]:
             self._shortest(channel.receiver, channel.sender)
+
+    def reserve(self, core: int, command: Signal | Await) -> None:
+        """Keep the counter of a user's own command from every channel, or raise if one has it."""
+        if isinstance(command, Signal):
+            owner, change = self._chips.target(self._config, core, Route.of(command)), 1
+        else:
+            owner, change = core, -command.count
+        for channel in self._cores[owner].inbound:
+            if channel.counter == command.counter:
+                raise InputError(
+                    f"counter {command.counter} of {self._name(owner)} carries the runtime's own "
+                    f"signals from {self._name(channel.sender)}: number your counters from 0 up"
+                )
+        self._cores[owner].by_hand[command.counter] += change
+
+    @property
+    def left_by_hand(self) -> list[str]:
+        """The names of the counters with a signal of the user's that no await of theirs takes."""
+        return [
+            f"counter {counter} of {self._name(number)}"
+            for number, core in self._cores.items()
+            for counter, left in core.by_hand.items()
+            if left > 0
+        ]
 
     def admit(self, core: int, command: Command, accesses: Iterable[Region]) -> None:
         """Have a core await whatever must come before this, its next command."""
@@ -164,6 +191,9 @@ class Signals:
             for user in core.users.keys() - untaken:
                 del core.users[user]
 
+    def _name(self, core: int) -> str:
+        return self._chips.name(self._config, core)
+
     def _rows(self, accesses: Iterable[Region]) -> list[slice]:
         """Of the scratchpad, from the first to the last of each region there."""
         return [
@@ -175,13 +205,15 @@ class Signals:
     def _channel(self, sender: int, route: Route) -> _Channel:
         if (sender, route) not in self._channels:
             receiver = self._chips.target(self._config, sender, route)
-            inbound = self._cores[receiver].inbound
-            if len(inbound) == SIGNAL_COUNTERS:
+            inbound, by_hand = self._cores[receiver].inbound, self._cores[receiver].by_hand
+            free = set(range(SIGNAL_COUNTERS)).difference(by_hand, (x.counter for x in inbound))
+            if not free:
+                yours = f", as your own signals use {len(by_hand)} counters" if by_hand else ""
                 raise InputError(
-                    f"{self._chips.name(self._config, receiver)} can hear from at most "
-                    f"{SIGNAL_COUNTERS} cores: let some pass their data through another"
+                    f"{self._name(receiver)} can hear from at most {len(inbound)} cores{yours}: "
+                    "let some pass their data through another"
                 )
-            inbound.append(_Channel(sender, route, receiver, SIGNAL_COUNTERS - 1 - len(inbound)))
+            inbound.append(_Channel(sender, route, receiver, max(free)))
             self._channels[sender, route] = inbound[-1]
             self._cores[sender].outbound.append(inbound[-1])
         return self._channels[sender, route]
@@ -230,8 +262,9 @@ class Signals:
     def _send(self, channel: _Channel, needed: _Progress) -> None:
         sender = self._cores[channel.sender]
         later = {x: sender.issued[x] - needed[x] for x in Engine if x in needed}
+        # A command with `max_unfinished` later ones has finished without any wait.
         waits = tuple(
-            later[x] if later.get(x, MAX_SIGNALS) < self._config.max_unfinished else None
+            later[x] if x in later and later[x] < self._config.max_unfinished else None
             for x in Engine
         )
         hops, core = channel.route
