@@ -30,6 +30,7 @@ nav:
       - Products and layer lists: workloads.md
       - Graphs in Python: graphs.md
       - Attention: attention.md
+      - Compiled models: compiler.md
       - Linked cores and chips: chips.md
   - Deploy it:
       - FPGA boards: fpga.md
@@ -49,7 +50,6 @@ nav:
       - Architecture: architecture.md
       - Your own multiplier or PE: parts.md
       - Writing an operator: operators.md
-      - The compiler: compiler.md
       - Contributing: contributing.md
   - Reference:
       - Python API: api.md
