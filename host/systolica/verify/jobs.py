@@ -95,7 +95,8 @@ class Job:
                     TOP,
                     f"{__package__}.testbench",
                     self.simulator,
-                    env={"COCOTB_MAX_FAILURES": "1"},
+                    # The cases have no `assert` for pytest to rewrite, and it is slow to start.
+                    env={"COCOTB_MAX_FAILURES": "1", "COCOTB_REWRITE_ASSERTION_FILES": ""},
                     directory=directory,
                     trace=self.trace,
                 )

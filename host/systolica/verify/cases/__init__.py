@@ -1,11 +1,26 @@
 """The tests of the regression. Each module is a group, and each of its `Case`s is found here."""
 
 from ..case import Case
-from . import addresses, bus, faults, links, products, random, registers, rescale, resets, transfers
+from . import (
+    addresses,
+    bus,
+    faults,
+    links,
+    products,
+    random,
+    registers,
+    rescale,
+    resets,
+    transfers,
+    vectors,
+)
 
 __all__ = ["CASES", "RANDOM"]
 
-_GROUPS = (registers, transfers, products, rescale, addresses, bus, faults, resets, links, random)
+_GROUPS = (
+    *(registers, transfers, products, rescale, vectors),
+    *(addresses, bus, faults, resets, links, random),
+)
 
 CASES = {
     each.name: each for group in _GROUPS for each in vars(group).values() if isinstance(each, Case)

@@ -5,14 +5,14 @@ import itertools
 from typing import Any
 
 from systolica_hw.spec.config import SUM_BYTES
-from systolica_hw.spec.isa import Load, Matmul, Space, Store
+from systolica_hw.spec.isa import Element, Load, Matmul, Space, Store, Vector
 from systolica_hw.spec.limits import spaces
 
 from ..bench import Bench
 from ..case import case
 from ..commands import transfer
 
-__all__ = ["accumulator", "main_memory", "scratchpad", "tables"]
+__all__ = ["accumulator", "main_memory", "scratchpad", "tables", "vectors"]
 
 
 @case()
@@ -41,7 +41,8 @@ def scratchpad(bench: Bench) -> None:
     """Each address bit, in each field that holds a scratchpad address or stride."""
     config, size = bench.config, max(bench.config.alignment, 2, bench.config.format.bytes(2))
     places = _powers(config.alignment, config.scratchpad.size - size)
-    bench.fill(Space.ACCUMULATOR, 0, 1)
+    sums = 2 * config.accumulator.row_bytes
+    bench.fill(Space.ACCUMULATOR, 0, sums)
     # All are written before any is read, so two that fall together are seen.
     for place in 0, *places:
         bench.enqueue(transfer(config, Load, Space.SCRATCHPAD, place, bench.source(size), size))
@@ -61,8 +62,11 @@ def scratchpad(bench: Bench) -> None:
             ]
         if config.transposer:
             variants.append({"b_stride": place, "transpose_b": True})
+        if config.has("depthwise"):
+            strips = {"sliding": True, "k": (1, 1, 1), "strips": 2, "c_strides": (0, 1)}
+            variants.append(strips | {"strip_stride": place})
         bench.enqueue(*(dataclasses.replace(product, **variant) for variant in variants))
-    bench.reveal(Space.ACCUMULATOR, 0, 1)
+    bench.reveal(Space.ACCUMULATOR, 0, sums)
 
     for place in places:
         _two_rows(bench, Space.SCRATCHPAD, place, size)
@@ -88,6 +92,16 @@ def accumulator(bench: Bench) -> None:
             Matmul(c_row=row, n=config.cols, accumulate=True),
             Matmul(m=(2, 1), c_stride=row, accumulate=True),
         )
+        if config.has("depthwise"):
+            bench.enqueue(
+                Matmul(sliding=True, m=(1, 2), c_strides=(row, 0), accumulate=True),
+                Matmul(sliding=True, strips=2, c_strides=(0, row), accumulate=True),
+            )
+        if config.vector_group:
+            bench.enqueue(
+                Vector(a_type=Element.SUM, a_address=row, y_type=Element.SUM, multiplier=3),
+                Vector(b_type=Element.SUM, y_type=Element.SUM, y_address=row, multiplier=3),
+            )
     for row in 0, *rows:
         bench.reveal(Space.ACCUMULATOR, row * width, row * width + 1)
     for row in rows:
@@ -111,6 +125,37 @@ def tables(bench: Bench) -> None:
         options: dict[str, Any] = {"bias": True, "table_row": row} if config.rescale_group else {}
         target = bench.target(width)
         bench.enqueue(transfer(config, Store, Space.ACCUMULATOR, 0, target, width, **options))
+    bench.check()
+
+
+@case(needs=lambda config: config.vector_group)
+def vectors(bench: Bench) -> None:
+    """Each address bit, in each field of a vector command that holds an address or a stride."""
+    config = bench.config
+    places, sums = _powers(1, config.scratchpad.size - 1), 2 * config.accumulator.row_bytes
+    bench.fill(Space.ACCUMULATOR, 0, sums)
+    for place in 0, *places:
+        bench.fill(Space.SCRATCHPAD, place, place + 1)
+    for place in places:
+        # Each reads a byte into the first two rows of sums, or writes one of those to a byte.
+        reads = Vector(multiplier=1, y_type=Element.SUM)
+        adds_a = dataclasses.replace(reads, b_type=Element.SUM)
+        adds_b = dataclasses.replace(reads, a_type=Element.SUM)
+        writes = Vector(multiplier=1, a_type=Element.SUM, b_constant=True)
+        commands = [
+            dataclasses.replace(writes, y_address=place),
+            dataclasses.replace(adds_a, a_address=place),
+            dataclasses.replace(adds_b, b_address=place),
+        ]
+        for two, far, near in ((2, 1), (place, 0), (1, 0)), ((1, 2), (0, place), (0, 1)):
+            commands += [
+                dataclasses.replace(writes, m=two, a_strides=near, y_strides=far),
+                dataclasses.replace(adds_a, m=two, a_strides=far, b_strides=near, y_strides=near),
+                dataclasses.replace(adds_b, m=two, a_strides=near, b_strides=far, y_strides=near),
+                dataclasses.replace(reads, window=two, window_strides=far, y_address=1),
+            ]
+        bench.enqueue(*commands)
+        bench.reveal(Space.ACCUMULATOR, 0, sums)
     bench.check()
 
 
