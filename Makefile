@@ -3,6 +3,8 @@ PYTHON ?= python3
 UV := .uv/bin/uv
 BIN := .venv/bin
 READY := .venv/.ready
+# Every simulator starts a Python of its own, which would otherwise compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 BITSTREAMS := fpga-icebreaker fpga-icebreaker-networks fpga-ulx3s fpga-ulx3s-networks
 
 .PHONY: demo test test-slow verify formal soak mutate fuzz lint bench soc fpga fpga-icebreaker fpga-icebreaker-networks fpga-ulx3s fpga-ulx3s-networks docs site signoff clean

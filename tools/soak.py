@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -25,6 +25,12 @@ CONFIGURATIONS = Path(__file__).with_suffix(".toml")
 
 MAX_PES = 64
 """A drawn array of more takes minutes to build, and has no kind of part that these lack."""
+
+_DEPTHWISE = {"depthwise": True}
+_SERIAL = {"serial_rescale": True, "rescale_lanes": 1, "bus_bits": 32, "vector_lanes": 0}
+_KEPT: list[dict[str, Any]] = [{}, _DEPTHWISE, {}, {}, {}, _DEPTHWISE, {}, _SERIAL]
+"""Some parts need so many keys at one value that chance hardly builds them. The seeds take turns at
+these, and keep their keys."""
 
 ICARUS_PROGRAMS = 10
 """Icarus is slow, so it repeats only so many of a configuration's programs."""
@@ -42,10 +48,11 @@ def configurations(drawn: int) -> dict[str, Config]:
 
 def draw(seed: int) -> Config:
     """A legal configuration. Each key in turn takes any value that the others then allow."""
-    rng = random.Random(seed)
+    rng, kept = random.Random(seed), _KEPT[seed % len(_KEPT)]
     # Most parts exist for int8 alone, so it is drawn more often.
-    config = Config(rows=2, cols=2, dtype=rng.choice(["int8", rng.choice(KEYS["dtype"].values)]))
-    names = [name for name in KEYS if name != "dtype"]
+    dtype = "int8" if kept else rng.choice(["int8", rng.choice(KEYS["dtype"].values)])
+    config = Config(rows=2, cols=2, dtype=dtype, **kept)
+    names = [name for name in KEYS if name not in ("dtype", *kept)]
     # A key that needs others to have changed first gets its chance in a later round.
     for name in (name for _ in range(3) for name in rng.sample(names, len(names))):
         values = KEYS[name].values
