@@ -111,7 +111,7 @@ def on_the_line(batches: Sequence[Sequence[Access]], clock_hz: float) -> Traffic
     windows, traffic = Windows(Pacing(clock_hz, choose_baud(clock_hz))), Traffic()
     for pending in (deque(enumerate(batch)) for batch in batches):
         while steps := windows.take(pending):
-            traffic.line_bytes += windows.pacing.span(steps)
+            traffic.line_bytes += windows.pacing.window_bytes(steps)
             traffic.round_trips += 1
     return traffic
 

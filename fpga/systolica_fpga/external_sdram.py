@@ -1,6 +1,7 @@
 """An SDRAM on a board's pins."""
 
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any
 
 from amaranth import Module
@@ -33,6 +34,11 @@ class ExternalSdram:
     resource: str = "sdram"
     clock_delay_ns: float = 0
     """Of the chip's clock, and so of the data that it sends. Only an ECP5 has a delay line."""
+
+    def __post_init__(self) -> None:
+        delay: object = self.clock_delay_ns
+        if not isinstance(delay, Real):
+            raise InputError(f"the delay of an SDRAM's clock must be a number of ns, not {delay!r}")
 
     def __call__(self, m: Module, platform: Any, config: Config, clock_hz: float) -> Sdram:
         if (self.resource, 0) not in platform.resources:

@@ -39,7 +39,10 @@ ROUND_TRIP_SECONDS = 1e-3
 _TIMEOUT_SECONDS = 5.0
 _MAX_TIMEOUT_SECONDS = 86_400
 _FIRST_WAIT = 0.01
-"""Of the timeout. By default it outlasts the 16 ms for which an FTDI chip holds a short reply."""
+"""The share of the timeout for which a late reply is first waited for.
+
+By default it outlasts the 16 ms for which an FTDI chip holds a short reply.
+"""
 _BACKOFF = 1.5
 _READ_SECONDS = 0.01
 
@@ -138,9 +141,9 @@ class SerialLink(Link):
         """What `spec.batch.perform` does, with a round trip for each window of requests."""
         pending = deque((n, each) for n, each in enumerate(accesses) if self._is_needed(each))
         found = [bytearray() for _ in accesses]
-        deadline, patience = time.monotonic() + self._timeout, _FIRST_WAIT * self._timeout
+        deadline, grace = time.monotonic() + self._timeout, _FIRST_WAIT * self._timeout
         while steps := self._windows.take(pending):
-            replies = self._send_window(steps, patience)
+            replies = self._send_window(steps, grace)
             for step, reply in zip(steps, replies, strict=False):
                 found[step.number] += reply.data
             lost = steps[len(replies) :]
@@ -148,9 +151,9 @@ class SerialLink(Link):
             self._windows.note(whole=not lost)
             self.traffic.retries += bool(lost)
             if replies:
-                deadline, patience = time.monotonic() + self._timeout, _FIRST_WAIT * self._timeout
+                deadline, grace = time.monotonic() + self._timeout, _FIRST_WAIT * self._timeout
             elif time.monotonic() < deadline:
-                patience *= _BACKOFF
+                grace *= _BACKOFF
             else:
                 raise SerialError(
                     f"{self._name} answers short requests, but no longer one within "
@@ -222,7 +225,7 @@ class SerialLink(Link):
             self._in_step = True
         return reply
 
-    def _send_window(self, steps: Sequence[Step], patience: float) -> list[Reply]:
+    def _send_window(self, steps: Sequence[Step], grace: float) -> list[Reply]:
         """Send requests once, and return the replies up to the first that is missing."""
         pacing, replies, received = self._windows.pacing, list[Reply](), bytearray()
         with self._stepping():
@@ -231,8 +234,8 @@ class SerialLink(Link):
             frames = zip(steps, tags, gaps, strict=True)
             self._send(b"".join(s.request.encode(tag) + bytes(gap) for s, tag, gap in frames), rate)
             self.traffic.requests += len(steps)
-            self.traffic.line_bytes += (span := pacing.span(steps))
-            seconds = span * BYTE_BITS / rate + patience
+            self.traffic.line_bytes += (line_bytes := pacing.window_bytes(steps))
+            seconds = line_bytes * BYTE_BITS / rate + grace
             for step, tag in zip(steps, tags, strict=True):
                 if not (reply := self._listen(step.request, tag, received, seconds)):
                     return replies
@@ -243,19 +246,19 @@ class SerialLink(Link):
     def _insist(self, request: Request, preamble: bytes) -> Reply:
         # With a tag for each rate, a late reply cannot vouch for the wrong one.
         tags, received = {rate: next(self._tags) for rate in self._rates}, bytearray()
-        deadline, patience = time.monotonic() + self._timeout, _FIRST_WAIT * self._timeout
+        deadline, grace = time.monotonic() + self._timeout, _FIRST_WAIT * self._timeout
         self.traffic.requests += 1
         while time.monotonic() < deadline:
             for rate, tag in tags.items():
                 self._send(sent := preamble + request.encode(tag), rate)
-                self.traffic.line_bytes += (span := len(sent) + request.reply_bytes)
-                on_wire = span * BYTE_BITS / rate
-                if reply := self._listen(request, tag, received, on_wire + patience):
+                self.traffic.line_bytes += (line_bytes := len(sent) + request.reply_bytes)
+                on_wire = line_bytes * BYTE_BITS / rate
+                if reply := self._listen(request, tag, received, on_wire + grace):
                     return reply
                 self.traffic.retries += 1
                 preamble = FILLER
             left = (deadline - time.monotonic()) / len(tags)
-            patience = min(patience * _BACKOFF, left)
+            grace = min(grace * _BACKOFF, left)
         raise SerialError(self._explain_silence(heard=bool(received)))
 
     def _send(self, data: bytes, rate: int) -> None:

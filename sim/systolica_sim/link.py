@@ -32,7 +32,7 @@ class SimulatedLink(Link, ABC):
         self._addresses = memory.addresses(config)
         self._closed = False
         self.notes: TraceNotes | None = None
-        """Those of the trace that it records, if any. The runtime adds the layers to them."""
+        """The notes of the trace that it records, if any. The runtime adds the layers."""
 
     def __enter__(self) -> Self:
         return self
@@ -46,7 +46,7 @@ class SimulatedLink(Link, ABC):
 
     @property
     def links(self) -> "Sequence[SimulatedLink]":
-        """Those to all the chips of its simulation, in order, if it leads to the first."""
+        """The links to all the chips of its simulation, in order, if it leads to the first."""
         return [self]
 
     @property

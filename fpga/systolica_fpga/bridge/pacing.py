@@ -33,7 +33,7 @@ from .protocol import (
 __all__ = ["Pacing", "Step", "Windows"]
 
 _ACCESS_CYCLES = 32
-"""For the bridge to read or write a byte. An idle SDRAM takes about 20, and SPRAM under 10."""
+"""The bridge's time to read or write a byte. An idle SDRAM takes about 20, and SPRAM under 10."""
 _RATE_ERROR = 1.02
 """The most by which a board's bits outlast the host's."""
 _SPARE_BYTES = 1
@@ -54,7 +54,7 @@ class Step(NamedTuple):
     access: Access
     request: Request
     pause_cycles: int = 0
-    """To let pass after its reply."""
+    """The cycles to let pass after its reply."""
 
 
 @dataclass(frozen=True)
@@ -65,12 +65,12 @@ class Pacing:
     baud: int
 
     @property
-    def longest(self) -> int:
-        """Of a window or a pause, so that little is lost with one."""
+    def longest_bytes(self) -> int:
+        """The longest pause, and half the longest window, so that a lost one costs little."""
         return math.ceil(_LONGEST_SECONDS * self.baud / BYTE_BITS)
 
-    def answer(self, request: Request) -> int:
-        """From a request's end to that of its reply, at most."""
+    def answer_bytes(self, request: Request) -> int:
+        """The most time from a request's end to that of its reply."""
         access_bits = _ACCESS_CYCLES / bit_cycles(self.clock_hz, self.baud)
         bits = request.reply_bytes * BYTE_BITS + (len(request.data) + 1) * access_bits
         if request.operation is Operation.READ_MEMORY:
@@ -81,10 +81,10 @@ class Pacing:
     def gap(self, step: Step) -> int:
         """The zeros between a step's request and the next."""
         pause = math.ceil(step.pause_cycles / self.clock_hz * self.baud / BYTE_BITS)
-        return self.answer(step.request) + min(pause, self.longest)
+        return self.answer_bytes(step.request) + min(pause, self.longest_bytes)
 
-    def span(self, steps: Sequence[Step]) -> int:
-        """From a window's first byte to the end of its last reply, at most."""
+    def window_bytes(self, steps: Sequence[Step]) -> int:
+        """The most time from a window's first byte to the end of its last reply."""
         return sum(step.request.frame_bytes + self.gap(step) for step in steps)
 
 
@@ -110,7 +110,7 @@ class Windows:
             piece, rest, request = self._cut(access)
             replies += request.reply_bytes
             full = len(steps) == most or replies > _MOST_REPLY_BYTES
-            if steps and (full or self.pacing.span(steps) > 2 * self.pacing.longest):
+            if steps and (full or self.pacing.window_bytes(steps) > 2 * self.pacing.longest_bytes):
                 break
             pending.popleft()
             pending.extendleft([(number, rest)] if rest else [])

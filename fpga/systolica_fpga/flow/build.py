@@ -21,6 +21,7 @@ from amaranth.hdl import UnusedElaboratable
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.config_file import dump_config
 from systolica_hw.spec.errors import InputError
+from systolica_hw.spec.units import as_integer
 from systolica_hw.support.files import replacing
 
 from ..board import Board, Top
@@ -73,8 +74,7 @@ class Flow:
     """Announces a step by its description and, if known, its total; the result has `update`."""
 
     def __post_init__(self) -> None:
-        if isinstance(self.seed, bool) or self.seed not in range(1 << 31):
-            raise InputError(f"the seed must be from 0 to {(1 << 31) - 1}, not {self.seed!r}")
+        object.__setattr__(self, "seed", as_integer("seed", self.seed, 0, (1 << 31) - 1))
         self.board.baud_at(self.clock_hz)
         for option in self.yosys_options:
             # The options become part of a Yosys script, so they must not hold a separator.

@@ -45,14 +45,19 @@ class Tool:
         Paths must be relative to the folder, because YoWASP has a /tmp of its own.
         """
         tail: deque[str] = deque(maxlen=_TAIL_LINES)
-        with subprocess.Popen(
-            [*self.command, *arguments],
-            cwd=folder,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            errors="replace",
-        ) as child:
+        try:
+            child = subprocess.Popen(
+                [*self.command, *arguments],
+                cwd=folder,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                errors="replace",
+            )
+        except OSError as error:
+            cause = f"cannot run {self.command[0]}: {error.strerror}"
+            raise BuildError(f"{self.name} failed: {cause}") from error
+        with child:
             try:
                 for line in child.stdout or ():
                     tail.append(f"\n  {line.rstrip()}")

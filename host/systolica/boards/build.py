@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import systolica_fpga
 from systolica_fpga.boards import find_board
@@ -53,7 +53,15 @@ def build(
     """
     from systolica_fpga.flow.build import NAME, Flow
 
-    chosen = _adjusted(find_board(board), baud, sdram_delay_ns)
+    chosen = _adjusted(
+        find_board(board),
+        sdram_delay_ns,
+        baud=None if baud is None else as_integer("baud", baud, 1, (1 << 31) - 1),
+        clock_mhz=clock_mhz,
+        seed=seed,
+        yosys_options=yosys_options,
+        nextpnr_options=nextpnr_options,
+    )
     if program and synthesis_only:
         raise InputError("synthesis alone makes no bitstream to program")
     programmer, arguments = None, list[str]()
@@ -66,10 +74,10 @@ def build(
         board=chosen,
         config=chosen.config if config is None else as_config(config),
         folder=as_path(directory),
-        clock_hz=chosen.clock_hz(clock_mhz),
-        seed=chosen.seed if seed is None else seed,
-        yosys_options=chosen.yosys_options if yosys_options is None else yosys_options,
-        nextpnr_options=chosen.nextpnr_options if nextpnr_options is None else nextpnr_options,
+        clock_hz=chosen.clock_hz(),
+        seed=chosen.seed,
+        yosys_options=chosen.yosys_options,
+        nextpnr_options=chosen.nextpnr_options,
         native=native,
         task=progress.task,
     )
@@ -83,11 +91,11 @@ def build(
     return result
 
 
-def _adjusted(board: "Board", baud: int | None, sdram_delay_ns: float | None) -> "Board":
+def _adjusted(board: "Board", sdram_delay_ns: float | None, **fields: Any) -> "Board":
+    """The board with each setting that is not `None`, which it checks as it does its own."""
     from systolica_fpga.external_sdram import ExternalSdram
 
-    if baud is not None:
-        board = replace(board, baud=as_integer("baud", baud, 1, (1 << 31) - 1))
+    board = replace(board, **{name: value for name, value in fields.items() if value is not None})
     if sdram_delay_ns is None:
         return board
     if not isinstance(board.memory, ExternalSdram):

@@ -87,10 +87,8 @@ def _place(soc: Any, name: str, origin: int | None) -> int:
         taken[other] = range(region.origin, region.origin + region.size_pow2)
 
     def occupant(page: int) -> str | None:
-        spans = taken.items()
-        return next(
-            (n for n, at in spans if at.start < page + _PAGE_BYTES and page < at.stop), None
-        )
+        end = page + _PAGE_BYTES
+        return next((n for n, at in taken.items() if at.start < end and page < at.stop), None)
 
     if origin is None:
         origin = taken["csr"].stop

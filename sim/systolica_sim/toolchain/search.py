@@ -103,8 +103,8 @@ def find(tool: Tool) -> Toolchain:
     try:
         return _on_path(tool)
     except ToolError as error:
-        shortfall = str(error)
-    return Toolchain(tool, tool.pinned_version, _installed(tool, shortfall))
+        cause = str(error)
+    return Toolchain(tool, tool.pinned_version, _installed(tool, cause))
 
 
 def verilator_command(verilator: Toolchain) -> list[str]:
@@ -152,12 +152,12 @@ def _numbers(version: str) -> list[int]:
     return [int(part) for part in version.split(".")]
 
 
-def _installed(tool: Tool, shortfall: str) -> Path:
+def _installed(tool: Tool, cause: str) -> Path:
     specs = [f"{tool.program} {tool.pinned_version}.*", *tool.packages]
     # Packages have their prefix written into them, so a cache that has moved needs a new copy.
     key = f"{tool.program}-{tool.pinned_version}-{digest(specs, str(cache_root()))[:8]}"
     prefix = cache_root() / "tools" / key
-    problem = f"{tool.name} {tool.least_version} or later is needed, but {shortfall}."
+    problem = f"{tool.name} {tool.least_version} or later is needed, but {cause}."
     remedy = f"Install it, with {tool.needs}, and put {tool.program} on PATH"
 
     def install(directory: Path) -> None:

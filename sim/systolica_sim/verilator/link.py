@@ -2,9 +2,7 @@
 
 import copy
 import ctypes
-import functools
 import os
-import sys
 import weakref
 from collections.abc import Sequence
 from ctypes import c_bool, c_char_p, c_double, c_int, c_int64, c_uint64, c_void_p
@@ -16,23 +14,23 @@ from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.memory_model import MAX_BURSTS, SAVED_BEATS, MemoryModel, Response
 
-from ..errors import SimulationError, ToolError
+from ..errors import SimulationError
 from ..link import REGISTER_TIMEOUT_CYCLES, RESET_CYCLES, SimulatedLink, register_timeout
 from ..trace import Trace
 from ..trace.recording import Recording, check_trace
 from ..verilog import TOP, cached_verilog
 from .compiler import Program, build
+from .library import Prototypes, library_flags, load_library
 from .tracing import traced
 
 __all__ = ["VerilatorLink"]
 
 _SOURCES = Path(__file__).with_name("harness")
-_EXPORTS = [f"-Wl,--version-script={_SOURCES / 'exports.map'}"] if sys.platform == "linux" else []
 _HARNESS = Program(
     name="harness.so",
     main=_SOURCES / "harness.cpp",
     support=(_SOURCES / "axi_memory.cpp",),
-    link_flags=("-shared", *_EXPORTS),
+    link_flags=library_flags(_SOURCES),
 )
 
 
@@ -57,7 +55,7 @@ class _TraceSettings(ctypes.Structure):
 
 _SETTINGS = [ctypes.POINTER(each) for each in (_Settings, _ChipSettings, _TraceSettings)]
 _CHIP = c_void_p, c_uint64
-_FUNCTIONS: dict[str, tuple[type | None, list[type]]] = {
+_FUNCTIONS: Prototypes = {
     "open": (c_void_p, [*_SETTINGS, c_uint64]),
     "close": (c_int, [c_void_p]),
     "cycle": (c_uint64, [c_void_p]),
@@ -70,18 +68,6 @@ _FUNCTIONS: dict[str, tuple[type | None, list[type]]] = {
     "read_register": (c_int64, [*_CHIP, c_uint64, c_uint64]),
     "write_register": (c_int64, [*_CHIP, c_uint64, c_uint64, c_uint64]),
 }
-
-
-@functools.cache
-def _load(path: Path) -> ctypes.CDLL:
-    try:
-        library = ctypes.CDLL(str(path))
-    except OSError as error:
-        raise ToolError(f"cannot load the simulator: {error}. Delete {path.parent}.") from error
-    for name, (result, arguments) in _FUNCTIONS.items():
-        function = getattr(library, f"systolica_{name}")
-        function.restype, function.argtypes = result, arguments
-    return library
 
 
 class VerilatorLink(SimulatedLink):
@@ -119,7 +105,7 @@ class VerilatorLink(SimulatedLink):
             recording = Recording(trace, verilog, TOP, memory.bandwidth, chips.count)
             self.notes, cycles = recording.notes, trace.cycles
             tracing = _TraceSettings(os.fsencode(recording.raw), cycles.start, cycles.stop)
-        self._library = _load(build(program, verilog, TOP))
+        self._library = load_library(build(program, verilog, TOP), "systolica_", _FUNCTIONS)
         settings = _Settings(
             base=self.memory.start,
             size=self.memory.stop - self.memory.start,

@@ -4,15 +4,13 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from systolica_hw.spec.packets import HEADER_BITS
 
 from .sampler import Sampler
+from .steps import Flags
 
 __all__ = ["PortProbes"]
-
-Flags = NDArray[np.bool_]
 
 
 @dataclass(frozen=True, kw_only=True)

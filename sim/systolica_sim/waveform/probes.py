@@ -25,12 +25,10 @@ from .file import Instance, Source, TraceError, open_instances, open_source, rin
 from .isolation import ChildDiedError, isolated
 from .ports import PortProbes
 from .sampler import Sampler
-from .steps import Steps
+from .steps import Flags, Steps
 from .warnings import TIME_RUNS_BACKWARDS, find_warnings, unknown_signals
 
 __all__ = ["ChipProbes", "CoreProbes", "EngineProbes", "Probes", "read_probes"]
-
-Flags = NDArray[np.bool_]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,7 +87,7 @@ class ChipProbes:
 class Probes:
     """All that a waveform tells of one accelerator, or a ring. Names are those of `spec.probes`.
 
-    Of what each chip has for itself, it has that of any chip, or else their sum.
+    A flag that each chip has is set here if any chip's is, and a count is the sum of theirs.
     """
 
     path: Path
@@ -113,7 +111,7 @@ class Probes:
 
     @property
     def pes(self) -> int:
-        """Those of all cores."""
+        """The PEs of all chips."""
         return len(self.chips) * self.config.pes
 
     @cached_property

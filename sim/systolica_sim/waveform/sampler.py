@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .file import Instance, TraceError
-from .steps import Steps
+from .steps import Flags, Steps
 
 __all__ = ["Sampler"]
 
@@ -69,9 +69,9 @@ class Sampler:
         """A signal's value in each cycle."""
         return self.steps(name).dense()
 
-    def flags(self, *names: str) -> NDArray[np.bool_]:
+    def flags(self, *names: str) -> Flags:
         """Whether all of some signals are set, in each cycle."""
-        flags: NDArray[np.bool_] = np.all([self.numbers(name) for name in names], axis=0)
+        flags: Flags = np.all([self.numbers(name) for name in names], axis=0)
         return flags
 
     def words(self, name: str, cycles: Iterable[int]) -> list[int | None]:
@@ -93,7 +93,7 @@ class Sampler:
         return instance.variables[name]
 
 
-def _changes(signal: Any) -> tuple[NDArray[np.uint64], NDArray[np.uint64], NDArray[np.bool_]]:
+def _changes(signal: Any) -> tuple[NDArray[np.uint64], NDArray[np.uint64], Flags]:
     """When a signal changes, to what, and whether that is free of X and Z."""
     pairs = np.empty((len(signal), 2), np.uint64)
     known = np.ones(len(pairs), np.bool_)

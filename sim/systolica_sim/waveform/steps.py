@@ -1,4 +1,4 @@
-"""A signal in run-length form."""
+"""A signal as an array of flags, or in run-length form."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-__all__ = ["Steps"]
+__all__ = ["Flags", "Steps"]
+
+Flags = NDArray[np.bool_]
+"""A signal of one bit, with an element for each cycle."""
 
 
 @dataclass(frozen=True)

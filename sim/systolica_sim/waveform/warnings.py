@@ -4,18 +4,16 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.probes import PREFIX, core_prefix
 
 from .file import Source
 from .sampler import Sampler
-from .steps import Steps
+from .steps import Flags, Steps
 
 __all__ = ["TIME_RUNS_BACKWARDS", "find_warnings", "unknown_signals"]
 
-Flags = NDArray[np.bool_]
 
 TIME_RUNS_BACKWARDS = "Time runs backwards in the file, and the changes there were skipped."
 

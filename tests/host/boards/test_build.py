@@ -32,6 +32,33 @@ endmodule
 """
 
 
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ({"seed": "1"}, "seed = '1' is not allowed"),
+        ({"seed": 1.5}, "seed = 1.5 is not allowed"),
+        ({"clock_mhz": "50"}, "clock_mhz must be a number"),
+        ({"sdram_delay_ns": "1"}, "must be a number of ns"),
+        ({"yosys_options": "-abc9"}, "yosys_options must be a tuple of words"),
+        ({"nextpnr_options": "--tmg-ripup"}, "nextpnr_options must be a tuple of words"),
+    ],
+)
+def test_a_setting_of_the_wrong_type_is_refused_before_the_folder_is_made(
+    setting, message, tmp_path
+):
+    with pytest.raises(sy.InputError, match=message):
+        sy.build("ulx3s", tmp_path / "out", **setting)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_native_tool_that_cannot_start_is_named(tmp_path, monkeypatch):
+    (yosys := tmp_path / "yosys").write_bytes(b"for another computer")
+    yosys.chmod(0o755)
+    monkeypatch.setenv("YOSYS", str(yosys))
+    with pytest.raises(sy.BuildError, match=f"yosys failed: cannot run {yosys}: Exec format"):
+        sy.estimate_resources(SMALL, "ice40", native=True)
+
+
 def test_an_estimate_counts_dsps_and_rams_after_synthesis_and_is_cached(monkeypatch):
     used = sy.estimate_resources(SMALL, "ice40")
     # Eight blocks each for the scratchpad and the accumulator, and three for the store's queue.

@@ -402,7 +402,7 @@ def test_the_programmer_gets_the_bitstream(cli, tools):
         ([*BUILD, "--baud", "0"], "baud = 0 is not allowed"),
         ([*BUILD, "--sdram-delay", "1"], "has no SDRAM"),
         ([*BUILD[:1], "ulx3s", *BUILD[2:], "--synthesis-only", "--sdram-delay", "4"], "0 to 3.175"),
-        ([*BUILD, "--seed", "-1"], "the seed must be"),
+        ([*BUILD, "--seed", "-1"], "seed = -1 is not allowed"),
         ([*BUILD, "--yosys", "-dsp"], "multiply wrongly"),
         ([*BUILD, "--yosys", "-abc2;stat"], "is not an option of synth_ice40"),
         ([*BUILD, "--set", "bus_bits=64"], "must be 32"),

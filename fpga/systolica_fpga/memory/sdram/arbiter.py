@@ -14,7 +14,7 @@ from .chip import SdramChip
 __all__ = ["Arbiter"]
 
 _TURN_CYCLES = 512
-_PATIENCE_CYCLES = 4
+_IDLE_CYCLES = 4
 
 
 class Arbiter(Block):
@@ -48,7 +48,7 @@ class Arbiter(Block):
             writes.ready.eq(chosen.i.ready & ~host.valid & writing),
         ]
 
-        recent, waited = Signal(_PATIENCE_CYCLES), Signal(range(_TURN_CYCLES + 1))
+        recent, waited = Signal(_IDLE_CYCLES), Signal(range(_TURN_CYCLES + 1))
         wanted, yielding = Signal(), Signal()
         m.d.sync += [
             wanted.eq(Mux(writing, reads.valid, writes.valid)),

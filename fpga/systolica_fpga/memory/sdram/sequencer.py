@@ -10,6 +10,7 @@ from systolica_hw.rtl.parts.block import Block, sink
 from systolica_hw.rtl.parts.pipeline import delayed, delayed_tag, taps
 from systolica_hw.rtl.parts.streams import fired
 from systolica_hw.spec.config import Config
+from systolica_hw.spec.geometry import ceil_div
 
 from .access import HalfQueue, access_layout, results
 from .chip import ALL_BANKS, CAS_LATENCY, POWER_UP_REFRESHES, Command, SdramChip, Timing
@@ -151,7 +152,7 @@ class Sequencer(Block):
         tick = left[-1]
         m.d.sync += left.eq(Mux(tick, left.init, left - 1))
 
-        pause = -(-self._timing.power_up // interval)
+        pause = ceil_div(self._timing.power_up, interval)
         age = Signal(range(pause + POWER_UP_REFRESHES + 1))
         due, awake, warm = Signal(), Signal(), Signal()
         m.d.sync += due.eq(tick & awake | due & ~refreshed)

@@ -83,7 +83,7 @@ class SimulatedBoard:
         model = self._model
         while not self._closing.is_set():
             idle = model.quiet_cycles >= (_SLICE_CYCLES // 2 if model.answered else _ANSWER_CYCLES)
-            if select.select([self._cable], [], [], _IDLE_SECONDS * idle)[0]:
+            if select.select([self._cable], [], [], _IDLE_SECONDS if idle else 0)[0]:
                 model.send(self.to_board(os.read(self._cable, 1 << 16)), self._line_rate())
             if said := model.run(_SLICE_CYCLES):
                 # As on a real line, what nobody reads is lost.

@@ -2,7 +2,6 @@
 
 import ctypes
 import struct
-import sys
 import tempfile
 from ctypes import c_bool, c_char_p, c_double, c_uint64, c_void_p
 from dataclasses import astuple
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from systolica_sim.errors import SimulationError
 from systolica_sim.verilator.compiler import Program, build
+from systolica_sim.verilator.library import Prototypes, library_flags, load_library
 
 from .design import TOP, Design
 from .faults import SdramFaults
@@ -18,7 +18,7 @@ __all__ = ["HARNESS", "Model"]
 
 HARNESS = Path(__file__).with_name("harness")
 
-_FUNCTIONS: dict[str, tuple[type | None, list[type]]] = {
+_FUNCTIONS: Prototypes = {
     "open": (c_void_p, [c_double, c_uint64, c_bool, c_char_p]),
     "damage": (None, [c_void_p, c_char_p]),
     "answered": (c_bool, [c_void_p]),
@@ -34,10 +34,7 @@ class Model:
     """A design with a UART, and perhaps an SDRAM, on its pins. Its RAMs start as garbage."""
 
     def __init__(self, design: Design, seed: int) -> None:
-        self._library = library = ctypes.CDLL(str(_compile(design)))
-        for name, (result, arguments) in _FUNCTIONS.items():
-            function = getattr(library, f"systolica_board_{name}")
-            function.restype, function.argtypes = result, arguments
+        self._library = library = load_library(_compile(design), "systolica_board_", _FUNCTIONS)
         shape = struct.pack("5i", *astuple(design.chip))
         self._board = library.systolica_board_open(design.clock_hz, seed, design.reset, shape)
 
@@ -73,13 +70,12 @@ class Model:
 
 
 def _compile(design: Design) -> Path:
-    exports = [f"-Wl,--version-script={HARNESS / 'exports.map'}"] * (sys.platform == "linux")
     program = Program(
         name="board.so",
         main=HARNESS / "board.cpp",
         verilator_flags=tuple(design.flags),
-        compile_flags=("-DWITH_SDRAM",) * design.sdram,
-        link_flags=("-shared", *exports),
+        compile_flags=("-DWITH_SDRAM",) if design.sdram else (),
+        link_flags=library_flags(HARNESS),
     )
     with tempfile.TemporaryDirectory() as folder:
         verilog = Path(folder, f"{TOP}.v")

@@ -12,18 +12,17 @@ from systolica_hw.spec.limits import Limit, commands, geometry, limits, spaces
 from systolica_hw.spec.registers import features
 
 from .design import Design
-from .modules import Ram, ports, rams
+from .modules import Port, Ram, rams
 
 __all__ = ["datasheet"]
 
 
-def datasheet(design: Design, verilog: str) -> dict[str, Any]:
+def datasheet(design: Design, verilog: str, ports: list[Port]) -> dict[str, Any]:
     """The context of its template."""
-    config, listed = design.config, ports(verilog, design.name)
+    config = design.config
     if design.is_array:
-        kind, sums = array_class(config), next(port for port in listed if port.name == "sums")
+        kind, sums = array_class(config), next(port for port in ports if port.name == "sums")
         return {
-            "ports": listed,
             "protocol": inspect.getdoc(kind),
             "latency": kind.latency_of(config),
             "sum_bits": sums.bits // config.cols,
@@ -31,7 +30,6 @@ def datasheet(design: Design, verilog: str) -> dict[str, Any]:
     readable = spaces(config, isa.Store)
     writable = spaces(config, isa.Load)
     return {
-        "ports": listed,
         "features": features(config),
         "rams": [(ram, _users(ram)) for ram in rams(verilog, design.name)],
         "memories": [

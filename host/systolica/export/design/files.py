@@ -15,6 +15,7 @@ from systolica_hw.support.files import as_path, check_writable, make_folder, rep
 from ...runtime.settings import ConfigLike, as_config
 from ..sources import MODEL_BANNER, source_templates, starts_with
 from .design import Design
+from .modules import ports
 
 __all__ = ["Written", "generate", "write_design"]
 
@@ -117,14 +118,15 @@ def _texts(design: Design, names: dict[str, str]) -> tuple[dict[str, str], list[
 
     templates = source_templates(__package__)
     templates.globals |= {"design": design, "config": design.config, "files": names}
-    templates.globals["reset_cycles"] = RESET_CYCLES
+    top_ports = ports(verilog, design.name)
+    templates.globals |= {"ports": top_ports, "reset_cycles": RESET_CYCLES}
     bench = (
         ("array_tb.py", array_bench(design.config))
         if design.is_array
-        else ("accelerator_tb.v", accelerator_bench(design.config, verilog, design.name))
+        else ("accelerator_tb.v", accelerator_bench(design.config))
     )
     for kind, (template, context) in {
-        "Datasheet": ("datasheet.md", datasheet(design, verilog)),
+        "Datasheet": ("datasheet.md", datasheet(design, verilog, top_ports)),
         "Testbench": bench,
         "FuseSoC core": ("fusesoc.core", {}),
     }.items():

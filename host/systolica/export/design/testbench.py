@@ -15,7 +15,6 @@ from systolica_hw.spec.geometry import round_up
 
 from ...runtime.elements import operand_type, pack, per_byte, sum_type
 from ...runtime.ordering.dependencies import serial_waits
-from .modules import ports
 
 __all__ = ["accelerator_bench", "array_bench"]
 
@@ -28,7 +27,7 @@ def array_bench(config: Config) -> dict[str, Any]:
     return {"latency": array_class(config).latency_of(config)}
 
 
-def accelerator_bench(config: Config, verilog: str, top: str) -> dict[str, Any]:
+def accelerator_bench(config: Config) -> dict[str, Any]:
     """The context of the Verilog bench, in which each core has a product to compute."""
     # Products and sums of such small integers are exact in every format.
     rng = np.random.default_rng(0)
@@ -63,7 +62,6 @@ def accelerator_bench(config: Config, verilog: str, top: str) -> dict[str, Any]:
     image += [("A", a_address, a_data), ("B", b_address, b_data)]
     return {
         "shape": f"{_M}x{config.cols}x{_K}",
-        "ports": ports(verilog, top),
         "memory_bytes": end,
         "image": [(what, _lines(address, data)) for what, address, data in image],
         "rings": range(0, sizes[0], ring_bytes),

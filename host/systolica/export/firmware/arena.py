@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from systolica_hw.spec.geometry import round_up
+from systolica_hw.spec.geometry import ceil_div, round_up
 
 from ...compiler.executable import Executable
 from ...compiler.program import Port
@@ -74,7 +74,7 @@ class Arena:
         """Where an input or an output lies."""
         tensor = port.stored
         *outer, last = tensor.shape or (1,)
-        row_bytes = math.ceil(last * tensor.dtype.itemsize / per_byte(tensor.dtype))
+        row_bytes = ceil_div(last * tensor.dtype.itemsize, per_byte(tensor.dtype))
         _, pitch = dense_layout((last,), tensor.dtype, self._executable.config.alignment)
         base = self._bases[port.segment]
         offset, count = self.offsets[port.segment] + port.offset, math.prod(outer)
