@@ -1,5 +1,7 @@
 """When data arrives on the read channel, which loads and command fetch share."""
 
+import bisect
+import math
 from dataclasses import dataclass
 
 from .bandwidth import Bandwidth
@@ -41,6 +43,8 @@ class ReadChannel:
         self._timing, self._bandwidth = timing, bandwidth
         self._command_cycles = timing.command_beats * timing.beat
         self._loads: list[_Load] = []
+        self._bursts = [0]
+        """How many bursts the loads have asked for: at first, and after each."""
         self._sending = 0
         """The first load that had addresses left at the latest fetch."""
         self._fetched = self._free = self._asked = 0.0
@@ -56,10 +60,27 @@ class ReadChannel:
         first = max(start + latency, self._free)
         cycles = self._bandwidth.take(first, cost.cycles, cost.memory_cycles)
         self._free = first + cycles
-        lead = cost.slack + max(cost.window, latency)
+        self._bursts.append(self._bursts[-1] + cost.bursts)
+        lead = cost.slack + max(self._window(cost), latency)
         self._loads.append(load := _Load(cost, max(start, self._asked), cycles, self._free, lead))
         self._asked = load.asked
         return first - latency, cycles, self._asked
+
+    def _window(self, cost: TransferCost) -> float:
+        """How long before the end of the load being added its last address may leave.
+
+        That address waits until the burst `timing.bursts` before it has ended, which for a short
+        load is one of an earlier load.
+        """
+        if cost.bursts >= self._timing.bursts:
+            return cost.window
+        awaited = self._bursts[-1] - self._timing.bursts
+        if awaited <= 0:
+            return math.inf
+        after = bisect.bisect_left(self._bursts, awaited)
+        load = self._loads[after - 1]
+        rest = load.cycles * (self._bursts[after] - awaited) / load.cost.bursts
+        return self._free - (load.end - rest)
 
     def loaded(self, number: int) -> float:
         """When a load finishes, given the fetches so far."""

@@ -42,7 +42,7 @@ class TransferCost(NamedTuple):
     slack: float
     """How much earlier than that its last beat passes, where bursts in flight limit its rate."""
     window: float
-    """The cycles of data that its addresses may run ahead by."""
+    """The cycles of data that its addresses may run ahead by, if all bursts are like its own."""
     duty: float
     """The share of its cycles in which data moves."""
     beats: int
@@ -52,6 +52,7 @@ class TransferCost(NamedTuple):
     """The cycles to send its addresses, if none is held back."""
     turns: int = 0
     """The cycles of the rescaler that it takes."""
+    bursts: int = 0
 
 
 class Timing:
@@ -173,7 +174,7 @@ class Timing:
         earning = beats * self.shared_beat
         turns = chunks if isinstance(command, Store) and command.rescale else 0
         return TransferCost(
-            cycles + fills, slack, window, duty, beats, earning, bursts * step, turns
+            cycles + fills, slack, window, duty, beats, earning, bursts * step, turns, bursts
         )
 
     def beats(self, commands: Sequence[Command]) -> tuple[int, int]:

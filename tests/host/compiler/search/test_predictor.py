@@ -44,6 +44,24 @@ def test_a_default_schedule_is_near_its_limit_as_predicted(shape):
     assert_predicted(measured, sy.predict(gemm))
 
 
+@pytest.mark.parametrize(
+    "blocks",
+    [
+        sy.Schedule(sy.Gemm(5, 19, 241)).split("k", 24).buffer("a", 8).buffer("b", 8),
+        sy.Schedule(sy.Gemm(4, 188, 4))
+        .split("n", 32)
+        .keep("a", "run")
+        .buffer("b", 4)
+        .buffer("c", 4),
+    ],
+    ids=["along K", "along N"],
+)
+def test_a_load_of_short_bursts_goes_before_the_commands_fetched_after_it(blocks):
+    blocks = blocks.place("b", 2, 3)
+    with sy.Device() as dev:
+        assert_predicted(run(dev, blocks.operator, blocks), sy.predict(blocks), tolerance=0.02)
+
+
 def test_a_store_that_meets_a_product_in_its_bank_is_predicted():
     blocks = sy.Schedule(sy.Gemm(128, 128, 64)).split("m", 22).split("n", 16).keep("a", "m")
     blocks = blocks.keep("b", "run").buffer("a", 4).place("b", 2).buffer("c", 4).place("c", 0, 1)
