@@ -47,7 +47,7 @@ class DeviceTimeoutError(DeviceError):
 
 
 class WorkerError(Error):
-    """A worker process died before it had finished its job."""
+    """A worker process died before it had finished its job, or could not pass its error on."""
 
 
 @contextmanager

@@ -24,7 +24,7 @@ class LocalExecutor(Executor):
     """A single worker runs jobs in this process. Several are child processes, replaced on death."""
 
     def __init__(self, workers: int) -> None:
-        self._workers = workers
+        self._workers = max(workers, 1)
 
     @property
     def workers(self) -> int:

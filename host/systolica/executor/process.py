@@ -8,6 +8,7 @@ a warning of leaked semaphores when the parent is killed.
 
 import gc
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -93,10 +94,22 @@ def _serve() -> None:
         while True:
             job = connection.recv()
             try:
-                connection.send((job(), None))
+                answer = cloudpickle.dumps((job(), None))
             except Exception as error:
-                error.add_note(f"In the worker:\n{traceback.format_exc()}")
-                connection.send((None, error))
+                answer = _pickled_failure(error)
+            connection.send_bytes(answer)
+
+
+def _pickled_failure(error: Exception) -> bytes:
+    """The answer for an error. One that would not survive pickling becomes a `WorkerError`."""
+    note = f"In the worker:\n{''.join(traceback.format_exception(error))}"
+    error.add_note(note)
+    with suppress(Exception):
+        pickle.loads(answer := bytes(cloudpickle.dumps((None, error))))
+        return answer
+    stand_in = WorkerError(f"a job raised {type(error).__name__}: {error}")
+    stand_in.add_note(note)
+    return pickle.dumps((None, stand_in))
 
 
 def _end_with_parent() -> None:

@@ -10,6 +10,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import cloudpickle
+
 from ..compiler.search.tuned import borrowing_tuned, export_tuned
 from .process import WorkerProcess
 from .source import source_id
@@ -39,7 +41,7 @@ def serve(batch: str, source: str, name: str, pickled: bytes) -> bytes | str:
     if child.source != source:
         return child.source
     child.process.send(_PickledJob(pickled))
-    return pickle.dumps(child.process.receive(name))
+    return bytes(cloudpickle.dumps(child.process.receive(name)))
 
 
 def release(batch: str) -> None:

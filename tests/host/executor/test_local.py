@@ -44,6 +44,27 @@ def test_a_worker_that_dies_is_reported_with_its_job(job, fate):
         list(execute([FOREVER, job], 2))
 
 
+def test_an_error_of_the_users_own_class_comes_back():
+    class Plain(Exception):
+        pass
+
+    class Unpicklable(Exception):
+        def __init__(self, first, second):
+            super().__init__(first + second)
+
+    def fail(kind, *words):
+        raise kind(*words)
+
+    jobs = [partial(fail, Plain, "a"), partial(fail, Unpicklable, "b", "c")]
+    with open_executor(2) as executor:
+        errors = {type(each.error): str(each.error) for each in executor.attempt(jobs)}
+    assert errors == {Plain: "a", WorkerError: "a job raised Unpicklable: bc"}
+
+
+def test_no_job_is_dropped_for_want_of_workers():
+    assert list(execute([int], 0)) == [(int, 0)]
+
+
 UNGUARDED = """
 import os
 from systolica.executor import execute
