@@ -21,6 +21,7 @@ __all__ = ["Normalisation", "Picture", "is_picture"]
 
 _SUFFIXES = ".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"
 _MODES = {1: "L", 3: "RGB"}
+_UNREADABLE_MODES = {"I": "32-bit integers", "F": "floats", "LAB": "L*a*b* colours"}
 
 
 def is_picture(path: Path) -> bool:
@@ -75,14 +76,20 @@ class Picture:
 
         self.path, data = path, read_file(path)
         try:
-            self._image = ImageOps.exif_transpose(Image.open(BytesIO(data)))
+            stored = Image.open(BytesIO(data))
+            self._image = ImageOps.exif_transpose(stored)
         except UnidentifiedImageError:
             raise InputError(f"{path} is not an image" if data else f"{path} is empty") from None
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
             raise InputError(f"cannot read {path}: {error}") from None
-        if self._image.mode.startswith("I;16"):
-            # Pillow would clip these to 8 bits.
+        # Pillow would clip wide pixels to 8 bits. It widens those of a 16-bit PGM file to 32.
+        if stored.mode.startswith("I;16") or (stored.mode, stored.format) == ("I", "PPM"):
             self._image = Image.fromarray((np.asarray(self._image) >> 8).astype(np.uint8))
+        elif stored.mode in _UNREADABLE_MODES:
+            raise InputError(
+                f"{path} has pixels of {_UNREADABLE_MODES[stored.mode]}: save it as grey or RGB, "
+                "with 8 or 16 bits"
+            )
 
     def shape_for(self, shape: Sequence[int | None]) -> Shape:
         """An input's shape, with the picture's own height and width where it leaves them open."""

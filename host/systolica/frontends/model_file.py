@@ -1,7 +1,7 @@
 """A `.tflite` or `.onnx` file that has been read, and can give a graph for any open sizes."""
 
 import difflib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from os import PathLike
 from pathlib import Path
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from .translation.source import Source
     from .translation.translate import Translation
 
-__all__ = ["ModelFile", "relative_error"]
+__all__ = ["ModelFile", "as_shapes", "relative_error"]
 
 _COMPARED_SAMPLES = 4
 
@@ -66,8 +66,7 @@ class ModelFile:
         """What becomes of each operator, given the shapes of any first inputs."""
         from .translation.translate import needed, translate
 
-        given = [None if shape is None else as_shape(shape) for shape in shapes]
-        given = given or list(self.samples.shapes if self.samples else ())
+        given = as_shapes(shapes) or list(self.samples.shapes if self.samples else ())
         with naming(str(self.path)):
             found = translate(
                 self._quantised, self._outputs, dict(zip(self._keys, given, strict=False))
@@ -114,6 +113,13 @@ class ModelFile:
         feeds = (dict(zip(self._keys, arrays, strict=True)) for arrays in samples)
         with naming(str(self.path)):
             return OnnxSource(quantise(model, feeds))
+
+
+def as_shapes(shapes: Sequence[Sequence[int] | None]) -> list[Shape | None]:
+    """A user's shapes for a model's first inputs, each of which may be `None`."""
+    if not isinstance(shapes, Iterable):
+        raise InputError(f"shapes = {shapes!r} is not allowed: give a list with each input's")
+    return [None if shape is None else as_shape(shape) for shape in shapes]
 
 
 def relative_error(results: Sequence[NDArray[Any]], reals: Sequence[NDArray[Any]]) -> float:

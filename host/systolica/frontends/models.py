@@ -15,7 +15,7 @@ from ..compiler.target import Target
 from ..ir import Graph
 from ..runtime.settings import ConfigLike, as_config, as_mapping, as_memory
 from .images import Normalisation
-from .model_file import ModelFile
+from .model_file import ModelFile, as_shapes
 from .samples import SamplesLike
 
 __all__ = [
@@ -95,6 +95,7 @@ def read_model(
     the batch, arrays by name, a file of either, or a folder of images, which are taken as
     `(pixel - mean) / scale`.
     """
+    shapes = as_shapes(shapes)
     opened = open_model(path, outputs, calibrate, Normalisation(mean, scale))
     if isinstance(opened, Executable):
         raise InputError("the model is compiled already, and does not keep its source")

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Any
-from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -65,7 +64,7 @@ class Samples:
         with progress.task("Calibrating", count) as task:
             for start in range(0, count, size):
                 rows = np.arange(start, start + size) % count
-                yield list(map(self._values, range(len(self._inputs)), [rows] * len(self._inputs)))
+                yield [self._values(position, rows) for position in range(len(self._inputs))]
                 task.advance(min(size, count - start))
 
     def _values(self, position: int, rows: NDArray[Any]) -> NDArray[Any]:
@@ -86,12 +85,13 @@ class Samples:
 def _loaded(given: SamplesLike) -> Any:
     if not isinstance(given, str | PathLike):
         return given
+    path = as_path(given)
     try:
-        loaded = np.load(as_path(given), mmap_mode="r", allow_pickle=False)
+        loaded = np.load(path, mmap_mode="r", allow_pickle=False)
         return dict(loaded) if isinstance(loaded, Mapping) else loaded
     except OSError as error:
-        raise InputError(f"cannot read it: {error.strerror}") from None
-    except (ValueError, EOFError, BadZipFile):
+        raise InputError(f"cannot read it: {error.strerror or error}") from None
+    except Exception:  # The errors of NumPy's, zipfile's and zlib's parsers share no base class.
         raise InputError(
             "it must be a whole .npy or .npz file of numbers, or a folder of images"
         ) from None

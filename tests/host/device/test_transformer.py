@@ -46,6 +46,8 @@ def test_each_token_is_the_likeliest_and_costs_no_compilation(dev, llama, monkey
             sum(x.macs for x in model.last_steps),
         ]
         assert model.generate(IDS[:3], 0) == []
+        with pytest.raises(sy.InputError, match="give a list of token ids"):
+            model.generate(IDS[:3], 1, stop=2)
         assert model.generate(IDS[:5], 4, stop=[new[1]]) == new[: new.index(new[1]) + 1]
     assert model([*IDS[:5], *new[:3]])[4:].argmax(1).tolist() == new
 

@@ -27,6 +27,12 @@ class OnnxCall(Call):
             raise InputError(f"the file is damaged: its {name} is {type(value).__name__}")
         return value
 
+    def choice(self, name: str, *allowed: str) -> str:
+        """An attribute that is one of some words, and by default the first."""
+        if (given := self.option(name, allowed[0])) not in allowed:
+            raise InputError(f"{name} = {given!r} is not supported")
+        return str(given)
+
     def demand(self, **usual: Any) -> None:
         """Raise unless some attributes have their defaults."""
         for name, value in usual.items():

@@ -82,7 +82,7 @@ def _unary_with_options(call: OnnxCall) -> Value:
             line = {"slope": call.option("alpha", 0.2), "offset": call.option("beta", 0.5)}
             function = functools.partial(functions.hard_sigmoid, **line)
         case _:
-            approximate = call.option("approximate", "none") == "tanh"
+            approximate = call.choice("approximate", "none", "tanh") == "tanh"
             function = functools.partial(functions.gelu, approximate=approximate)
     return arithmetic.mapped(call.value(), function)
 

@@ -12,7 +12,7 @@ from systolica_hw.spec.errors import InputError
 
 from ... import ops
 from ..translation.arithmetic import scaled
-from ..translation.layers import Layer, Weights, images, product, same_padding
+from ..translation.layers import MAX_SIDE, Layer, Weights, images, product, same_padding
 from ..translation.movement import expanded, gathered, moved, padded, squeezed, transposed
 from ..translation.values import Real, Stored, Value
 from .call import CONVERTERS, OnnxCall
@@ -21,7 +21,13 @@ from .movement import TO_NCHW, TO_NHWC
 
 __all__: list[str] = []
 
-_MAX_SIDE = 1 << 16
+_AUTO_PADS = "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"
+_ROUNDINGS: dict[str, Callable[[NDArray[Any]], NDArray[Any]]] = {
+    "round_prefer_floor": lambda places: np.ceil(places - 0.5),
+    "round_prefer_ceil": lambda places: np.floor(places + 0.5),
+    "floor": np.floor,
+    "ceil": np.ceil,
+}
 
 
 def _images(call: OnnxCall, x: Stored) -> tuple[Stored, Callable[[Stored], Stored]]:
@@ -40,9 +46,14 @@ def _pair(call: OnnxCall, name: str, default: int = 1) -> NDArray[Any]:
     return np.array([default, default, *call.option(name, [])][-2:], np.int64)
 
 
+def _auto_pad(call: OnnxCall) -> str:
+    # Some exporters write an empty text for the default.
+    return call.choice("auto_pad", *_AUTO_PADS, "") or "NOTSET"
+
+
 def _padding(call: OnnxCall, sizes: Sequence[int], spans: NDArray[Any]) -> NDArray[Any]:
     """The pair for height, and that for width."""
-    if (mode := call.option("auto_pad", "NOTSET")) in ("SAME_UPPER", "SAME_LOWER"):
+    if (mode := _auto_pad(call)).startswith("SAME"):
         same = np.array(same_padding(sizes, spans.tolist(), _pair(call, "strides").tolist()))
         return same if mode == "SAME_UPPER" else same[:, ::-1]
     given = np.array(call.option("pads", []) if mode == "NOTSET" else [], np.int64)
@@ -83,11 +94,8 @@ def _conv(call: OnnxCall) -> Value:
 def _conv_transpose(call: OnnxCall) -> Value:
     """One or two spatial axes, with any stride, padding, dilation and groups."""
     (x, finish), given = _images(call, call.quantised()), _weights(call, (1, 2, 3, 0))
-    groups, stride, dilation = (
-        call.option("group", 1),
-        _pair(call, "strides"),
-        _pair(call, "dilations"),
-    )
+    groups = call.option("group", 1)
+    stride, dilation = _pair(call, "strides"), _pair(call, "dilations")
     filters, *kernel, channels = given.values.shape
     if channels != x.shape[-1]:
         raise InputError(f"its weights have {channels} channels, and its input {x.shape[-1]}")
@@ -99,7 +107,7 @@ def _conv_transpose(call: OnnxCall) -> Value:
     weights = Weights(np.concat(np.split(spread, groups, axis=-1)), *numbers)
 
     sizes, more = np.array(x.shape[1:3]), _pair(call, "output_padding", 0)
-    mode, padding = call.option("auto_pad", "NOTSET"), _padding(call, x.shape[1:3], spans)
+    mode, padding = _auto_pad(call), _padding(call, x.shape[1:3], spans)
     if call.option("output_shape", []) or mode.startswith("SAME"):
         wanted = _pair(call, "output_shape") if call.option("output_shape", []) else sizes * stride
         totals = (sizes - 1) * stride + spans + more - wanted
@@ -202,8 +210,8 @@ def _positions(call: OnnxCall) -> dict[int, NDArray[Any]]:
     else:
         given = call.array(1 if old_style else 2, "scales")
         sizes = (lengths * (scales := np.array(given, np.float32))).astype(np.int64)
-    if not 1 <= sizes.min() <= sizes.max() <= _MAX_SIDE:
-        raise InputError(f"its sizes must be 1 to {_MAX_SIDE:,}, not {sizes.tolist()}")
+    if not 1 <= sizes.min() <= sizes.max() <= MAX_SIDE:
+        raise InputError(f"its sizes must be 1 to {MAX_SIDE:,}, not {sizes.tolist()}")
     mode = (
         "asymmetric" if old_style else call.option("coordinate_transformation_mode", "half_pixel")
     )
@@ -226,11 +234,8 @@ def _positions(call: OnnxCall) -> dict[int, NDArray[Any]]:
 
 
 def _nearest(call: OnnxCall, x: Stored, positions: dict[int, NDArray[Any]]) -> Stored:
-    mode = call.option("nearest_mode", "round_prefer_floor" if call.opset >= 11 else "floor")
+    mode = call.choice("nearest_mode", *_ROUNDINGS) if call.opset >= 11 else "floor"
     for axis, places in reversed(positions.items()):
-        rounded = np.ceil(places - 0.5) if mode == "round_prefer_floor" else np.floor(places + 0.5)
-        rounded = (
-            np.floor(places) if mode == "floor" else np.ceil(places) if mode == "ceil" else rounded
-        )
-        x = gathered(call.b, x, rounded.clip(0, x.shape[axis] - 1).astype(np.int64), axis)
+        indices = _ROUNDINGS[mode](places).clip(0, x.shape[axis] - 1).astype(np.int64)
+        x = gathered(call.b, x, indices, axis)
     return x

@@ -1,8 +1,6 @@
 """The operators of ONNX models that move elements without changing them."""
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -19,10 +17,6 @@ __all__ = ["TO_NCHW", "TO_NHWC"]
 TO_NHWC, TO_NCHW = (0, 2, 3, 1), (0, 3, 1, 2)
 
 
-def _moved(call: OnnxCall, move: Callable[..., Stored], *options: Any) -> Value:
-    return movement.moved(call.b, call.value(), lambda x: move(call.b, x, *options))
-
-
 @CONVERTERS.enter("Shape", "Size")
 def _shape(call: OnnxCall) -> Value:
     """Known when compiling, as is any operator on constants."""
@@ -36,19 +30,19 @@ def _reshape(call: OnnxCall) -> Value:
     old, sizes = call.value().shape, call.listed("shape", 1)
     if not call.option("allowzero", 0):
         sizes = [size or old[axis] for axis, size in enumerate(sizes)]
-    return _moved(call, movement.reshaped, sizes)
+    return call.moved(movement.reshaped, sizes)
 
 
 @CONVERTERS.enter("Flatten")
 def _flatten(call: OnnxCall) -> Value:
     rows = math.prod(call.value().shape[: call.option("axis", 1)])
-    return _moved(call, movement.reshaped, (rows, -1))
+    return call.moved(movement.reshaped, (rows, -1))
 
 
 @CONVERTERS.enter("Squeeze", "Unsqueeze")
 def _squeeze(call: OnnxCall) -> Value:
     move = movement.squeezed if call.operator.kind == "Squeeze" else movement.expanded
-    return _moved(call, move, call.listed("axes", 1))
+    return call.moved(move, call.listed("axes", 1))
 
 
 @CONVERTERS.enter("Transpose")
@@ -70,13 +64,13 @@ def _slice(call: OnnxCall) -> Value:
         axis = as_axis(axis, shape)
         # Going backwards, ONNX starts at the first element where Python would take none.
         index[axis] = slice(max(start, -shape[axis]), end, step)
-    return _moved(call, movement.indexed, index)
+    return call.moved(movement.indexed, index)
 
 
 @CONVERTERS.enter("Gather")
 def _gather(call: OnnxCall) -> Value:
     """Constant indices."""
-    return _moved(call, movement.gathered, call.array(1, "indices"), call.option("axis", 0))
+    return call.moved(movement.gathered, call.array(1, "indices"), call.option("axis", 0))
 
 
 @CONVERTERS.enter("Split")
@@ -104,7 +98,7 @@ def _pad(call: OnnxCall) -> Value:
         call.listed("pads", 1), (2, -1)
     ).T
     if mode in ("reflect", "edge", "wrap"):
-        return _moved(call, movement.mirrored, widths, mode)
+        return call.moved(movement.mirrored, widths, mode)
     call.demand(mode="constant")
     value = call.number("value", 2, 0.0)
     if isinstance(x, Stored):
@@ -122,12 +116,12 @@ def _pad(call: OnnxCall) -> Value:
 
 @CONVERTERS.enter("Tile")
 def _tile(call: OnnxCall) -> Value:
-    return _moved(call, movement.tiled, call.integers(1, "repeats"))
+    return call.moved(movement.tiled, call.integers(1, "repeats"))
 
 
 @CONVERTERS.enter("Expand")
 def _expand(call: OnnxCall) -> Value:
-    return _moved(call, movement.broadcast, call.integers(1, "shape"))
+    return call.moved(movement.broadcast, call.integers(1, "shape"))
 
 
 @CONVERTERS.enter("DepthToSpace", "SpaceToDepth")
@@ -139,7 +133,7 @@ def _blocks(call: OnnxCall) -> Value:
         if call.operator.kind == "SpaceToDepth":
             call.demand(mode="DCR")
             return movement.transposed(movement.space_to_depth(b, images, block), TO_NCHW)
-        last = call.option("mode", "DCR") == "CRD"
+        last = call.choice("mode", "DCR", "CRD") == "CRD"
         return movement.transposed(
             movement.depth_to_space(b, images, block, pixels_last=last), TO_NCHW
         )

@@ -110,9 +110,10 @@ class OnnxSource(Source):
     def _input_numbers(self, key: str) -> tuple[Any, ...]:
         """ONNX gives a tensor no scale, so an input takes that of its first reader."""
         for operator in self.operators:
-            if operator.kind.startswith(("Deq", "QLinear", "QGemm")) and operator.inputs[0] == key:
+            if operator.kind.startswith(("Deq", "QLinear", "QGemm")) and key in operator.inputs[:1]:
                 given = [self.constant(each) for each in operator.inputs[1:3] if each]
-                return tuple(x.item() for x in given if x is not None and x.size == 1)
+                known = tuple(x.item() for x in given if x is not None and x.size == 1)
+                return known if len(known) == len(given) else ()
         return ()
 
     def _folded(self, node: onnx.NodeProto, call: Call) -> list[Value]:

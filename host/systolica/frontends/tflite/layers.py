@@ -11,7 +11,7 @@ from systolica_hw.spec.errors import InputError
 
 from ... import ops
 from ...ops.resize import FRACTION_BITS
-from ..translation.layers import Layer, Weights, images, product, same_padding
+from ..translation.layers import MAX_SIDE, Layer, Weights, images, product, same_padding
 from ..translation.movement import transposed
 from ..translation.values import Stored, Value
 from .call import CONVERTERS, TfliteCall
@@ -118,9 +118,10 @@ def _pool(call: TfliteCall) -> Value:
     # LiteRT pools the stored values, whatever their scales.
     x = b.relabelled(images(b, call.quantised()), call.output.numbers)
     window = options["FilterHeight"], options["FilterWidth"]
-    fields, kind = _window(options, x.shape[1:3], window), ops.MaxPool
-    if call.operator.kind == "AVERAGE_POOL_2D":
-        fields["ties_up"], kind = x.unsigned, ops.AveragePool  # type: ignore[assignment]
+    fields = _window(options, x.shape[1:3], window)
+    kind = ops.MaxPool if call.operator.kind == "MAX_POOL_2D" else ops.AveragePool
+    if kind is ops.AveragePool:
+        fields["ties_up"] = x.unsigned
     pooled = b.pending(lambda _, clamp: b.apply(kind, x, window, clamp=clamp, **fields))
     return call.activated(pooled, options)
 
@@ -131,8 +132,8 @@ def _resize(call: TfliteCall) -> Value:
     x, sizes = images(call.b, call.quantised()), call.integers(1, "size")
     bilinear = call.operator.kind == "RESIZE_BILINEAR"
     options = call.options("ResizeBilinearOptions" if bilinear else "ResizeNearestNeighborOptions")
-    if len(sizes) != 2 or not 1 <= min(sizes) <= max(sizes) <= _MAX_SIDE:
-        raise InputError(f"its size must be a height and a width up to {_MAX_SIDE:,}, not {sizes}")
+    if len(sizes) != 2 or not 1 <= min(sizes) <= max(sizes) <= MAX_SIDE:
+        raise InputError(f"its size must be a height and a width up to {MAX_SIDE:,}, not {sizes}")
     locate = _nearest if not bilinear else _in_floats if x.unsigned else _in_integers
     positions = []
     for old, new in zip(x.shape[1:3], sizes, strict=True):
@@ -140,9 +141,6 @@ def _resize(call: TfliteCall) -> Value:
         ratio = (old - 1, new - 1) if corners else (old, new)
         positions.append(locate(np.arange(new), *ratio, options))
     return call.b.apply(ops.Resize, x, *positions, ties_up=x.unsigned)
-
-
-_MAX_SIDE = 1 << 16
 
 
 def _nearest(pixels: NDArray[Any], old: int, new: int, options: Mapping[str, Any]) -> Any:

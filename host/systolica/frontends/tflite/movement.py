@@ -1,6 +1,5 @@
 """The operators of `.tflite` files that move elements without changing them."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,10 +15,6 @@ from .call import CONVERTERS, TfliteCall
 __all__ = ["strided_index"]
 
 
-def _moved(call: TfliteCall, move: Callable[..., Stored], *options: Any) -> Value:
-    return movement.moved(call.b, call.value(), lambda x: move(call.b, x, *options))
-
-
 @CONVERTERS.enter("SHAPE", "RANK")
 def _shape(call: TfliteCall) -> Value:
     """Known when compiling, as is the arithmetic that follows."""
@@ -32,20 +27,20 @@ def _reshape(call: TfliteCall) -> Value:
     """A shape that is known when compiling."""
     given = call.optional(1)
     if given is not None and len(given.shape) == 1:
-        return _moved(call, movement.reshaped, call.integers(1, "shape"))
+        return call.moved(movement.reshaped, call.integers(1, "shape"))
     shape = call.options("ReshapeOptions")["NewShape"] or call.output.usual_shape
     # Old converters wrote [0] for a scalar.
-    return _moved(call, movement.reshaped, () if shape == [0] else shape)
+    return call.moved(movement.reshaped, () if shape == [0] else shape)
 
 
 @CONVERTERS.enter("SQUEEZE")
 def _squeeze(call: TfliteCall) -> Value:
-    return _moved(call, movement.squeezed, call.options("SqueezeOptions")["SqueezeDims"])
+    return call.moved(movement.squeezed, call.options("SqueezeOptions")["SqueezeDims"])
 
 
 @CONVERTERS.enter("EXPAND_DIMS")
 def _expand_dims(call: TfliteCall) -> Value:
-    return _moved(call, movement.expanded, [call.integer(1, "axis")])
+    return call.moved(movement.expanded, [call.integer(1, "axis")])
 
 
 @CONVERTERS.enter("TRANSPOSE")
@@ -64,7 +59,7 @@ def _slice(call: TfliteCall) -> Value:
     ):
         raise InputError(f"{sizes} elements from {starts} do not lie within shape {shape}")
     pairs = zip(starts, sizes, strict=True)
-    return _moved(call, movement.indexed, [slice(a, a + n if n >= 0 else None) for a, n in pairs])
+    return call.moved(movement.indexed, [slice(a, a + n if n >= 0 else None) for a, n in pairs])
 
 
 def strided_index(call: TfliteCall) -> list[Any]:
@@ -88,7 +83,7 @@ def strided_index(call: TfliteCall) -> list[Any]:
 @CONVERTERS.enter("STRIDED_SLICE")
 def _strided_slice(call: TfliteCall) -> Value:
     """Every mask, and strides of either sign."""
-    return _moved(call, movement.indexed, strided_index(call))
+    return call.moved(movement.indexed, strided_index(call))
 
 
 @CONVERTERS.enter("REVERSE_V2")
@@ -96,7 +91,7 @@ def _reverse(call: TfliteCall) -> Value:
     shape = call.value().shape
     axes = {as_axis(axis, shape) for axis in call.integers(1, "axes")}
     index = [slice(None, None, -1 if axis in axes else 1) for axis in range(len(shape))]
-    return _moved(call, movement.indexed, index)
+    return call.moved(movement.indexed, index)
 
 
 @CONVERTERS.enter("GATHER")
@@ -105,7 +100,7 @@ def _gather(call: TfliteCall) -> Value:
     options = call.options("GatherOptions")
     if options["BatchDims"]:
         raise InputError("batch_dims is not supported")
-    return _moved(call, movement.gathered, call.array(1, "indices"), options["Axis"])
+    return call.moved(movement.gathered, call.array(1, "indices"), options["Axis"])
 
 
 @CONVERTERS.enter("SPLIT")
@@ -163,24 +158,24 @@ def _pad(call: TfliteCall) -> Value:
 @CONVERTERS.enter("MIRROR_PAD")
 def _mirror_pad(call: TfliteCall) -> Value:
     mode = "symmetric" if call.options("MirrorPadOptions")["Mode"] else "reflect"
-    return _moved(call, movement.mirrored, _widths(call), mode)
+    return call.moved(movement.mirrored, _widths(call), mode)
 
 
 @CONVERTERS.enter("TILE")
 def _tile(call: TfliteCall) -> Value:
-    return _moved(call, movement.tiled, call.integers(1, "multiples"))
+    return call.moved(movement.tiled, call.integers(1, "multiples"))
 
 
 @CONVERTERS.enter("BROADCAST_TO")
 def _broadcast_to(call: TfliteCall) -> Value:
-    return _moved(call, movement.broadcast, call.integers(1, "shape"))
+    return call.moved(movement.broadcast, call.integers(1, "shape"))
 
 
 @CONVERTERS.enter("DEPTH_TO_SPACE")
 def _depth_to_space(call: TfliteCall) -> Value:
-    return _moved(call, movement.depth_to_space, call.options("DepthToSpaceOptions")["BlockSize"])
+    return call.moved(movement.depth_to_space, call.options("DepthToSpaceOptions")["BlockSize"])
 
 
 @CONVERTERS.enter("SPACE_TO_DEPTH")
 def _space_to_depth(call: TfliteCall) -> Value:
-    return _moved(call, movement.space_to_depth, call.options("SpaceToDepthOptions")["BlockSize"])
+    return call.moved(movement.space_to_depth, call.options("SpaceToDepthOptions")["BlockSize"])

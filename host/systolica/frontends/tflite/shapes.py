@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .call import TfliteCall
 from .movement import strided_index
 
 __all__ = ["FOLDS"]
@@ -27,6 +28,15 @@ def _reducer(function: Callable[..., Any]) -> Callable[..., Any]:
     )
 
 
+def _dequantised(call: TfliteCall, x: Any) -> Any:
+    """Floats of 16 bits as they are, and integers of more than 8 times their scale."""
+    entry = call.entries[0]
+    if not (entry and entry.scales) or x.dtype.kind == "f":
+        return x
+    along = [-1 if axis == entry.axis else 1 for axis in range(x.ndim)] if entry.scales[1:] else ()
+    return (x - np.reshape(entry.zero_points or 0, along)) * np.reshape(entry.scales, along)
+
+
 FOLDS: dict[str, Callable[..., Any]] = {
     "ADD": _arithmetic(np.add, "AddOptions"),
     "SUB": _arithmetic(np.subtract, "SubOptions"),
@@ -37,7 +47,7 @@ FOLDS: dict[str, Callable[..., Any]] = {
     "MINIMUM": _plain(np.minimum),
     "MAXIMUM": _plain(np.maximum),
     "CAST": _plain(np.asarray),
-    "DEQUANTIZE": _plain(np.asarray),
+    "DEQUANTIZE": _dequantised,
     "FILL": _plain(np.full),
     "RANGE": _plain(np.arange),
     "BROADCAST_ARGS": _plain(lambda *shapes: np.broadcast_shapes(*map(tuple, shapes))),

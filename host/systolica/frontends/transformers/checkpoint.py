@@ -84,6 +84,9 @@ class Checkpoint:
         model = self._architecture
         rows = self._affine("positions", 0, model.first_position + model.positions, model.width)
         types = self._tensor(self._names["types"], "weight") if "types" in self._names else None
+        if types is not None:
+            count = max(types.size // model.width, 1)
+            _check_shape(f"{self._names['types']}.weight", types, (count, model.width))
         return np.asarray(rows.weight[model.first_position :] + (0 if types is None else types[0]))
 
     def head(self) -> Affine:

@@ -23,10 +23,13 @@ class Folder:
         self._name = name.partition(":")[2].strip()
         if not self._name:
             raise InputError("give a model's name or its folder after the colon")
-        path = as_path(self._name).expanduser()
-        self._path = path.resolve() if path.is_dir() else None
-        if path.is_file():
-            raise InputError("it is a file: give the folder that holds config.json")
+        try:
+            path = as_path(self._name).expanduser()
+            self._path = path.resolve() if path.is_dir() else None
+            if path.is_file():
+                raise InputError("it is a file: give the folder that holds config.json")
+        except (OSError, RuntimeError) as error:
+            raise InputError(f"there is no such folder: {error}") from None
         if not self._path and (path.is_absolute() or self._name[0] == "." or path.parts[2:]):
             raise InputError("there is no such folder")
 
@@ -46,9 +49,10 @@ class Folder:
 
     def json(self, name: str) -> dict[str, Any]:
         """The object in such a file."""
+        data = read_file(self.file(name))
         try:
-            found = json.loads(read_file(self.file(name)))
-        except (json.JSONDecodeError, UnicodeError, RecursionError) as error:
+            found = json.loads(data)
+        except (ValueError, RecursionError) as error:
             raise InputError(f"{name} is not JSON: {error}") from None
         if not isinstance(found, dict):
             raise InputError(f"{name} must hold a JSON object")

@@ -1,7 +1,7 @@
 """Taking a sequence through a model's graphs, whatever computes those."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -71,6 +71,8 @@ class Inference(ABC):
         if not self._model.head:
             raise InputError("an encoder generates no tokens: call it for their hidden states")
         count = as_integer("count", count, 0, 1 << 31)
+        if isinstance(stop, str) or not isinstance(stop, Iterable):
+            raise InputError(f"stop = {stop!r} is not allowed: give a list of token ids")
         ids = self._begin(token_ids, more=max(count - 1, 0))
         return self._continued(ids, count, frozenset(stop), self._sequence)
 

@@ -17,8 +17,10 @@ from .builder import Clamp, GraphBuilder
 from .movement import reshaped, transposed
 from .values import Numbers, Pending, Stored, Sums
 
-__all__ = ["Layer", "Weights", "identity_layer", "images", "product", "same_padding"]
+__all__ = ["MAX_SIDE", "Layer", "Weights", "identity_layer", "images", "product", "same_padding"]
 
+MAX_SIDE = 1 << 16
+"""The most pixels along an axis that a file may resize an image to."""
 _SUMS = Numbers(dtype=np.dtype(np.int32))
 
 

@@ -1,7 +1,7 @@
 """Operators that rearrange a value. Axes are the file's, whatever order they lie in."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate
 from operator import mul
@@ -184,7 +184,8 @@ def padded(b: GraphBuilder, x: Stored, widths: NDArray[Any], value: int) -> Stor
     # Images that lie as NHWC leave their padding to the convolution that usually follows.
     sides = np.flatnonzero(widths.any(1)).tolist()
     if len(x.shape) == 4 and sides in ([1, 2], [2, 3]):
-        x = b.arranged(x, [0, *sides, 6 - sum(sides)])
+        channels = 3 if sides == [1, 2] else 1
+        x = b.arranged(x, [0, *sides, channels])
     return b.apply(ops.Pad, x, widths[list(x.order)], value) if widths.any() else x
 
 
@@ -241,11 +242,9 @@ def without(order: Sequence[int], axes: Iterable[int]) -> list[int]:
 def _images(x: Stored, block: int, divided: str) -> Shape:
     if len(x.shape) != 4:
         raise InputError(f"its input has shape {x.shape}, and must be images")
-    remainders: Mapping[str, Callable[[], int]] = {
-        "channels": lambda: x.shape[3] % block**2,
-        "sides": lambda: x.shape[1] % block + x.shape[2] % block,
-    }
-    if block < 1 or remainders[divided]():
+    _, height, width, channels = x.shape
+    sizes, divisor = ([channels], block**2) if divided == "channels" else ([height, width], block)
+    if block < 1 or any(size % divisor for size in sizes):
         raise InputError(f"blocks of {block}×{block} do not divide the {divided} of its input")
     return x.shape
 

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from systolica_hw.spec.errors import InputError
 
 from .builder import GraphBuilder
-from .values import Numbers, Value, as_constant
+from .movement import moved
+from .values import Numbers, Stored, Value, as_constant
 
 __all__ = ["Call", "Converters", "Declared", "Operator", "Source"]
 
@@ -78,6 +79,10 @@ class Call:
         if len(found := self.integers(position, role)) != 1:
             raise InputError(f"its {role} must be one integer, not {len(found)}")
         return found[0]
+
+    def moved(self, move: Callable[..., Stored], *options: Any) -> Value:
+        """Its first operand after a function of `movement`."""
+        return moved(self.b, self.value(), lambda x: move(self.b, x, *options))
 
 
 _Call = TypeVar("_Call", bound=Call)

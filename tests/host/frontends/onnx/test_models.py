@@ -181,8 +181,27 @@ def test_bad_samples_are_refused(real, calibrate, message, monkeypatch):
         sy.compile(real, calibrate=calibrate)
 
 
+def test_a_damaged_file_of_samples_is_refused(real, tmp_path):
+    np.savez_compressed(archive := tmp_path / "samples.npz", SAMPLES)
+    np.save(array := tmp_path / "samples.npy", SAMPLES)
+    # The first block of compressed data gets a reserved type, and the header loses its brace.
+    for path, place in (archive, 59), (array, array.read_bytes().index(b"}")):
+        data = path.read_bytes()
+        path.write_bytes(data[:place] + b"\x2f" + data[place + 1 :])
+        with pytest.raises(sy.InputError, match=r"a whole \.npy or \.npz file"):
+            sy.compile(real, calibrate=path)
+
+
 def quantised_conv(b, *shape):
     return b.rounded(b.conv(b.input(*shape or (1, 3, 6, 6)), 3, 4))
+
+
+def test_an_inputs_scale_may_come_from_a_node(tmp_path, dev):
+    b, x = Builder(), np.arange(-2, 2, dtype=np.int8)
+    scale = b.node("Constant", value_float=0.5)
+    y = b.node("DequantizeLinear", b.raw_input(4, dtype=np.int8), scale, np.int8(-3))
+    with dev.load_model(b.save(tmp_path / "model.onnx", y)) as model:
+        assert model(x).tolist() == [0.5, 1, 1.5, 2]
 
 
 def test_external_data_is_read_and_named_if_it_is_missing(tmp_path):
@@ -226,6 +245,15 @@ def test_open_sizes_other_than_the_batch_need_a_shape(tmp_path):
             lambda b: b.node("Resize", b.input(1, 1, 2, 2), "", [1.0, 1, 2, 2], mode="cubic"),
             "cubic",
         ),
+        (
+            lambda b: b.node("Resize", b.input(1, 1, 2, 2), "", [1.0, 1, 2, 2], nearest_mode="up"),
+            "nearest_mode = 'up' is not supported",
+        ),
+        (
+            lambda b: b.node("MaxPool", b.input(1, 1, 4, 4), kernel_shape=[3, 3], auto_pad="SAME"),
+            "auto_pad = 'SAME' is not supported",
+        ),
+        (lambda b: b.node("Add", b.raw_input(4, dtype=np.int8), b.node("QLinearAdd")), "QLinear"),
         (lambda b: b.node("DynamicQuantizeLinear", b.input(4), outputs=3)[0], "with --calibrate"),
         (lambda b: b.node("QuantizeLinear", b.input(4), 0.1, np.int16(0)), "int16, and must be"),
         (lambda b: b.node("Relu", b.raw_input(4, dtype=np.float16)), "float16"),

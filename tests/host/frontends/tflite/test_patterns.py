@@ -159,3 +159,15 @@ def test_an_output_too_fine_for_a_product_is_litert_s_though_a_graph_s_own_satur
     real = node.x.dequantise(left) * node.other.dequantise(right)
     (result,) = replace(node, wraps=False).evaluate(left, right)
     assert abs(result.astype(int) - node.output.quantise(real)).max() <= 1
+
+
+def test_a_wide_constant_is_dequantised_by_its_scale():
+    b = Builder()
+    wide = b.tensor((1,), 0.001, 0, np.array([1500], np.int16), "INT16")
+    x, gain = (
+        b.operator("DEQUANTIZE", [each], b.plain(b.shape(each), "FLOAT32"))
+        for each in (b.input(4, 16, scale=0.05), wide)
+    )
+    product = b.operator("MUL", [x, gain], b.plain((4, 16), "FLOAT32"), "MulOptions")
+    y = b.operator("QUANTIZE", [product], b.tensor((4, 16), 0.1))
+    assert run(b, y, within=1) == ["Lookup"]

@@ -176,6 +176,7 @@ def test_another_model_is_refused_with_the_cause(dev, tmp_path, changes, message
     [
         ("config.json", None, "it has no config.json"),
         ("config.json", b"{", "config.json is not JSON"),
+        pytest.param("config.json", b"1" * 5000, "config.json is not JSON", id="5000 digits"),
         ("config.json", b"[]", "must hold a JSON object"),
         ("tokenizer.json", None, "it has no tokenizer"),
         ("tokenizer.json", b"{}", "tokenizer.json is no tokenizer"),
@@ -189,6 +190,14 @@ def test_a_missing_or_damaged_file_is_named(dev, tmp_path, name, contents, messa
     with pytest.raises(sy.InputError, match=message):
         dev.load_model(model.name)
     assert dev.available() == free
+
+
+def test_token_types_of_another_width_are_refused(tmp_path):
+    model = tiny(tmp_path, BERT, **ONE)
+    name = next(key for key in model.weights if "token_type" in key)
+    model.weights[name] = np.ones((2, 3), np.float32)
+    with pytest.raises(sy.InputError, match=r"token_type_embeddings.weight has shape \(2, 3\)"):
+        evaluated(model.save())
 
 
 def test_nothing_in_a_folder_is_executed_or_leads_out_of_it(dev, tmp_path):
@@ -213,6 +222,8 @@ def test_nothing_in_a_folder_is_executed_or_leads_out_of_it(dev, tmp_path):
     ("name", "message"),
     [
         ("hf:", "give a model's name"),
+        ("hf:~no-such-user/model", "there is no such folder"),
+        pytest.param("hf:/" + "a" * 300, "there is no such folder", id="too long"),
         ("hf:./nowhere", "there is no such folder"),
         ("hf:someone/something", "is not in the cache, and the Hugging Face Hub did not give it"),
     ],
