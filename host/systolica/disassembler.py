@@ -24,7 +24,7 @@ def disassemble(program: bytes | bytearray | memoryview | Command | Iterable[Com
     if isinstance(program, Command):
         return _line(program)
     if not isinstance(program, bytes | bytearray | memoryview):
-        return "\n".join(map(_line, program))
+        return "\n".join(map(_line, program if isinstance(program, Iterable) else [program]))
     data = bytes(program)
     starts = range(0, len(data), COMMAND_BYTES)
     return "\n".join(_decoded_line(data[start : start + COMMAND_BYTES]) for start in starts)
@@ -38,6 +38,8 @@ def _decoded_line(data: bytes) -> str:
 
 
 def _line(command: Command) -> str:
+    if not isinstance(command, Command):
+        raise InputError(f"a program must be bytes or commands, not {type(command).__name__}")
     defaults = {field.name: field.default for field in dataclasses.fields(command)}
     shared = [field.name for field in dataclasses.fields(Command)]
     leading = [name for name in _LEADING if name in defaults]

@@ -9,7 +9,7 @@ from typing import Self
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.units import as_clock
-from systolica_hw.support.files import as_path
+from systolica_hw.support.files import as_path, read_file
 
 __all__ = ["PARTS", "Energy", "EnergyTable", "EnergyTableLike", "as_energy_table", "joules"]
 
@@ -69,12 +69,10 @@ class EnergyTable:
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
         """Read a TOML file that has any of these keys at its top level."""
-        path = as_path(path)
+        data = read_file(path := as_path(path))
         try:
-            costs = tomllib.loads(path.read_text("utf-8-sig"))
-        except OSError as error:
-            raise InputError(f"cannot read {path}: {error.strerror}") from error
-        except ValueError as error:
+            costs = tomllib.loads(data.decode("utf-8-sig"))
+        except (ValueError, RecursionError) as error:
             raise InputError(f"{path} is not TOML: {error}") from error
         keys = [field.name for field in fields(cls)]
         if unknown := [key for key in costs if key not in keys]:

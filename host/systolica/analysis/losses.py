@@ -90,8 +90,6 @@ def meaning(key: str, config: Config) -> str:
     """A sentence that explains one of `KEYS`."""
     if key in LOSS_MEANINGS:
         return LOSS_MEANINGS[key].format(row_axis=dataflow(config).row_axis)
-    return (
-        "A PE does a MAC that a product asks for."
-        if key == "useful"
-        else MEANINGS[Cause[key.upper()]]
-    )
+    if key == "useful":
+        return "A PE does a MAC that a product asks for."
+    return MEANINGS[Cause[key.upper()]]

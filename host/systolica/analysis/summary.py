@@ -10,7 +10,6 @@ from systolica_hw.spec.isa import Engine
 from systolica_hw.spec.units import bytes_a_cycle
 
 from .bubbles import BubbleKind, by_kind, by_sender
-from .energy import joules
 from .layers import LayerSummary
 from .losses import label
 from .metrics import Metrics
@@ -22,7 +21,6 @@ __all__ = [
     "energy_text",
     "gap_text",
     "imbalance_text",
-    "joules",
     "layers_note",
     "link_tables",
     "loss_text",
@@ -111,12 +109,9 @@ def bandwidth_text(metrics: Metrics) -> str:
     """Main memory's limit and how much of it is used, or nothing if it has none."""
     if not (bandwidth := metrics.roofline.bandwidth):
         return ""
-    used = (
-        (metrics.read.bytes_per_cycle + metrics.write.bytes_per_cycle) / bandwidth / metrics.chips
-    )
-    return f"{min(used, 1):.1%} used of {bytes_a_cycle(bandwidth)}" + (
-        " on each chip" if metrics.chips > 1 else ""
-    )
+    moved = (metrics.read.bytes_per_cycle + metrics.write.bytes_per_cycle) / metrics.chips
+    where = " on each chip" if metrics.chips > 1 else ""
+    return f"{min(moved / bandwidth, 1):.1%} used of {bytes_a_cycle(bandwidth)}{where}"
 
 
 def gap_text(metrics: Metrics) -> str:

@@ -96,7 +96,7 @@ class Model:
         dev = self._dev
         check_count([port.tensor for port in self.executable.inputs], inputs)
         given = [x if isinstance(x, Buffer) else as_array("an input", x) for x in inputs]
-        resident = bool(given) and isinstance(given[0], Buffer)
+        on_device = bool(given) and isinstance(given[0], Buffer)
         with dev.lock:
             self._adapt([each.shape for each in given])
             operands = list(map(self._checked, self.executable.inputs, given))
@@ -108,11 +108,11 @@ class Model:
                 pairs = zip(ports, stored, strict=True)
                 found = tuple(port.from_stored(y.reshape(port.tensor.shape)) for port, y in pairs)
                 return found if found[1:] else found[0]
-            own = [port for port in ports if resident and self._has_own_segment(port)]
+            own = [port for port in ports if on_device and self._has_own_segment(port)]
             made = {port.segment: dev.empty(port.stored.shape, port.stored.dtype) for port in own}
             self._ends = self._loaded.run(operands, made)
             outputs = tuple(
-                made.get(port.segment) or self._copied(port, operands, resident) for port in ports
+                made.get(port.segment) or self._copied(port, operands, on_device) for port in ports
             )
         return outputs if outputs[1:] else outputs[0]
 
@@ -171,13 +171,13 @@ class Model:
         ]
         return len(sharing) == 1 and executable.segments[port.segment].data is None
 
-    def _copied(self, port: Port, operands: list[Operand], resident: bool) -> Operand:
+    def _copied(self, port: Port, operands: list[Operand], on_device: bool) -> Operand:
         """An output from the model's own memory, or from the buffer of an input that it equals."""
         given = {each.segment: x for each, x in zip(self.executable.inputs, operands, strict=True)}
         source = given.get(port.segment)
         view = source if isinstance(source, Buffer) else self._loaded.view(port)
         values = view.numpy().reshape(port.tensor.shape)
-        return self._dev.buffer(values) if resident else port.from_stored(values)
+        return self._dev.buffer(values) if on_device else port.from_stored(values)
 
     def _adapt(self, shapes: list[Shape]) -> None:
         """Compile again for other open sizes, or to avoid the tiles that the user now holds."""

@@ -164,10 +164,8 @@ def _empty_sums(
         result: NDArray[Any] = np.zeros(shape, dtype)
         if (gemm.bias or gemm.rescale) and all(shape):
             a, b = (np.zeros(size, operand_type(dev.config)) for size in (1, gemm.n))
-            zeros, plain = (
-                replace(arguments, a=a, b=b, a_zero=0, b_zero=0),
-                Options(None, None, None, False, None),
-            )
+            zeros = replace(arguments, a=a, b=b, a_zero=0, b_zero=0)
+            plain = Options(bias=None, rescale=None, schedule=None, tune=False, out=None)
             result.reshape(-1, gemm.n)[...] = _run(dev, "matmul", gemm, zeros, plain, (gemm.n,))
     if out:
         out.write(result)
@@ -176,9 +174,9 @@ def _empty_sums(
 
 def _capacity(dev: Runtime, *operands: object) -> int:
     """The main memory that is free, or that holds an operand already."""
-    resident = (each for each in operands if isinstance(each, Buffer))
+    buffers = (each for each in operands if isinstance(each, Buffer))
     free = sum(core.available() for core in dev.cores[:: dev.config.cores])
-    return free + sum(buffer_bytes(dev.config, x.shape, x.dtype) for x in resident)
+    return free + sum(buffer_bytes(dev.config, x.shape, x.dtype) for x in buffers)
 
 
 def _has_rows(operand: object, count: int) -> bool:

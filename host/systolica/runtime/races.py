@@ -76,6 +76,8 @@ def find_races(
     """
     if not isinstance(config, Config):
         raise InputError(f"config must be a Config, not {type(config).__name__}")
+    if not isinstance(commands, Iterable):
+        raise InputError(f"commands must be a list of them, not {type(commands).__name__}")
     chips = Chips.of(chips)
     chips.check(config)
     programs, named = _programs(list(commands), config, chips)

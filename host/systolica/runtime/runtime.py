@@ -14,7 +14,7 @@ from systolica_hw.spec.link import Link
 from systolica_hw.spec.memory_model import MemoryModel
 from systolica_hw.spec.trace_notes import LayerNote
 
-from .arrays import as_integer
+from .arrays import as_integer, as_real
 from .control.counters import Run
 from .control.diagnosis import as_built
 from .control.driver import Driver
@@ -132,6 +132,8 @@ class Runtime(Core):
         The device is run until idle at both ends. `macs` replaces the count of the commands' own
         multiply-accumulates, for a kernel in which some are not useful.
         """
+        if macs is not None:
+            as_real("macs", macs, zero=True)
         with self.lock:
             before, (earlier_commands, earlier_macs) = self._count(), self._enqueued()
             self._measuring += 1

@@ -281,6 +281,7 @@ def test_a_users_own_testbench(tmp_path):
         ("dram_64_bits_pj = nan", "must be a number"),
         ("dram_64_bits_pj = 'a lot'", "must be a number"),
         ("dram_64_bits_pj =", "is not TOML"),
+        pytest.param("clock_mhz = " + "[" * 5000, "is not TOML", id="deep nest"),
         ("clock_mhz = 0", "positive number of MHz"),
     ],
 )

@@ -51,3 +51,24 @@ def test_a_number_beyond_any_float_is_refused(dev, call):
 def test_an_activation_must_take_an_array(dev):
     with pytest.raises(sy.InputError, match="must take an array"):
         dev.activation(X, math.exp)
+
+
+GRAPH = sy.Graph.of(sy.ops.Reshape("same", sy.Tensor("x", (2, 4)), sy.Tensor("y", (8,))))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda dev: sy.disassemble("load"), "must be bytes or commands, not str"),
+        (lambda dev: sy.disassemble(5), "must be bytes or commands, not int"),
+        (lambda dev: sy.find_races(sy.Load(), dev.config), "must be a list of them, not Load"),
+        (lambda dev: sy.read_model(GRAPH, shapes=(2, 4)), "shape"),
+        (lambda dev: sy.read_model(GRAPH, shapes=2), "shapes = 2 is not allowed"),
+        (lambda dev: dev.available("scratchpad"), "give a Space"),
+        (lambda dev: dev.measure("many").__enter__(), "macs = 'many' is not allowed"),
+        (lambda dev: dev.empty((2, 3), np.int8).transpose((0,), 1), "axes is not an array"),
+    ],
+)
+def test_an_argument_of_another_kind_is_refused(dev, call, message):
+    with pytest.raises(sy.InputError, match=message):
+        call(dev)

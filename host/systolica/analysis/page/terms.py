@@ -16,7 +16,8 @@ __all__ = ["LINK_TERMS", "TERMS", "Colour", "colours"]
 TERMS = {
     "PE": "One processing element of the array. It can do one multiply-accumulate (MAC) a cycle.",
     "PE-cycle": "One PE for one cycle: either a useful MAC, or a loss.",
-    "Useful MACs": "Those that the products ask for, without the padding of any tile.",
+    "Useful MACs": "Those that the products ask for, without the padding of any tile. A trace "
+    "cannot tell the pairs that a causal mask discards later, so they count too.",
     "Utilization": "Useful MACs ÷ (PEs × cycles). Over the span, only the span's cycles count.",
     "Span": "The cycles from the first useful MAC to the last, summed over the runs.",
     "Fill": "The cycles from a layer's first MAC until it has the most PEs at work, within the "

@@ -84,6 +84,8 @@ class Memories:
 
     def available(self, space: Space | None = None, bank: Banks = None) -> int:
         """The bytes in the largest free block of an on-chip memory, or else of main memory."""
+        if space not in (None, *Space):
+            raise InputError(f"space = {space!r} is not allowed: give a Space, or None")
         with self._allocating(space) as allocator:
             return allocator.available(self._bank_bytes(space, bank))
 

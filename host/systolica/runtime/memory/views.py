@@ -91,7 +91,7 @@ class View:
 
     def transpose(self, *axes: int | Sequence[int]) -> Self:
         """Put the axes in the given order, or by default in reverse."""
-        order = np.ravel(np.array(axes)).tolist() or range(self.ndim)[::-1]
+        order = as_integers("axes", list(axes), int).ravel().tolist() or range(self.ndim)[::-1]
         return self._with(self._layout.transpose(order))
 
     @property
