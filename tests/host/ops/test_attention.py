@@ -218,6 +218,16 @@ def test_one_program_serves_every_length_without_a_race(dev, queries, keys, key_
         assert np.linalg.norm(wide.dequantise(result) - real) < 0.02 * np.linalg.norm(real)
 
 
+@pytest.mark.parametrize("keys", [1, 4, 9])
+def test_lengths_need_neither_a_transposer_nor_three_dimensions(keys):
+    q, (_, k, v) = gaussian(2, 2, 1, 8)[0], gaussian(2, 1, keys, 8)
+    results = []
+    for config in SMALL, SMALL.replace(transposer=False, dma_dims=2):
+        with sy.Device(config, "model") as dev:
+            results.append(dev.attention(q, k, v, 4e-4, lengths=[1, keys]))
+    assert np.array_equal(*results)
+
+
 def test_a_causal_query_ignores_later_keys(dev):
     q, k, v = gaussian(1, 70, 70, 16)
     before = dev.attention(q, k, v, 0.001, 1, causal=True)

@@ -158,6 +158,32 @@ def test_a_cache_is_appended_to_in_place(dev, int8):
         sy.compile(replace(graph, outputs=[graph.nodes[0].x]))
 
 
+@pytest.mark.parametrize("overwritten", ["x", "output"])
+@pytest.mark.parametrize(
+    ("kind", "fields"),
+    [
+        (sy.ops.Slice, [[slice(None), slice(4)]]),
+        (sy.ops.Transpose, [(1, 0, 2)]),
+        (sy.ops.Pad, [[(0, 0), (1, 2), (0, 0)]]),
+        (sy.ops.Activation, ["tanh"]),
+    ],
+)
+def test_appending_leaves_the_tensors_that_could_share_its_memory(int8, kind, fields, overwritten):
+    x = sy.Tensor("x", (2, 6, 5), 0.02)
+    first = sy.ops.Repeat("first", x, x.like("a"), (1, 1, 1))
+    second = kind("second", first.output, x.like("b"), *fields)
+    cache, kept = (second.x, second.output)[:: 1 if overwritten == "x" else -1]
+    rows = x.like("rows", (cache.shape[0], 2, 5))
+    append = sy.ops.Append("append", cache, x.like("new"), rows, POSITION)
+    # A table of a table would read the first one's input, which may be overwritten by then.
+    later = sy.ops.Activation("later", kept, x.like("c"), "relu")
+    flat = [
+        sy.ops.Reshape("flat", t, x.like("d", (t.size,))) for t in (append.output, later.output)
+    ]
+    both = sy.ops.Concat("both", [node.output for node in flat], x.like("y"))
+    run([first, second, append, later, *flat, both], int8(*x.shape), int8(*rows.shape), 0)
+
+
 def test_a_program_with_parameters_is_neither_saved_nor_exported(tmp_path):
     executable = sy.compile(appending())
     with pytest.raises(sy.InputError, match=r"cannot be saved: .* from 'position'"):

@@ -57,6 +57,7 @@ class _Sharing:
         self._fixed = {*graph.inputs, *graph.outputs, *graph.constants}
         """These have a place of their own, which cannot be a part of another tensor's."""
         self._private = {*graph.state, *graph.updates.values(), *work.target.layouts}
+        self._overwritten = {op.x for op in work.ops if op.in_place}
         self._plain = work.concessions.plain
         self._readers: dict[Tensor, list[Op]] = defaultdict(list)
         for op in work.ops:
@@ -79,7 +80,8 @@ class _Sharing:
         storage = self.storages[source]
         with suppress(InputError):
             for position, view in enumerate(op.views(self._views[source]) or ()):
-                if self._suits(output := op.outputs[position], view, storage.root):
+                output = op.outputs[position]
+                if self._stay_equal(op, source, output) and self._suits(output, view, storage.root):
                     storage.members[output] = source, _nth(op.views, position)
                     self.storages[output], self._views[output] = storage, view
 
@@ -92,6 +94,8 @@ class _Sharing:
             bound = any(each in self._fixed or each in self._private for each in inner.members)
             if bound or inner is outer or not is_whole(self._views[tensor], inner.root):
                 continue
+            if not self._stay_equal(op, tensor, output):
+                continue
             root_of = _nth(op.parts, position, inner.root.shape)
             with suppress(InputError):
                 views = inner.views(root_of(self._views[output]))
@@ -99,6 +103,10 @@ class _Sharing:
                     outer.members |= inner.members | {inner.root: (output, root_of)}
                     self.storages |= dict.fromkeys(views, outer)
                     self._views |= views
+
+    def _stay_equal(self, op: Op, *operands: Tensor) -> bool:
+        """Whether no other node overwrites one of them, and so would change any that shares it."""
+        return op.in_place or self._overwritten.isdisjoint(operands)
 
     def _suits(self, tensor: Tensor, view: Buffer, root: Tensor) -> bool:
         """Whether a tensor may be such a view. Kernels move and compute whole rows at a time."""

@@ -23,6 +23,9 @@ def run(work: Compilation) -> Compilation:
             while isinstance(node, Op) and (simpler := node.simplified(producers)):
                 node = simpler
         layers[node] = layer
+        if isinstance(node, Op) and node.in_place:
+            # No later node can take over the work of one whose input is gone.
+            producers = {t: each for t, each in producers.items() if node.x not in each.inputs}
         producers |= dict.fromkeys(node.outputs, node)
     wanted = {*work.graph.outputs, *work.graph.updates.values()}
     for node in reversed(list(layers)):

@@ -74,12 +74,17 @@ class VaryingKeys(Keys):
 
     def load(self, step: Step, tile: Tile, operand: Buffer) -> None:
         head = operand[self._head(step)]
+        # A load that transposes has three dimensions. Where a command has only two, the one that
+        # takes a command for each index must not be the keys, whose number varies.
+        by_columns = tile.strides[-1] != 1 and self._stream._config.dma_dims < 3
+        parts = range(head.shape[-1]) if by_columns else [slice(None)]
 
         def call(count: int, first: int = 0) -> None:
             # Slicing would stop at the buffer's end, which only the patched command heeds.
             rows, row = (layout := head[first:]._layout).axes
             block = head._with(replace(layout, axes=(rows._replace(size=count), row)))
-            self._stream.load(tile[:count], block)
+            for part in parts:
+                self._stream.load(tile[:count, part], block[:, part])
 
         terms = [self._count(step)]
         if self.repeats(step):
