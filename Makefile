@@ -7,7 +7,7 @@ READY := .venv/.ready
 unexport PYTHONDONTWRITEBYTECODE
 BITSTREAMS := fpga-icebreaker fpga-icebreaker-networks fpga-ulx3s fpga-ulx3s-networks
 
-.PHONY: demo test test-slow verify formal soak mutate fuzz lint bench soc fpga fpga-icebreaker fpga-icebreaker-networks fpga-ulx3s fpga-ulx3s-networks docs site signoff clean
+.PHONY: demo test test-slow verify formal soak soak-graphs mutate fuzz lint bench soc fpga fpga-icebreaker fpga-icebreaker-networks fpga-ulx3s fpga-ulx3s-networks docs site signoff clean
 
 demo: $(READY)
 	$(BIN)/systolica run 64x64x64
@@ -27,6 +27,10 @@ formal: $(READY)
 
 soak: $(READY)
 	$(BIN)/python tools/soak.py
+
+soak-graphs: $(READY)
+	$(BIN)/python tools/graphs.py --every-operator
+	$(BIN)/python tools/graphs.py --backend verilator --graphs 100 --seed 2000
 
 mutate: $(READY)
 	$(BIN)/python tools/mutate.py
