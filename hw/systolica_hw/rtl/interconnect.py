@@ -106,7 +106,8 @@ class RoundRobin(Block):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        origin, served = self.o.p.origin, Signal.like(self.o.p.origin)
+        origin = self.o.p.origin
+        served = Signal.like(self.o.p.origin)
         asking = wire(m, Cat(each.valid for each in self.i), "asking")
         later = wire(m, asking & ~below(served + 1, len(asking)), "later")
         candidates = wire(m, Mux(later.any(), later, asking), "candidates")

@@ -76,7 +76,8 @@ class Decoder(Block):
             held(m, self.i.p.data, fired(self.i) & (beat.index == n), name=f"beat{n}")
             for n in range(count)
         ]
-        word, full = wire(m, Cat(*beats), "word"), Signal()
+        word = wire(m, Cat(*beats), "word")
+        full = Signal()
         m.d.sync += full.eq(full & ~fired(self.o) | beat.wraps)
         m.d.comb += self.i.ready.eq(~full if retimed else ~full | fired(self.o))
 

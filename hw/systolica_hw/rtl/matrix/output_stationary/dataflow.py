@@ -121,6 +121,7 @@ class OutputStationary(Dataflow):
             ]
 
         # A always wins the bank, so the stepper misses B only later, when B is at last being read.
-        request, crowded = self.read_b.request, Signal()
+        request = self.read_b.request
+        crowded = Signal()
         m.d.sync += crowded.eq(request.valid & (crowded | ~request.ready))
         return delayed(m, crowded, _LANDING_CYCLES, name="crowded", reset=True), weights.busy

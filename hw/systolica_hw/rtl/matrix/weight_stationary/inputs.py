@@ -123,7 +123,8 @@ class InputFeeder(Block):
 
     def _walk_c(self, m: Module, tile: Any, *, ends_line: Any) -> Any:
         """Move `tile.c_row` on with each update, and give the row that is one stride further."""
-        new, following = self.i.p, Signal.like(tile.c_row, reset_less=True)
+        new = self.i.p
+        following = Signal.like(tile.c_row, reset_less=True)
         target = following
         if self._slides:
             next_line = Signal.like(tile.c_row, reset_less=True)
