@@ -1,6 +1,5 @@
 """`systolica analyze`."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,7 +9,6 @@ from rich.text import Text
 
 import systolica as sy
 from systolica_hw.support import progress
-from systolica_hw.support.files import check_writable
 
 from .options import JsonOption
 from .output import (
@@ -21,6 +19,7 @@ from .output import (
     print_json,
     print_warning,
 )
+from .saving import check_outputs
 
 if TYPE_CHECKING:
     from ..analysis import Analysis
@@ -74,7 +73,7 @@ def analyze(
     json: JsonOption = False,
 ) -> None:
     """Explain where every cycle of a waveform went."""
-    _check_outputs([path for path in (html, perfetto) if path], inputs=[trace, energy])
+    check_outputs([html, perfetto], dict.fromkeys([trace, energy], "an input"))
     analysis = sy.analyze(trace, scope=scope, run=run, energy=energy)
     with progress.task("Writing the reports"):
         if html:
@@ -88,15 +87,6 @@ def analyze(
         _print_report(analysis, {"Page": html, "Perfetto": perfetto})
     for warning in analysis.warnings:
         print_warning(warning)
-
-
-def _check_outputs(outputs: list[Path], inputs: list[Path | None]) -> None:
-    taken = {os.path.realpath(path) for path in inputs if path}
-    for path in outputs:
-        check_writable(path)
-        if os.path.realpath(path) in taken:
-            raise sy.InputError(f"cannot write {path}: this command already uses that file")
-        taken.add(os.path.realpath(path))
 
 
 def _print_report(analysis: "Analysis", written: dict[str, Path | None]) -> None:

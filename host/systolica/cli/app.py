@@ -14,6 +14,7 @@ import typer
 from systolica_hw.support.progress import reporting
 
 from .errors import exiting_on_error, interrupting_on_sigterm
+from .groups import expanding_groups
 from .help import Command, Group, examples
 from .progress import stderr_reporter
 
@@ -55,7 +56,7 @@ def make_app(commands: Iterable[str] = _EXAMPLES) -> typer.Typer:
     for name in commands:
         function = getattr(import_module(f".{name}", __package__), name)
         epilog = examples(*(f"{name} {line}" for line in _EXAMPLES[name]))
-        app.command(cls=Command, epilog=epilog)(function)
+        app.command(cls=Command, epilog=epilog)(expanding_groups(function))
     return app
 
 

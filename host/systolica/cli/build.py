@@ -134,7 +134,7 @@ def build(
         from ..workloads import check_workload
 
         size = found.memory_bytes(chosen, found.clock_hz(clock))
-        options = ModelOptions(inputs, outputs, calibrate, mean=None, scale=None)
+        options = ModelOptions(inputs, outputs, calibrate)
         check_workload(open_workload([model], None, [], options), chosen, BoardMemory(size=size))
     elif inputs or outputs or calibrate:
         raise sy.InputError("--input, --outputs and --calibrate are for a model: give --model")

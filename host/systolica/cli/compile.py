@@ -13,16 +13,11 @@ from .mapping import MappingOption, RepeatOption
 from .options import (
     DEFAULT_LATENCY,
     BandwidthOption,
-    CalibrateOption,
     ConfigOption,
-    InputOption,
     JsonOption,
     LatencyOption,
-    MeanOption,
     ModelArgument,
     NoFuseOption,
-    OutputsOption,
-    ScaleOption,
     SetOption,
     StallOption,
 )
@@ -52,11 +47,8 @@ def compile(
     bandwidth: BandwidthOption = None,
     stall: StallOption = 0.0,
     no_fuse: NoFuseOption = False,
-    inputs: InputOption = None,
-    outputs: OutputsOption = None,
-    calibrate: CalibrateOption = None,
-    mean: MeanOption = None,
-    scale: ScaleOption = None,
+    *,
+    options: ModelOptions,
     mapping: MappingOption = None,
     repeat: RepeatOption = 1,
     json: JsonOption = False,
@@ -80,7 +72,7 @@ def compile(
             raise sy.InputError(f"cannot write {output}: a compiled model's name must end in .sy")
         check_writable(output)
 
-    opened, files = ModelOptions(inputs, outputs, calibrate, mean, scale).open(model)
+    opened, files = options.open(model)
     layer = ModelLayer.of(model, opened, files)
     spread = {"mapping": mapping or "data", "repeat": repeat}
     executable = sy.compile(layer.graph, chosen, memory, fuse=not no_fuse, **spread)  # type: ignore[arg-type]

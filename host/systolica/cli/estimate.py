@@ -12,16 +12,8 @@ from systolica_hw.support.files import replacing
 from .configuration import open_config
 from .figures import describe_cost, describe_workload, print_layers
 from .mapping import (
-    DEFAULT_LINK_LATENCY,
-    DEFAULT_LINK_WIDTH,
-    ChipsOption,
-    LinkLatencyOption,
-    LinkStallOption,
-    LinkWidthOption,
-    MappingOption,
     MappingOptions,
     RepeatOption,
-    SplitOption,
     describe_mapping,
     mapping_figures,
 )
@@ -29,21 +21,16 @@ from .options import (
     DEFAULT_LATENCY,
     BandwidthOption,
     BatchOption,
-    CalibrateOption,
     ClockOption,
     ConfigOption,
     ContextOption,
     CsvOption,
     EnergyOption,
-    InputOption,
     JsonOption,
     LatencyOption,
     LayersOption,
-    MeanOption,
     NoFuseOption,
-    OutputsOption,
     PromptOption,
-    ScaleOption,
     SerialOption,
     SetOption,
     StallOption,
@@ -61,7 +48,8 @@ __all__ = ["estimate"]
 def estimate(
     context: typer.Context,
     words: WorkloadArgument,
-    inputs: InputOption = None,
+    *,
+    model: ModelOptions,
     layers: LayersOption = None,
     csv: CsvOption = None,
     dot: Annotated[
@@ -82,20 +70,11 @@ def estimate(
     stall: StallOption = 0.0,
     serial: SerialOption = False,
     no_fuse: NoFuseOption = False,
-    outputs: OutputsOption = None,
-    calibrate: CalibrateOption = None,
-    mean: MeanOption = None,
-    scale: ScaleOption = None,
     prompt: PromptOption = None,
     length: ContextOption = None,
     tokens: TokensOption = None,
     batch: BatchOption = None,
-    mapping: MappingOption = None,
-    chips: ChipsOption = 1,
-    split: SplitOption = None,
-    link_latency: LinkLatencyOption = DEFAULT_LINK_LATENCY,
-    link_width: LinkWidthOption = DEFAULT_LINK_WIDTH,
-    link_stall: LinkStallOption = 0.0,
+    spread: MappingOptions,
     repeat: RepeatOption = 0,
     json: JsonOption = False,
 ) -> None:
@@ -105,14 +84,12 @@ def estimate(
 
     chosen = open_config(config, settings)
     memory = sy.MemoryModel(latency=latency, stall=stall, bandwidth=bandwidth)
-    model = ModelOptions(inputs, outputs, calibrate, mean, scale)
     sequence: dict[str, Any] = {
         "prompt": prompt,
         "context": length,
         "tokens": tokens,
         "batch": batch,
     }
-    spread = MappingOptions(mapping, chips, split, link_latency, link_width, link_stall)
     workload = open_workload(
         words, layers, [csv, dot], model, not no_fuse, [energy], stacked=spread.streams, **sequence
     )

@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-from rich.cells import cell_len
 from rich.text import Text
 
 import systolica as sy
@@ -13,33 +11,21 @@ from systolica_hw.support import progress
 from .configuration import open_config
 from .errors import Status, fail
 from .mapping import (
-    DEFAULT_LINK_LATENCY,
-    DEFAULT_LINK_WIDTH,
-    ChipsOption,
-    LinkLatencyOption,
-    LinkStallOption,
-    LinkWidthOption,
-    MappingOption,
+    MappingOptions,
     RepeatOption,
-    SplitOption,
 )
 from .options import (
     DEFAULT_LATENCY,
     BandwidthOption,
     BatchOption,
     BitAreaOption,
-    CalibrateOption,
     ClockOption,
     ContextOption,
-    InputOption,
     JobsOption,
     JsonOption,
     LatencyOption,
     LayersOption,
-    MeanOption,
     NoFuseOption,
-    OutputsOption,
-    ScaleOption,
     SchedulerOption,
     SeedOption,
     SerialOption,
@@ -47,8 +33,9 @@ from .options import (
     StallOption,
     TokensOption,
     WorkloadArgument,
+    option,
 )
-from .output import console, print_fields, print_json, print_warning
+from .output import aligned, console, print_fields, print_json, print_warning
 from .workload import ModelOptions, open_workload
 
 if TYPE_CHECKING:
@@ -59,15 +46,11 @@ __all__ = ["explore"]
 _GOALS, _FILES = "Goals", "Files"
 
 
-def _option(names: str, metavar: str, text: str, panel: str | None = None) -> Any:
-    return typer.Option(*names.split(), metavar=metavar, help=text, rich_help_panel=panel)
-
-
 def explore(
     words: WorkloadArgument,
     sweeps: Annotated[
         list[str] | None,
-        _option(
+        option(
             "--sweep",
             "KEY=V1,V2",
             "Values of a configuration key, latency, bandwidth, mapping, chips, split, "
@@ -76,16 +59,16 @@ def explore(
     ] = None,
     layers: LayersOption = None,
     predict: Annotated[
-        bool, _option("--predict", "", "Only predict: run nothing on the RTL.")
+        bool, option("--predict", "", "Only predict: run nothing on the RTL.")
     ] = False,
     every: Annotated[
-        bool, _option("--all", "", "Measure every point of a large sweep, not just its front.")
+        bool, option("--all", "", "Measure every point of a large sweep, not just its front.")
     ] = False,
     jobs: JobsOption = None,
     scheduler: SchedulerOption = None,
     area: Annotated[
         str | None,
-        _option(
+        option(
             "--area --target",
             "FAMILY|FILE",
             "Ask Yosys for the area on ecp5, ice40 or xc7, or in the cells of a Liberty file. "
@@ -96,11 +79,11 @@ def explore(
     bit_area: BitAreaOption = None,
     board: Annotated[
         str | None,
-        _option("--board", "NAME", "Start from a board's preset, and fit its FPGA.", _GOALS),
+        option("--board", "NAME", "Start from a board's preset, and fit its FPGA.", _GOALS),
     ] = None,
     budget: Annotated[
         list[str] | None,
-        _option(
+        option(
             "--budget",
             "COST=MOST",
             "Limit pes, memory_kib, chips, energy_pj, luts, flip_flops, dsps, ram_blocks, area_um2 "
@@ -110,7 +93,7 @@ def explore(
     ] = None,
     costs: Annotated[
         list[str] | None,
-        _option(
+        option(
             "--cost",
             "COST",
             "What the front weighs against cycles, in place of size or area. Repeatable.",
@@ -119,7 +102,7 @@ def explore(
     ] = None,
     host_share: Annotated[
         float | None,
-        _option(
+        option(
             "--host-share",
             "FRACTION",
             "The host's part of an application's time with the first point, for Amdahl's law.",
@@ -128,29 +111,29 @@ def explore(
     ] = None,
     energy: Annotated[
         Path | None,
-        _option("--energy", "FILE", "A TOML table of picojoules, for the energy estimate.", _GOALS),
+        option("--energy", "FILE", "A TOML table of picojoules, for the energy estimate.", _GOALS),
     ] = None,
     csv: Annotated[
-        Path | None, _option("--csv", "FILE", "Write each point's figures as CSV.", _FILES)
+        Path | None, option("--csv", "FILE", "Write each point's figures as CSV.", _FILES)
     ] = None,
     html: Annotated[
-        Path | None, _option("--html", "FILE", "Write a page with the Pareto front.", _FILES)
+        Path | None, option("--html", "FILE", "Write a page with the Pareto front.", _FILES)
     ] = None,
     save: Annotated[
         Path | None,
-        _option("--save", "FILE", "Save the front's fastest point as a configuration.", _FILES),
+        option("--save", "FILE", "Save the front's fastest point as a configuration.", _FILES),
     ] = None,
-    pick: Annotated[int | None, _option("--pick", "N", "Save point N instead.", _FILES)] = None,
+    pick: Annotated[int | None, option("--pick", "N", "Save point N instead.", _FILES)] = None,
     record: Annotated[
         Path | None,
-        _option("--record", "FILE", "Keep finished points here, not in the cache.", _FILES),
+        option("--record", "FILE", "Keep finished points here, not in the cache.", _FILES),
     ] = None,
     fresh: Annotated[
-        bool, _option("--fresh", "", "Do not resume: redo the points that are recorded.", _FILES)
+        bool, option("--fresh", "", "Do not resume: redo the points that are recorded.", _FILES)
     ] = False,
     config: Annotated[
         str | None,
-        _option(
+        option(
             "--config",
             "PRESET|FILE",
             "A preset or a TOML or .cfg file, for the keys that are not swept.",
@@ -161,7 +144,7 @@ def explore(
     clock: ClockOption = None,
     backend: Annotated[
         str,
-        _option("--backend", "NAME", "verilator, cocotb-verilator or cocotb-icarus.", "Simulation"),
+        option("--backend", "NAME", "verilator, cocotb-verilator or cocotb-icarus.", "Simulation"),
     ] = "verilator",
     latency: LatencyOption = DEFAULT_LATENCY,
     bandwidth: BandwidthOption = None,
@@ -169,20 +152,12 @@ def explore(
     seed: SeedOption = 0,
     serial: SerialOption = False,
     no_fuse: NoFuseOption = False,
-    inputs: InputOption = None,
-    outputs: OutputsOption = None,
-    calibrate: CalibrateOption = None,
-    mean: MeanOption = None,
-    scale: ScaleOption = None,
+    *,
+    model: ModelOptions,
     context: ContextOption = None,
     tokens: TokensOption = None,
     batch: BatchOption = None,
-    mapping: MappingOption = None,
-    chips: ChipsOption = 1,
-    split: SplitOption = None,
-    link_latency: LinkLatencyOption = DEFAULT_LINK_LATENCY,
-    link_width: LinkWidthOption = DEFAULT_LINK_WIDTH,
-    link_stall: LinkStallOption = 0.0,
+    spread: MappingOptions,
     repeat: RepeatOption = 0,
     json: JsonOption = False,
 ) -> None:
@@ -194,9 +169,9 @@ def explore(
     from .. import exploration
     from ..exploration.goals import Goals
 
-    ring = sy.Chips(chips, link_latency, link_width, link_stall)
+    ring = spread.ring
     # A ring alone is a sweep of one point.
-    sweep = exploration.Sweep.parse(*sweeps or ([f"chips={chips}"] if chips > 1 else []))
+    sweep = exploration.Sweep.parse(*sweeps or ([f"chips={ring.count}"] if ring.count > 1 else []))
     if predict and every:
         raise sy.InputError("--predict measures no point, and --all every one: choose one")
     if pick is not None and not (save and 1 <= pick <= len(sweep)):
@@ -214,18 +189,13 @@ def explore(
     goals["area"] = checked.library or area
     base = open_config(config or checked.board or "default", settings)
     memory = sy.MemoryModel(latency=latency, stall=stall, seed=seed, bandwidth=bandwidth)
-    files = {"Table": csv, "Page": html, "Saved": save}
-    model = ModelOptions(inputs, outputs, calibrate, mean, scale)
+    read = [energy, Path(area) if area and checked.library else None]
     sequence: dict[str, Any] = {"context": context, "tokens": tokens, "batch": batch}
     workload = open_workload(
-        words, layers, [*files.values(), record], model, not no_fuse, stacked=True, **sequence
+        words, layers, [csv, html, save, record], model, not no_fuse, read, stacked=True, **sequence
     )
     if batch not in (None, 1) and not predict:
         raise sy.InputError("a batch can only be predicted: add --predict")
-    written = {path.resolve() for path in files.values() if path}
-    for read in energy, Path(area) if area and checked.library else None:
-        if read and read.resolve() in written:
-            raise sy.InputError(f"cannot write {read}: it is an input")
     table = sy.EnergyTable.load(energy) if energy else None
 
     found = exploration.explore(
@@ -234,8 +204,8 @@ def explore(
         base,
         memory,
         chips=ring,
-        mapping=mapping,
-        split=split,
+        mapping=spread.mapping,
+        split=spread.split,
         repeat=repeat,
         **goals,
         energy=table,
@@ -276,19 +246,10 @@ def _limits(texts: list[str]) -> dict[str, str]:
 def _print_points(found: "Exploration") -> None:
     from ..exploration.summary import cells, headings, remark
 
-    titles, rows = headings(found), [cells(found, point) for point in found.points]
-    widths = [
-        max(cell_len(row[column]) for row in [titles, *rows] if column < len(row))
-        for column in range(len(titles))
-    ]
-
-    def line(mark: str, row: list[str]) -> str:
-        padded = (" " * (width - cell_len(x)) + x for x, width in zip(row, widths, strict=False))
-        return f"{mark} {'  '.join(padded)}"
-
-    lines = [Text(line(" ", titles), "bold")]
+    titles, *rows = aligned([headings(found), *(cells(found, point) for point in found.points)])
+    lines = [Text(f"  {titles}", "bold")]
     for point, row in zip(found.points, rows, strict=True):
-        lines.append(Text(line("*", row), "green") if point.pareto else Text(line(" ", row)))
+        lines.append(Text(f"* {row}", "green") if point.pareto else Text(f"  {row}"))
         if point.reason:
             lines[-1].append(f"  {remark(point)}", "red" if point.status == "failed" else "yellow")
     console().print(Text("\n").join(lines), end="\n\n")

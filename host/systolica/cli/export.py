@@ -11,15 +11,10 @@ from .configuration import open_config
 from .options import (
     DEFAULT_LATENCY,
     BandwidthOption,
-    CalibrateOption,
     ConfigOption,
-    InputOption,
     JsonOption,
     LatencyOption,
-    MeanOption,
     NoFuseOption,
-    OutputsOption,
-    ScaleOption,
     SetOption,
     StallOption,
 )
@@ -51,11 +46,8 @@ def export(
     bandwidth: BandwidthOption = None,
     stall: StallOption = 0.0,
     no_fuse: NoFuseOption = False,
-    inputs: InputOption = None,
-    outputs: OutputsOption = None,
-    calibrate: CalibrateOption = None,
-    mean: MeanOption = None,
-    scale: ScaleOption = None,
+    *,
+    model: ModelOptions,
     json: JsonOption = False,
 ) -> None:
     """Write a model as freestanding C, for firmware to run on the accelerator."""
@@ -66,7 +58,6 @@ def export(
     chosen = open_config(config, settings)
     memory = sy.MemoryModel(latency=latency, stall=stall, bandwidth=bandwidth)
     check_export(output, name)
-    model = ModelOptions(inputs, outputs, calibrate, mean, scale)
     workload = open_workload(words, None, [], model, fuse=not no_fuse)
     executable = compile_workload(workload, chosen if is_stated(context) else None, memory)
     paths, arena = sy.export_c(executable, output, name=name), Arena(executable)

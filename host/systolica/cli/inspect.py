@@ -4,23 +4,17 @@ import shlex
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich.cells import cell_len
 from rich.text import Text
 
 import systolica as sy
 
 from .configuration import open_config
 from .options import (
-    CalibrateOption,
     ConfigOption,
-    InputOption,
     JsonOption,
-    MeanOption,
-    OutputsOption,
-    ScaleOption,
     SetOption,
 )
-from .output import console, describe_config, print_fields, print_json
+from .output import aligned, console, describe_config, print_fields, print_json
 from .workload import ModelOptions, is_stated
 
 if TYPE_CHECKING:
@@ -31,7 +25,6 @@ if TYPE_CHECKING:
 __all__ = ["inspect"]
 
 _ALIGNED_CELLS = 40
-"""A longer cell pushes the rest of its own line along, and is never cut."""
 
 
 def inspect(
@@ -41,11 +34,8 @@ def inspect(
     ],
     config: ConfigOption = "default",
     settings: SetOption = None,
-    inputs: InputOption = None,
-    outputs: OutputsOption = None,
-    calibrate: CalibrateOption = None,
-    mean: MeanOption = None,
-    scale: ScaleOption = None,
+    *,
+    options: ModelOptions,
     json: JsonOption = False,
 ) -> None:
     """List a model's operators, and say why any cannot run and what would let it."""
@@ -56,7 +46,7 @@ def inspect(
     if is_transformer(model):
         found = sy.inspect(model, chosen)
     else:
-        opened, files = ModelOptions(inputs, outputs, calibrate, mean, scale).open(model)
+        opened, files = options.open(model)
         if isinstance(opened, sy.Executable) and not is_stated(context):
             chosen = opened.config
         found = inspect_opened(opened, chosen, sy.MemoryModel(), files.shapes(opened))
@@ -92,12 +82,6 @@ def _print_operators(operators: "Sequence[Verdict]") -> None:
     for each in operators:
         verdict = "yes" if each.supported else f"no: {each.reason}"
         rows.append((str(each.number), each.kind, ",".join(each.outputs), verdict))
-    widths = [min(max(map(cell_len, column)), _ALIGNED_CELLS) for column in zip(*rows, strict=True)]
     styles = ["bold", *("" if each.supported else "red" for each in operators)]
-    lines = []
-    for (number, *cells, verdict), style in zip(rows, styles, strict=True):
-        padded = (
-            cell + " " * (n - cell_len(cell)) for cell, n in zip(cells, widths[1:], strict=False)
-        )
-        lines.append(Text("  ".join([number.rjust(widths[0]), *padded, verdict]), style))
+    lines = map(Text, aligned(rows, left=(1, 2, 3), widest=_ALIGNED_CELLS), styles)
     console().print(Text("\n").join(lines), end="\n\n")

@@ -1,5 +1,6 @@
 """The options that spread a workload over cores and chips, and what is printed of that."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
@@ -7,35 +8,16 @@ import typer
 import systolica as sy
 from systolica_hw.spec.units import bytes_a_cycle
 
+from .options import option
 from .output import format_bytes, print_warning
 
 if TYPE_CHECKING:
     from ..workloads import Workload
 
-__all__ = [
-    "DEFAULT_LINK_LATENCY",
-    "DEFAULT_LINK_WIDTH",
-    "ChipsOption",
-    "LinkLatencyOption",
-    "LinkStallOption",
-    "LinkWidthOption",
-    "MappingOption",
-    "MappingOptions",
-    "RepeatOption",
-    "SplitOption",
-    "describe_mapping",
-    "mapping_figures",
-]
-
-DEFAULT_LINK_LATENCY = 200
-DEFAULT_LINK_WIDTH = 8.0
+__all__ = ["MappingOption", "MappingOptions", "RepeatOption", "describe_mapping", "mapping_figures"]
 
 _PANEL = "Cores and chips"
-
-
-def _option(name: str, metavar: str, text: str) -> Any:
-    return typer.Option(name, metavar=metavar, help=text, rich_help_panel=_PANEL)
-
+_option = partial(option, panel=_PANEL)
 
 MappingOption = Annotated[
     str | None,
@@ -56,41 +38,41 @@ RepeatOption = Annotated[
         rich_help_panel=_PANEL,
     ),
 ]
-ChipsOption = Annotated[
-    int, _option("--chips", "N", "Copies of the accelerator, in a ring. Needs links = true.")
-]
-SplitOption = Annotated[
-    str | None,
-    _option(
-        "--split",
-        "m|n|k",
-        "The axis of each product that the chips share. By default M or N, whichever is predicted "
-        "to be faster. After K, every chip has the whole result.",
-    ),
-]
-LinkLatencyOption = Annotated[
-    int, _option("--link-latency", "CYCLES", "From one chip to the next.")
-]
-LinkWidthOption = Annotated[
-    float, _option("--link-width", "BYTES_A_CYCLE", "What a link carries in each direction.")
-]
-LinkStallOption = Annotated[
-    float,
-    _option(
-        "--link-stall", "PROBABILITY", "The chance that either end of a link pauses in a cycle."
-    ),
-]
 
 
 class MappingOptions(NamedTuple):
-    """Those above, as the user gave them."""
+    """The options for cores and chips. They repeat the defaults of `Chips`, a slow import."""
 
-    mapping: str | None
-    chips: int
-    split: str | None
-    link_latency: int
-    link_width: float
-    link_stall: float
+    mapping: MappingOption = None
+    chips: Annotated[
+        int, _option("--chips", "N", "Copies of the accelerator, in a ring. Needs links = true.")
+    ] = 1
+    split: Annotated[
+        str | None,
+        _option(
+            "--split",
+            "m|n|k",
+            "The axis of each product that the chips share. By default M or N, whichever is "
+            "predicted to be faster. After K, every chip has the whole result.",
+        ),
+    ] = None
+    link_latency: Annotated[
+        int, _option("--link-latency", "CYCLES", "From one chip to the next.")
+    ] = 200
+    link_width: Annotated[
+        float, _option("--link-width", "BYTES_A_CYCLE", "What a link carries in each direction.")
+    ] = 8.0
+    link_stall: Annotated[
+        float,
+        _option(
+            "--link-stall", "PROBABILITY", "The chance that either end of a link pauses in a cycle."
+        ),
+    ] = 0.0
+
+    @property
+    def ring(self) -> "sy.Chips":
+        """The chips and their links, checked."""
+        return sy.Chips(self.chips, self.link_latency, self.link_width, self.link_stall)
 
     @property
     def streams(self) -> bool:
@@ -99,7 +81,7 @@ class MappingOptions(NamedTuple):
 
     def apply(self, workload: "Workload", repeat: int) -> "Workload":
         """The workload as they map it."""
-        chips = sy.Chips(self.chips, self.link_latency, self.link_width, self.link_stall)
+        chips = self.ring
         if chips.count == 1 and chips != sy.Chips():
             print_warning("the --link options are ignored: they are for several --chips")
         if (self.mapping, self.chips, self.split) == (None, 1, None):
@@ -113,7 +95,6 @@ def mapping_figures(
     workload: "Workload", config: "sy.Config", memory: "sy.MemoryModel", serial: bool
 ) -> dict[str, Any]:
     """What JSON says of a pipeline or of a split, and nothing of any other workload."""
-    layers: Any = workload.layers.values()
     if workload.pipeline:
         stages = workload.pipeline.stages(config, memory)
         return {
@@ -121,7 +102,12 @@ def mapping_figures(
             "inferences": workload.pipeline.count,
             "stages": [each._asdict() | {"layers": list(each.layers)} for each in stages],
         }
-    axes = [each.axis(config, memory, serial) for each in layers if hasattr(each, "axis")]
+    if workload.chips.count == 1:
+        return {}
+    from ..workloads.split import SplitLayer
+
+    splits = (each for each in workload.layers.values() if isinstance(each, SplitLayer))
+    axes = [each.axis(config, memory, serial) for each in splits]
     return {"splits": axes} if axes else {}
 
 

@@ -4,7 +4,7 @@
 """
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -39,6 +39,7 @@ __all__ = [
     "StallOption",
     "TokensOption",
     "WorkloadArgument",
+    "option",
 ]
 
 DEFAULT_LATENCY = 32
@@ -46,6 +47,12 @@ DEFAULT_LATENCY = 32
 
 _MODEL, _ACCELERATOR, _SIMULATION = "Model", "Accelerator", "Simulation"
 _TEXT = "Transformer"
+
+
+def option(names: str, metavar: str, text: str, panel: str | None = None) -> Any:
+    """Typer's own, in short. `names` has each spelling, with spaces between."""
+    return typer.Option(*names.split(), metavar=metavar, help=text, rich_help_panel=panel)
+
 
 WorkloadArgument = Annotated[
     list[str],

@@ -9,7 +9,8 @@ import json
 import os
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
+from itertools import zip_longest
 from typing import TYPE_CHECKING, NamedTuple, TextIO
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Styled",
+    "aligned",
     "console",
     "describe_config",
     "format_bytes",
@@ -77,6 +79,25 @@ def print_fields(fields: Mapping[str, "str | Styled | Text"]) -> None:
         return
     for label, value in fields.items():
         _print_parts(Styled(label.ljust(width), "bold"), value)
+
+
+def aligned(
+    rows: Sequence[Sequence[str]], *, left: Collection[int] = (), widest: int = sys.maxsize
+) -> list[str]:
+    """A line for each row, with its cells to the right of their columns, but for those `left`.
+
+    A row may be short. A cell beyond the `widest` is not cut, but pushes the rest of its line.
+    """
+    from rich.cells import cell_len
+
+    columns = zip_longest(*rows, fillvalue="")
+    widths = [min(max(map(cell_len, column)), widest) for column in columns]
+
+    def padded(column: int, cell: str) -> str:
+        space = " " * (widths[column] - cell_len(cell))
+        return cell + space if column in left else space + cell
+
+    return ["  ".join(map(padded, range(len(row)), row)).rstrip() for row in rows]
 
 
 def print_warning(message: str) -> None:

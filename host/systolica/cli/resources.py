@@ -11,7 +11,7 @@ from systolica_hw.spec.units import square_millimetres
 from .build import NativeOption, resource_fields
 from .configuration import open_config
 from .options import BitAreaOption, ConfigOption, JsonOption, SetOption
-from .output import console, describe_config, print_fields, print_json
+from .output import aligned, console, describe_config, print_fields, print_json
 
 __all__ = ["resources"]
 
@@ -87,11 +87,9 @@ def _print_memories(estimate: "sy.CellEstimate") -> None:
 
 
 def _print_table(headings: list[str], rows: list[list[str]]) -> None:
-    first, *others = (max(map(len, column)) for column in zip(headings, *rows, strict=True))
-    for name, *figures in headings, *rows:
-        line = "  ".join([name.ljust(first), *map(str.rjust, figures, others)])
-        console().print(line, style="bold" if name == headings[0] else None)
-    console().print()
+    titles, *lines = aligned([headings, *rows], left=[0])
+    console().print(titles, style="bold")
+    console().print(*lines, "", sep="\n")
 
 
 def _totals(estimate: "sy.CellEstimate", *, default_price: bool) -> dict[str, str]:

@@ -18,15 +18,7 @@ from .figures import (
     print_layers,
 )
 from .mapping import (
-    DEFAULT_LINK_LATENCY,
-    DEFAULT_LINK_WIDTH,
-    ChipsOption,
-    LinkLatencyOption,
-    LinkStallOption,
-    LinkWidthOption,
-    MappingOption,
     MappingOptions,
-    SplitOption,
     describe_mapping,
     mapping_figures,
 )
@@ -34,22 +26,17 @@ from .options import (
     DEFAULT_LATENCY,
     BackendOption,
     BandwidthOption,
-    CalibrateOption,
     ClockOption,
     ConfigOption,
     ContextOption,
     CsvOption,
     EnergyOption,
-    InputOption,
     JobsOption,
     JsonOption,
     LatencyOption,
     LayersOption,
-    MeanOption,
     NoFuseOption,
-    OutputsOption,
     PromptOption,
-    ScaleOption,
     SchedulerOption,
     SeedOption,
     SerialOption,
@@ -89,7 +76,8 @@ def run(
             help="Save the result, if it is correct. A .npz file takes all of a model's, by name.",
         ),
     ] = None,
-    inputs: InputOption = None,
+    *,
+    model: ModelOptions,
     layers: LayersOption = None,
     csv: CsvOption = None,
     jobs: JobsOption = None,
@@ -115,10 +103,6 @@ def run(
     trace: TraceOption = None,
     trace_all: TraceAllOption = False,
     trace_window: TraceWindowOption = None,
-    outputs: OutputsOption = None,
-    calibrate: CalibrateOption = None,
-    mean: MeanOption = None,
-    scale: ScaleOption = None,
     labels: Annotated[
         Path | None,
         typer.Option(
@@ -142,12 +126,7 @@ def run(
     prompt: PromptOption = None,
     length: ContextOption = None,
     tokens: TokensOption = None,
-    mapping: MappingOption = None,
-    chips: ChipsOption = 1,
-    split: SplitOption = None,
-    link_latency: LinkLatencyOption = DEFAULT_LINK_LATENCY,
-    link_width: LinkWidthOption = DEFAULT_LINK_WIDTH,
-    link_stall: LinkStallOption = 0.0,
+    spread: MappingOptions,
     json: JsonOption = False,
 ) -> None:
     """Run a workload on the RTL, check it against NumPy, and count its cycles.
@@ -158,6 +137,7 @@ def run(
     from ..device import checked_trace
     from ..executor import cores
     from ..workloads import (
+        Workload,
         check_workload,
         estimate_workload,
         expected_seconds,
@@ -169,9 +149,7 @@ def run(
 
     chosen = open_config(config, settings)
     memory = sy.MemoryModel(latency=latency, stall=stall, seed=seed, bandwidth=bandwidth)
-    model = ModelOptions(inputs, outputs, calibrate, mean, scale)
     sequence: dict[str, Any] = {"prompt": prompt, "context": length, "tokens": tokens}
-    spread = MappingOptions(mapping, chips, split, link_latency, link_width, link_stall)
     workload = open_workload(
         words,
         layers,
@@ -214,7 +192,7 @@ def run(
         _ = transformer.source.quantised
         if not json and scheduler is None:
             printer = TextPrinter(transformer)
-            workload = workload.of(replace(transformer, on_token=printer))
+            workload = Workload.of(replace(transformer, on_token=printer))
 
     report = run_workload(
         workload,

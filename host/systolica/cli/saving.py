@@ -1,11 +1,24 @@
-"""Saving a command's files without losing its figures, should one of them fail."""
+"""Saving a command's files without losing its inputs, or its figures should a file fail."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 
 from systolica_hw.spec.errors import InputError
+from systolica_hw.support.files import check_writable
 
-__all__ = ["Saving"]
+__all__ = ["Saving", "check_outputs"]
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Mapping[Path | None, str]) -> None:
+    """Raise unless each can be written, and is no other file. `inputs` says what those are."""
+    taken = {os.path.realpath(path): role for path, role in inputs.items() if path}
+    for output in filter(None, outputs):
+        check_writable(output)
+        if role := taken.get(real := os.path.realpath(output)):
+            raise InputError(f"cannot write {output}: it is {role}")
+        taken[real] = "another output too"
 
 
 class Saving:

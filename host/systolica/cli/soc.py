@@ -13,13 +13,8 @@ import systolica as sy
 from .configuration import open_config
 from .errors import fail
 from .options import (
-    CalibrateOption,
     ConfigOption,
-    InputOption,
     JsonOption,
-    MeanOption,
-    OutputsOption,
-    ScaleOption,
     SetOption,
 )
 from .output import describe_config, print_fields, print_json
@@ -49,11 +44,8 @@ def soc(
     ] = Path("build/soc"),
     config: ConfigOption = "default",
     settings: SetOption = None,
-    inputs: InputOption = None,
-    outputs: OutputsOption = None,
-    calibrate: CalibrateOption = None,
-    mean: MeanOption = None,
-    scale: ScaleOption = None,
+    *,
+    options: ModelOptions,
     json: JsonOption = False,
 ) -> None:
     """Run a model as firmware on a simulated RISC-V SoC, made with LiteX, and check its outputs.
@@ -63,7 +55,7 @@ def soc(
     # Unless logging is set up first, LiteX sets it up to describe every bus and register.
     logging.basicConfig(level=logging.WARNING)
     chosen = open_config(config, settings)
-    model = _open(path, ModelOptions(inputs, outputs, calibrate, mean, scale))
+    model = _open(path, options)
     from ..litex.simulation import run_on_soc
 
     report = run_on_soc(model, chosen if is_stated(context) else None, output)

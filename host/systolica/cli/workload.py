@@ -9,9 +9,10 @@ import typer
 
 from systolica_hw.spec.errors import InputError
 from systolica_hw.support import progress
-from systolica_hw.support.files import check_writable
 
+from .options import CalibrateOption, InputOption, MeanOption, OutputsOption, ScaleOption
 from .output import print_warning
+from .saving import check_outputs
 
 if TYPE_CHECKING:
     from ..compiler import Executable
@@ -32,11 +33,11 @@ def is_stated(context: typer.Context) -> bool:
 class ModelOptions(NamedTuple):
     """The options that say how to read a model and its inputs."""
 
-    inputs: Sequence[Path] | None
-    outputs: Sequence[str] | None
-    calibrate: Path | None
-    mean: str | None
-    scale: str | None
+    inputs: InputOption = None
+    outputs: OutputsOption = None
+    calibrate: CalibrateOption = None
+    mean: MeanOption = None
+    scale: ScaleOption = None
 
     def keywords(self) -> dict[str, Any]:
         """Those of `parse_workload`."""
@@ -78,14 +79,10 @@ def open_workload(
     with progress.task("Reading the workload"):
         workload = parse_workload(*words, **model.keywords(), **keywords).select(*choices or ())
     read = *map(Path, words), *(model.inputs or ()), model.calibrate, *also_read
-    taken = {path.resolve(): "an input" for path in read if path and path.exists()}
-    if workload.listed:
-        taken[Path(workload.name).resolve()] = "the layer list"
-    for output in filter(None, outputs):
-        check_writable(output)
-        if role := taken.get(output.resolve()):
-            raise InputError(f"cannot write {output}: it is {role}")
-        taken[output.resolve()] = "another output too"
+    roles: dict[Path | None, str] = {path: "an input" for path in read if path and path.exists()}
+    check_outputs(
+        outputs, roles | ({Path(workload.name): "the layer list"} if workload.listed else {})
+    )
     for warning in workload.warnings:
         print_warning(warning)
     return workload if fuse else workload.unfused()

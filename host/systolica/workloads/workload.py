@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 from systolica_hw.spec.chips import ONE_CHIP, Chips
 from systolica_hw.spec.config import Config
@@ -79,16 +79,22 @@ class Workload:
     @property
     def pipeline(self) -> "PipelineLayer | None":
         """That layer, if it is a pipeline."""
-        model: Any = self.model
-        # Its class is imported only by those who use it.
-        return model if hasattr(model, "stages") else None
+        if not self.model:
+            return None
+        # Here and below, an import that takes long is left to the workloads that may need it.
+        from .pipeline import PipelineLayer
+
+        return self.model if isinstance(self.model, PipelineLayer) else None
 
     @property
     def transformer(self) -> "TransformerLayer | None":
         """Its layer that is a transformer, if it has one."""
-        layers: Any = self.layers.values()
-        # Its class is imported only by those who use it.
-        return next((each for each in layers if hasattr(each, "prompt_ids")), None)
+        fused = (each for each in self.layers.values() if isinstance(each, Fused))
+        if not (others := [each for each in fused if not isinstance(each, ModelLayer)]):
+            return None
+        from .transformer import TransformerLayer
+
+        return next((each for each in others if isinstance(each, TransformerLayer)), None)
 
     @property
     def config(self) -> Config | None:

@@ -108,8 +108,8 @@ def test_a_bad_trace_is_refused_before_anything_is_built(
         (["missing.fst", "--html", "old.html"], "--trace FILE.fst"),
         (["a.vcd", "--html", "old.html"], "is not a VCD or FST"),
         (["a.vcd", "--html", "nowhere/a.html"], "there is no folder"),
-        (["a.vcd", "--perfetto", "./a.vcd"], "already uses that file"),
-        (["a.vcd", "--html", "b", "--perfetto", "b"], "already uses that file"),
+        (["a.vcd", "--perfetto", "./a.vcd"], "it is an input"),
+        (["a.vcd", "--html", "b", "--perfetto", "b"], "another output too"),
         (["a.vcd", "--energy", "missing.toml"], "cannot read missing.toml"),
     ],
 )

@@ -8,6 +8,7 @@ from typer.main import get_command
 
 import systolica as sy
 from systolica.cli.app import make_app
+from systolica.cli.mapping import MappingOptions
 from systolica.cli.options import DEFAULT_LATENCY
 from systolica_hw.spec.config_file import PRESETS, dump_config
 from systolica_sim.errors import SimulationError, ToolError
@@ -53,6 +54,7 @@ def test_help_agrees_with_the_library_that_it_does_not_import(cli):
     text = cli("run", "--help").out
     assert [name for name in (*PRESETS, *sy.BACKENDS) if name not in text] == []
     assert sy.MemoryModel().latency == DEFAULT_LATENCY
+    assert MappingOptions().ring == sy.Chips()
 
 
 @pytest.mark.parametrize("command", ["", *get_command(make_app()).commands])
