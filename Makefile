@@ -7,7 +7,7 @@ READY := .venv/.ready
 unexport PYTHONDONTWRITEBYTECODE
 BITSTREAMS := fpga-icebreaker fpga-icebreaker-networks fpga-ulx3s fpga-ulx3s-networks
 
-.PHONY: demo test test-slow verify formal soak soak-graphs mutate fuzz lint bench soc fpga fpga-icebreaker fpga-icebreaker-networks fpga-ulx3s fpga-ulx3s-networks docs site signoff clean
+.PHONY: demo test test-slow test-slow-code test-slow-docs test-install verify formal soak soak-graphs mutate fuzz lint bench soc fpga fpga-icebreaker fpga-icebreaker-networks fpga-ulx3s fpga-ulx3s-networks fpga-second-seed docs site signoff clean
 
 demo: $(READY)
 	$(BIN)/systolica run 64x64x64
@@ -15,8 +15,16 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/pytest -n auto
 
-test-slow: $(READY)
-	$(BIN)/pytest -n auto -m slow
+test-slow: test-slow-code test-slow-docs
+
+test-slow-code: $(READY)
+	$(BIN)/pytest -n auto -m slow --ignore tests/docs
+
+test-slow-docs: $(READY)
+	$(BIN)/pytest -n auto -m slow tests/docs
+
+test-install: $(READY)
+	$(BIN)/pytest -n auto --dist loadgroup -m install tests/test_install.py
 
 # Only Icarus finds X, and `make test` has time for just a few of the regression's tests in it.
 verify: $(READY)
@@ -45,15 +53,19 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 # LAYERS=DIR adds a folder of SCALE-Sim's layer lists, MODELS=DIR one of MLPerf Tiny's models,
-# and IMPORTS=DIR one of the others in docs/networks.md. BESIDE=DIR compares speeds with
-# another checkout.
+# IMPORTS=DIR one of the others in docs/networks.md, and CELLS=DIR one with sky130's library.
+# BESIDE=DIR compares speeds with another checkout.
 # A missed target fails this, once all have run. `make bench-gemm` runs one.
 BENCHMARKS := simulation gemm bandwidth analysis variants areas logic attention language boards links
 BENCHMARKS += $(if $(LAYERS),networks explore) $(if $(MODELS),models) $(if $(IMPORTS),imports page)
+BENCHMARKS += $(if $(CELLS),cells)
 bench: $(READY)
 	$(MAKE) --keep-going --jobs=1 --no-print-directory $(BENCHMARKS:%=bench-%)
 
 DATA :=
+KEYWORD_SPOTTER = $(if $(MODELS),"$(MODELS)/kws_ref_model.tflite")
+bench-analysis: DATA = $(KEYWORD_SPOTTER)
+bench-cells: DATA = "$(CELLS)"
 bench-simulation: DATA = $(if $(BESIDE),"$(BESIDE)")
 bench-networks bench-explore: DATA = "$(LAYERS)"
 bench-models: DATA = "$(MODELS)"
@@ -65,17 +77,23 @@ bench-page: DATA = "$(IMPORTS)/tf2_mobilenet_v2_1.0_224_ptq.tflite"
 bench-%: $(READY)
 	$(BIN)/python benchmarks/$*.py $(DATA)
 
-# MODEL=FILE runs a model of your own. A small array simulates faster, and a .sy file has its own.
+# MODEL=FILE runs a model of your own, and MODELS=DIR the keyword spotter in that folder.
+# A small array simulates faster, and a .sy file has its own.
 OPTIONS ?= $(if $(filter %.sy,$(MODEL)),,--set rows=8 --set cols=8)
 soc: $(READY)
-	$(BIN)/systolica soc $(if $(MODEL),"$$MODEL") $(OPTIONS)
+	$(BIN)/systolica soc $(if $(MODEL),"$$MODEL",$(KEYWORD_SPOTTER)) $(OPTIONS)
 
 fpga: $(BITSTREAMS)
 
 $(BITSTREAMS): fpga-%: $(READY)
 	$(BIN)/systolica build $(firstword $(subst -, ,$*)) --config $* -o build/$*
 
-# It takes LAYERS, MODELS and IMPORTS as `bench` does, and SCHEDULER=ADDRESS for a Dask cluster.
+# This preset has little margin. Its own seed is 1, so with this, two of three meet its clock.
+RESEEDED := $(BIN)/systolica build ulx3s --config ulx3s-networks -o build/second-seed --seed
+fpga-second-seed: $(READY)
+	$(RESEEDED) 2 || $(RESEEDED) 3
+
+# It takes the folders that `bench` does, and SCHEDULER=ADDRESS for a Dask cluster.
 signoff: $(READY)
 	$(BIN)/python tools/signoff.py $(if $(SCHEDULER),--scheduler "$$SCHEDULER")
 

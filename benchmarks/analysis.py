@@ -3,6 +3,7 @@
 Times are CPU seconds, so a busy machine changes them little.
 """
 
+import argparse
 import json
 import os
 import subprocess
@@ -13,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from targets import Row, show
+from targets import Row, show, systolica
 
 import systolica as sy
 
@@ -25,6 +26,8 @@ REPEATS = 3
 
 # A full array's probes seldom change, and a nearly empty one's change in every row and cycle.
 MILLION: dict[str, Shape] = {"full array": (640, 640, 640), "M = 3": (3, 4096, 4096)}
+
+LAYERED = str(Path(__file__).parents[1] / "examples/layers/encoder.csv"), "attention:4x256x64"
 
 
 @dataclass(frozen=True)
@@ -90,10 +93,29 @@ def analysis(trace: Path, name: str, shape: Shape) -> list[Row]:
     ]
 
 
+def layers(trace: Path, workload: str) -> list[Row]:
+    """A trace's layers, beside those that the run which made it reports."""
+    run, _ = systolica("run", workload, "--trace", str(trace))
+    found, _ = systolica("analyze", str(trace))
+    ours, theirs = ([(x["number"], x["name"]) for x in each["layers"]] for each in (found, run))
+    total, whole = sum(each["cycles"] for each in found["layers"]), found["cycles"]
+    pairs = zip(found["layers"], run["layers"], strict=False)
+    apart = max(abs(traced["cycles"] - ran["cycles"]) for traced, ran in pairs)
+    return [
+        (f"{Path(workload).name}, layers", str(len(ours)), "named as by run", ours == theirs),
+        ("  their cycles", f"{total:,}", f"{whole:,}", total == whole),
+        ("  furthest from run's", str(apart), "within 100", apart <= 100),
+    ]
+
+
 def main() -> int:
     """Print the table, and return 1 if a target was missed."""
-    rows = []
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", help="whose layers are also compared with run's")
+    workloads, rows = [*parser.parse_args().models, *LAYERED], []
     with tempfile.TemporaryDirectory() as folder:
+        for workload in workloads:
+            rows += layers(Path(folder, "layers.fst"), workload)
         for trace in Path(folder, "trace.fst"), Path(folder, "trace.vcd"):
             rows.append(recording(trace))
             for name, shape in MILLION.items():

@@ -48,6 +48,8 @@ GOALS = {
 MEMORIES = {"icebreaker": lambda config, clock_hz: Spram(config), "ulx3s": Sdram}
 PARTS = (*GOALS, "icebreaker-networks", "ulx3s-networks")
 
+LEAST_MACS = {"icebreaker": 4, "ulx3s": 128}
+"""In a cycle, with the board's preset for networks."""
 INFERENCES = 2
 KEYWORD_SPOTTER, MOST_ROUND_TRIPS, LEAST_PER_SECOND = "kws_ref_model", 4, 150
 
@@ -176,6 +178,7 @@ def classifier() -> sy.Graph:
 def inferences(name: str, config: sy.Config, graphs: dict[str, sy.Graph]) -> Iterator[Row]:
     """Each model's last of a few inferences, and the most round trips that any took."""
     clock_hz, random = find_board(name).clock_hz(), np.random.default_rng(0)
+    yield row(f"{name}-networks", "MACs a cycle", config.pes, ",", LEAST_MACS[name])
     with simulated(name, config) as (device, link):
         for subject, graph in graphs.items():
             trips = []

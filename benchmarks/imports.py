@@ -1,7 +1,7 @@
 """Models as others have exported them, against their own runtimes and beside their targets.
 
 The folder holds the `.tflite` files that `docs/networks.md` lists, with `resized_cat.bmp` and
-`imagenet_labels.txt`. It needs the development dependencies.
+`imagenet_labels.txt`. It needs the development dependencies, and downloads a ResNet-18.
 """
 
 import argparse
@@ -17,7 +17,8 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
+import resnet18
+from reference_kernels import first_output, litert
 from targets import Row, show, systolica
 
 import systolica as sy
@@ -32,6 +33,7 @@ MOBILENETS = {
     "mobilenet_v2_quantized_1x3x224x224": 0,
 }
 """How far each may be from LiteRT, which approximates the softmax that two of them end in."""
+MOBILENETS_V2 = [name for name in MOBILENETS if "v2" in name]
 MOST_CYCLES = {"tf2_mobilenet_v2_1.0_224_ptq": 1_850_000}
 DEEPLAB = "deeplab_mobilenet_edgetpu_slim_cityscapes_quant"
 CUTS = {
@@ -42,20 +44,6 @@ PHOTOGRAPH, LABELS = Path("resized_cat.bmp"), Path("imagenet_labels.txt")
 CATS = range(281, 286)
 """ImageNet's classes of the domestic cat."""
 IMAGENET = Normalisation([123.675, 116.28, 103.53], [58.395, 57.12, 57.375])
-
-
-def litert(path: Path, *inputs: np.ndarray) -> Interpreter:
-    """LiteRT's reference kernels after an inference, with every tensor kept."""
-    interpreter = Interpreter(
-        str(path),
-        experimental_op_resolver_type=OpResolverType.BUILTIN_REF,
-        experimental_preserve_all_tensors=True,
-    )
-    interpreter.allocate_tensors()
-    for details, values in zip(interpreter.get_input_details(), inputs, strict=True):
-        interpreter.set_tensor(details["index"], values)
-    interpreter.invoke()
-    return interpreter
 
 
 def distance(ours: np.ndarray, theirs: np.ndarray) -> int:
@@ -74,8 +62,7 @@ def on_photograph(path: Path, *options: str) -> tuple[dict[str, Any], np.ndarray
 def expected(path: Path) -> np.ndarray:
     """LiteRT's result for the photograph."""
     x = Picture(PHOTOGRAPH).values_for(sy.read_model(path).inputs[0], Normalisation())
-    interpreter = litert(path, x)
-    return interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
+    return first_output(litert(path, x))
 
 
 def figures(report: dict[str, Any]) -> str:
@@ -92,12 +79,8 @@ def mobilenet(path: Path, most: int) -> Iterator[Row]:
         yield "  cycles", f"{report['cycles']:,}", f"at most {bound:,}", report["cycles"] <= bound
     yield "  from LiteRT", str(error), f"at most {most}", error <= most
     is_cat = best["number"] - (result.size - 1000) in CATS
-    yield (
-        "  top class",
-        best["label"],
-        "a cat" if "v2" in path.stem else "none",
-        is_cat or "v1" in path.stem,
-    )
+    must = path.stem in MOBILENETS_V2
+    yield "  top class", best["label"], "a cat" if must else "none", is_cat or not must
 
 
 def deeplab(path: Path) -> Row:
@@ -116,7 +99,7 @@ def operators(path: Path, names: list[str]) -> Iterator[Row]:
         report["correct"],
     )
     source = TfliteSource(path.read_bytes())
-    chosen, inputs = needed(source, [source.find(name) for name in names])
+    chosen, _ = needed(source, [source.find(name) for name in names])
     first, *state = sy.read_model(path, outputs=names).inputs
     # A recurrent model's state starts from zero.
     zeros = (tensor.quantise(np.zeros(tensor.shape)) for tensor in state)
@@ -221,6 +204,7 @@ def resnet(path: Path) -> Iterator[Row]:
         best, error = report["top"][0][0], report["layers"][-1]["rms_error"]
         label = f"{path.stem} calibrated, {error:.1%} RMS from the float model"
         yield label, best["label"], f"its top class, {wanted}", best["number"] == wanted
+        yield "  that class", str(wanted), "a cat", wanted in CATS
 
         model = quantise(onnx.load(path), ({name: each[None]} for each in samples))
         onnx.save(model, qdq := Path(folder, "qdq.onnx"))
@@ -237,20 +221,24 @@ def main() -> int:
     """Print the table, and return 1 if a target was missed."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("directory", type=Path, help="holds the models")
-    parser.add_argument("--resnet", type=Path, help="the ResNet-18 of docs/pytorch.md, in floats")
+    parser.add_argument(
+        "--resnet", type=Path, help="your own export of docs/pytorch.md's ResNet-18"
+    )
     arguments = parser.parse_args()
-    resnet18 = arguments.resnet and arguments.resnet.resolve()
+    exported = arguments.resnet and arguments.resnet.resolve()
     os.chdir(arguments.directory)
 
     def file(name: str) -> Path:
         return Path(f"{name}.tflite")
 
-    rows = [row for name in list(MOBILENETS)[1:] for row in compiling(file(name))]
+    rows = [row for name in MOBILENETS_V2 for row in compiling(file(name))]
     rows.append(growth())
     rows += (row for name, most in MOBILENETS.items() for row in mobilenet(file(name), most))
     rows += deeplab(file(DEEPLAB)), refusal(file("trained_lstm_int8"))
     rows += (row for name, outputs in CUTS.items() for row in operators(file(name), outputs))
-    return show([*rows, *(resnet(resnet18) if resnet18 else ())])
+    with tempfile.TemporaryDirectory() as folder:
+        rows += resnet(exported or resnet18.export(Path(folder, "resnet18.onnx")))
+    return show(rows)
 
 
 if __name__ == "__main__":

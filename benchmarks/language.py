@@ -18,10 +18,9 @@ from typing import Any
 
 import ml_dtypes  # noqa: F401  It teaches NumPy the name bfloat16.
 import numpy as np
-from attention import MAIN, MAIN_BYTES, sink_rows, traffic
 from huggingface_hub import hf_hub_download
 from safetensors.numpy import load_file
-from targets import Row, show, systolica
+from targets import Row, TimedLink, show
 
 import systolica as sy
 from systolica.workloads import Workload, estimate_workload, parse_workload, run_workload
@@ -56,22 +55,6 @@ kind = transformers.AutoModelForCausalLM if decoder else transformers.AutoModel
 with torch.no_grad():
     numpy.save(path, kind.from_pretrained(name).float()(torch.tensor([ids]))[0][0].numpy())
 """
-
-
-class TimedLink:
-    """Counts the CPU seconds in which a simulator runs."""
-
-    def __init__(self, link: sy.Link) -> None:
-        self._link, self.seconds = link, 0.0
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._link, name)
-
-    def wait(self, cycles: int) -> bool:
-        start = time.process_time()
-        interrupted = self._link.wait(cycles)
-        self.seconds += time.process_time() - start
-        return interrupted
 
 
 def real(name: str, ids: list[int]) -> Any:
@@ -166,21 +149,12 @@ def encoder_rows(python: str | None) -> Iterator[Row]:
     yield from reference_rows(ENCODER, ids, hidden, python)
 
 
-def attention_rows() -> Iterator[Row]:
-    """`benchmarks/attention.py` has more."""
-    run, _ = systolica("run", MAIN)
-    busy, ratio = run["utilization"], traffic(run) / MAIN_BYTES
-    yield f"{MAIN}, utilization", f"{busy:.1%}", "at least 85%", busy >= 0.85
-    yield "  traffic ÷ Q, K, V and output", f"{ratio:.3f}", "at most 1.25", ratio <= 1.25
-    yield from sink_rows()
-
-
 def main() -> int:
     """Print the table, and return 1 if a target was missed."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--torch", metavar="PYTHON", help="one that has torch and transformers")
     python = parser.parse_args().torch
-    return show([*loading_rows(), *decoder_rows(python), *encoder_rows(python), *attention_rows()])
+    return show([*loading_rows(), *decoder_rows(python), *encoder_rows(python)])
 
 
 if __name__ == "__main__":

@@ -38,6 +38,15 @@ def products() -> Iterator[Row]:
         yield estimated(report, *words)
 
 
+def sweep() -> Row:
+    """Rings of up to 64 chips, which `explore` can only predict."""
+    options = "--sweep", "chips=1,2,4,8,16,32,64", "--predict", "--fresh"
+    points = systolica("explore", PRODUCT, *LINKS, *options)[0]["points"]
+    most = max(each["chips"] for each in points)
+    label = f"explore, chips ({points[-1]['cycles']:,} cycles)"
+    return label, str(most), "64, all predicted", most == 64 and all(x["predicted"] for x in points)
+
+
 def pipelines(folder: Path) -> Iterator[Row]:
     """Each against as many separate inferences on one such core."""
     model = str(folder / "ad01_int8.tflite")
@@ -60,4 +69,5 @@ def pipelines(folder: Path) -> Iterator[Row]:
 
 
 if __name__ == "__main__":
-    sys.exit(show([*products(), *(row for x in sys.argv[1:] for row in pipelines(Path(x)))]))
+    piped = (row for folder in sys.argv[1:] for row in pipelines(Path(folder)))
+    sys.exit(show([*products(), sweep(), *piped]))

@@ -14,9 +14,9 @@ from typing import Any
 
 from targets import show
 
-import systolica as sy
 from systolica_fpga.flow.tools import find_tool
 from systolica_hw.export.verilog import generate_verilog
+from systolica_hw.spec.config import Config
 
 TOP = "systolica"
 TRANSISTORS = {"$_NOT_": 2, "$_NAND_": 4, "$_NOR_": 4, "$_DFF_P_": 16}
@@ -30,7 +30,7 @@ STEPS = (
 BLOCK = re.compile(rf"{TOP}__accelerator__(?:core0__)?(?!core0)([a-z]+)|{TOP}_(pe)")
 
 
-def synthesise(config: sy.Config) -> dict[str, Any]:
+def synthesise(config: Config) -> dict[str, Any]:
     """Yosys's statistics of each module, by its name."""
     with TemporaryDirectory() as name:
         folder = Path(name)
@@ -58,7 +58,7 @@ def count(modules: dict[str, Any], name: str, block: str = "glue") -> tuple[Coun
 
 def main() -> int:
     """Print the table, and return 1 if a target was missed."""
-    logic, bits = count(synthesise(sy.Config()), TOP)
+    logic, bits = count(synthesise(Config()), TOP)
     total = logic.total()
     return show(
         [

@@ -5,15 +5,15 @@ It needs the development dependencies.
 
 import argparse
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import chdir, closing
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter, OpResolverType
-from targets import Row, show
+from reference_kernels import first_output, litert
+from targets import Row, TimedLink, python, show, systolica
 
 import systolica as sy
 from systolica_sim.backends import open_link
@@ -21,6 +21,8 @@ from systolica_sim.backends import open_link
 MOST_CYCLES = {"pretrainedResnet_quant.tflite": 75_000, "kws_ref_model.tflite": 22_000}
 LEAST_SPEED_UP = {"pretrainedResnet_quant.tflite": 2.8}
 FOUR_CORES = sy.Config(rows=8, cols=8, cores=4)
+KEYWORD_SPOTTER = "kws_ref_model.tflite"
+WITHOUT_TFLITE = "import sys; sys.modules['tflite'] = None; from systolica.cli import main; main()"
 
 
 def largest_errors(dev: sy.Device, path: Path, count: int) -> dict[str, int]:
@@ -30,23 +32,16 @@ def largest_errors(dev: sy.Device, path: Path, count: int) -> dict[str, int]:
     results = {"output": graph.outputs[0]}
     if isinstance(last, sy.ops.Softmax):
         results = {"logits": last.x, "softmax": last.output}
-    litert = Interpreter(
-        str(path),
-        experimental_op_resolver_type=OpResolverType.BUILTIN_REF,
-        experimental_preserve_all_tensors=True,
-    )
-    litert.allocate_tensors()
-    index = {each["name"]: each["index"] for each in litert.get_tensor_details()}
 
     errors = dict.fromkeys(results, 0)
     with dev.load_model(sy.Graph([source], graph.nodes, list(results.values()))) as model:
         for seed in range(count):
             x = np.random.default_rng(seed).integers(-128, 128, source.shape, np.int8)
-            litert.set_tensor(index[source.name], x)
-            litert.invoke()
+            theirs = litert(path, x)
+            index = {each["name"]: each["index"] for each in theirs.get_tensor_details()}
             arrays = model(x) if len(results) > 1 else [model(x)]
             for (name, tensor), array in zip(results.items(), arrays, strict=True):
-                error = array.astype(int) - litert.get_tensor(index[tensor.name])
+                error = array.astype(int) - theirs.get_tensor(index[tensor.name])
                 errors[name] = max(errors[name], int(np.abs(error).max()))
     return errors
 
@@ -58,30 +53,26 @@ def costs(dev: sy.Device, path: Path) -> Iterator[Row]:
         with dev.load_model(graph, fuse=fuse) as model:
             model(np.zeros(graph.inputs[0].shape, np.int8))
         run, most = dev.last_run, MOST_CYCLES.get(label)
-        target = f"at most {most:,}" if most else ""
+        target = f"at most {most:,}" if most else "none"
         yield f"{label}, cycles", f"{run.cycles:,}", target, not most or run.cycles <= most
-        yield f"{label}, utilization", f"{run.utilization:.1%}", "", True
-        yield f"{label}, bytes moved", f"{run.bytes_read + run.bytes_written:,}", "", True
+        yield f"{label}, utilization", f"{run.utilization:.1%}", "none", True
+        yield f"{label}, bytes moved", f"{run.bytes_read + run.bytes_written:,}", "none", True
         error = model.executable.predict().cycles / run.cycles - 1
         yield f"{label}, estimate", f"{error:+.1%}", "within 3%", abs(error) <= 0.03
 
 
-class TimedLink:
-    """A device's link, which adds up the seconds that the simulator takes behind it."""
-
-    def __init__(self, link: sy.Link) -> None:
-        self._link, self.seconds = link, 0.0
-
-    def __getattr__(self, name: str) -> Any:
-        member = getattr(self._link, name)
-
-        def timed(*arguments: Any) -> Any:
-            start = time.perf_counter()
-            result = member(*arguments)
-            self.seconds += time.perf_counter() - start
-            return result
-
-        return timed if callable(member) else member
+def kept(path: Path) -> Row:
+    """A compiled model on the RTL, in another folder and without the `tflite` extra."""
+    x = np.random.default_rng(0).integers(-128, 128, sy.read_model(path).inputs[0].shape, np.int8)
+    with tempfile.TemporaryDirectory() as folder:
+        systolica("compile", str(path), "-o", str(Path(folder, "model.sy")))
+        with chdir(folder):
+            np.save("x.npy", x)
+            python(
+                "-c", WITHOUT_TFLITE, "run", "model.sy", "--input=x.npy", "-o", "y.npy", "--json"
+            )
+            wrong = np.count_nonzero(np.load("y.npy") != first_output(litert(path, x)))
+    return f"{path.name} as a .sy file, outputs unlike LiteRT's", str(wrong), "0", not wrong
 
 
 def host_share(path: Path) -> Row:
@@ -92,9 +83,9 @@ def host_share(path: Path) -> Row:
         link = TimedLink(simulator)
         with sy.Device(backend=link) as dev, dev.load_model(executable) as model:
             model(x)
-            link.seconds, start = 0.0, time.perf_counter()
+            link.seconds, start = 0.0, time.process_time()
             model(x)
-            share = 1 - link.seconds / (time.perf_counter() - start)
+            share = 1 - link.seconds / (time.process_time() - start)
     return f"{path.name}, the host's share", f"{share:.1%}", "under 15%", share < 0.15
 
 
@@ -144,6 +135,7 @@ def main() -> int:
             rows += costs(dev, path)
     for path in paths:
         rows += host_share(path), *cores(path)
+    rows += (kept(path) for path in paths if path.name == KEYWORD_SPOTTER)
     return show([*rows, dense_on_cores()])
 
 

@@ -11,7 +11,7 @@ from systolica_sim.verilator import VerilatorLink
 SIDE = 256
 
 
-class TimedLink(VerilatorLink):
+class CountingLink(VerilatorLink):
     """Counts the cycles that pass while the host waits, and the time that they take."""
 
     cycles, seconds = 0, 0.0
@@ -27,7 +27,7 @@ class TimedLink(VerilatorLink):
 def cycles_a_second() -> tuple[float, float]:
     """The speed of a product of random data: in the simulator, and with the host's time too."""
     a, b = np.random.default_rng(0).integers(-128, 128, (2, SIDE, SIDE), np.int8)
-    with TimedLink(sy.Config(), sy.MemoryModel()) as link, sy.Device(backend=link) as device:
+    with CountingLink(sy.Config(), sy.MemoryModel()) as link, sy.Device(backend=link) as device:
         start = time.process_time()
         device.matmul(a, b)
         return link.cycles / link.seconds, link.cycle / (time.process_time() - start)

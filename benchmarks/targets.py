@@ -1,9 +1,10 @@
-"""What the benchmarks share: running the command line, and showing figures beside targets."""
+"""What the benchmarks share: running and timing things, and showing figures beside targets."""
 
 import json
 import resource
 import subprocess
 import sys
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,6 +26,22 @@ def python(*arguments: str, interpreter: str = sys.executable) -> tuple[Any, flo
 def systolica(*arguments: str, interpreter: str = sys.executable) -> tuple[dict[str, Any], float]:
     """Run a command as a user would, and return its JSON and its CPU seconds."""
     return python("-m", "systolica", *arguments, "--json", interpreter=interpreter)
+
+
+class TimedLink:
+    """A device's link, which adds up the CPU seconds in which the simulator behind it runs."""
+
+    def __init__(self, link: Any) -> None:
+        self._link, self.seconds = link, 0.0
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._link, name)
+
+    def wait(self, cycles: int) -> bool:
+        start = time.process_time()
+        interrupted = self._link.wait(cycles)
+        self.seconds += time.process_time() - start
+        return interrupted
 
 
 def show(rows: Sequence[Row]) -> int:

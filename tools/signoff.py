@@ -115,11 +115,12 @@ def _digest(path: Path) -> str:
 def checks() -> dict[str, Check]:
     """By their targets. The environment names the folders of data, as it does for make."""
     table = tomllib.loads(CHECKS.read_text())
+    groups = table.get("groups", {})
     return {
         target: Check(
             Path.cwd(),
             target,
-            (*table["common"], *keys["inputs"]),
+            (*table["common"], *(path for x in keys["inputs"] for path in groups.get(x, [x]))),
             {name: _folder(name) for name in keys.get("data", ())},
         )
         for target, keys in table["checks"].items()

@@ -145,6 +145,14 @@ def test_the_api_reference_has_every_public_name_once():
     assert sorted(re.findall(r"^::: systolica\.(\w+)$", page, re.MULTILINE)) == sorted(sy.__all__)
 
 
+@pytest.mark.parametrize("name", ["README.md", "fpga.md"])
+def test_readers_are_told_that_no_physical_board_has_run(name):
+    (page,) = (each for each in PAGES if each.name == name)
+    assert re.search(
+        r"(Nothing|No bitstream)[\w\s]*has\s+run\s+on\s+a\s+physical\s+board", page.prose
+    )
+
+
 def test_every_picture_is_shown():
     manual = "".join(page.prose for page in PAGES)
     pictures = [path.name for path in ROOT.glob("docs/images/*")]

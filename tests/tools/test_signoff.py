@@ -9,7 +9,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 TOOL = ROOT / "tools" / "signoff.py"
-SHARED = ["simulator_speed", "targets"]
+SHARED = ["reference_kernels", "resnet18", "simulator_speed", "targets"]
 
 MAKEFILE = """
 rtl host models:
@@ -18,9 +18,11 @@ rtl host models:
 """
 CHECKS = """
 common = ["Makefile"]
+[groups]
+software = ["host*", ":!host_notes"]
 [checks]
 rtl = { inputs = ["rtl*"] }
-host = { inputs = ["rtl*", "host*"] }
+host = { inputs = ["rtl*", "software"] }
 models = { inputs = ["models*"], data = ["MODELS"] }
 """
 
@@ -60,6 +62,7 @@ def states(rows):
 def test_only_what_a_change_has_outdated_runs_again(signoff):
     ran, rows = signoff()
     assert (ran, states(rows), signoff.status) == (["rtl", "host", "models"], ["pass"] * 3, 0)
+    Path("host_notes").touch()
     assert (signoff()[0], signoff.status) == ([], 0)
 
     Path("host_new.py").touch()
@@ -143,6 +146,14 @@ def test_the_checks_are_all_of_the_makefiles_and_their_inputs_exist():
     targets = set(re.search(r"^\.PHONY:(.*)", (ROOT / "Makefile").read_text(), re.M)[1].split())
     scripts = [path for path in (ROOT / "benchmarks").glob("*.py") if path.stem not in SHARED]
     targets |= {f"bench-{path.stem}" for path in scripts}
-    assert table["checks"].keys() == targets - {"demo", "bench", "fpga", "docs", "clean", "signoff"}
-    for paths in table["common"], *(keys["inputs"] for keys in table["checks"].values()):
-        assert all(path == "." or any(ROOT.glob(path)) for path in paths), paths
+    unchecked = {"demo", "test-slow", "bench", "fpga", "docs", "clean", "signoff"}
+    assert table["checks"].keys() == targets - unchecked
+    groups, inputs = table["groups"], [keys["inputs"] for keys in table["checks"].values()]
+    for paths in table["common"], *groups.values(), *inputs:
+        for path in set(paths) - {".", *groups}:
+            assert any(ROOT.glob(path.removeprefix(":!"))), path
+    for script in scripts:
+        imported = re.findall(r"^(?:from|import) (\w+)", script.read_text(), re.M)
+        needed = {script, *(script.with_stem(name) for name in imported if name in SHARED)}
+        listed = table["checks"][f"bench-{script.stem}"]["inputs"]
+        assert needed <= {path for each in listed for path in ROOT.glob(each)}, script

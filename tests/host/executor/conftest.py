@@ -15,10 +15,13 @@ LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127
 
 
 class Cluster:
-    """A Dask scheduler and its workers, each a process, in a folder that has no test's files."""
+    """A Dask scheduler and its workers, each a process, in a folder that has no test's files.
 
-    def __init__(self, folder):
-        self._folder, self._started = folder, []
+    They are of this Python, with its modules, or of the one that is `installed` at some path.
+    """
+
+    def __init__(self, folder, installed=None):
+        self._folder, self._installed, self._started = folder, installed, []
         file = folder / "scheduler.json"
         self.scheduler = self._start("scheduler", "--port", "0", "--scheduler-file", file)
         self._await(lambda: file.exists() and file.read_text().rstrip().endswith("}"))
@@ -26,7 +29,7 @@ class Cluster:
 
     def add_worker(self, name, *, edited=False):
         """Start one. An `edited` one has a line more in its copy of the source."""
-        env = python_environment()
+        env = None if self._installed else python_environment()
         if edited:
             copy = self._folder / name / "systolica"
             shutil.copytree(Path(systolica.__file__).parent, copy)
@@ -50,7 +53,8 @@ class Cluster:
 
     def _start(self, role, *options, env=None):
         log = self._folder / f"{len(self._started)}.log"
-        command = [sys.executable, "-m", f"distributed.cli.dask_{role}", *options, *LOOPBACK]
+        python = self._installed or sys.executable
+        command = [python, "-m", f"distributed.cli.dask_{role}", *options, *LOOPBACK]
         with log.open("w") as file:
             process = subprocess.Popen(command, cwd=self._folder, env=env, stdout=file, stderr=file)
         process.log = log

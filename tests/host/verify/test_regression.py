@@ -92,7 +92,12 @@ def test_full_rate_allows_for_rows_and_bursts_that_settle(config):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("config", "simulator"),
-    [(Config(rows=4, cols=4), "icarus"), (RAGGED, "icarus"), (Config(), "verilator")],
+    [
+        (Config(rows=4, cols=4), "icarus"),
+        (RAGGED, "icarus"),
+        (Config(rows=5, cols=2, bus_bits=64), "icarus"),
+        (Config(), "verilator"),
+    ],
     ids=str,
 )
 def test_whole_regression_passes_and_hits_every_bin(config, simulator):
