@@ -1,7 +1,7 @@
 """`make soak-graphs`: random graphs of all operators, on random configurations.
 
 A graph that `inspect` accepts must compile, be free of races, and equal its reference bit for bit.
-One that it refuses is drawn again. Any exception fails a graph.
+One that it refuses is drawn again, if the refusal has a cause that a user could mend.
 """
 
 import re

@@ -61,6 +61,11 @@ def test_a_missing_wait_fails(graphs, monkeypatch, capsys):
     assert "race on bytes" in failing(graphs, capsys)
 
 
+def test_a_refusal_without_a_cause_fails(graphs, monkeypatch, capsys):
+    monkeypatch.setattr(waits, "run", lambda _: sy.Tensor("t", (-1,)))
+    assert "refused for no cause" in failing(graphs, capsys)
+
+
 def test_a_refusal_after_inspect_has_accepted_fails(graphs, monkeypatch, capsys):
     def refuse(*_, **__):
         raise sy.InputError("too late")

@@ -1,6 +1,7 @@
 """One seed's trial: a configuration, a graph that `inspect` accepts on it, and a checked run."""
 
 import functools
+import re
 import tempfile
 import traceback
 from collections.abc import Iterable, Iterator, Sequence
@@ -36,6 +37,10 @@ _MOST_SIMULATED_PES = 16
 """In all cores, since each configuration takes a build."""
 _ELEMENTS = {30: 16, 200: 32, 1000: 32, 5000: 18, 30_000: 2}
 """The sizes of graphs' inputs, each with its share of the draws in per cent."""
+_CAUSES = re.compile(
+    r"needs |, with \w+ = |no room on chip|do not fit in|no floats|overwr|--mapping data"
+)
+"""A refusal names a part, a memory or a rule of graphs. Any other is the compiler's own fault."""
 _MOST_REDRAWS = 200
 _INFERENCES = 3
 
@@ -99,7 +104,7 @@ class Trial:
                     self._run(draft, graph, memory, outcome)
                     return outcome
                 reasons = (each.reason for each in found.operators if each.reason)
-                outcome.refused.append((operators, next(reasons, found.reason or "")))
+                outcome.refused.append((operators, _explained(next(reasons, found.reason or ""))))
             raise AssertionError(f"{_MOST_REDRAWS} graphs in a row were refused")
         except Exception:
             outcome.failure = f"{config.changes}\n{outcome.way}\n{graph}\n{traceback.format_exc()}"
@@ -117,13 +122,20 @@ class Trial:
                 # `inspect` does not judge these two, so they may still be refused as they load.
                 if way not in ("unfused", "pipeline"):
                     raise
-                way, model, outcome.declined = "fused", dev.load_model(graph), str(error)
+                outcome.declined = _explained(str(error))
+                way, model = "fused", dev.load_model(graph)
             results = _infer(dev, model, inputs, way)
         values = None
         for given, outputs in zip(inputs, results, strict=False):
             values = sy.evaluate(graph, *given, after=values)
             for tensor, result in zip(graph.outputs, outputs, strict=True):
                 np.testing.assert_array_equal(result, values[tensor], str(tensor), strict=True)
+
+
+def _explained(refusal: str) -> str:
+    if not _CAUSES.search(refusal):
+        raise AssertionError(f"the graph was refused for no cause that a user can mend: {refusal}")
+    return refusal
 
 
 def _load(dev: sy.Device, graph: sy.Graph, way: str) -> Any:
