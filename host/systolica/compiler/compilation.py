@@ -67,6 +67,10 @@ class Concessions(NamedTuple):
     roomy: frozenset[Node] = frozenset()
     """No tensor is on chip while these run."""
 
+    def union(self, other: Self) -> "Concessions":
+        """Those of both."""
+        return Concessions(self.plain | other.plain, self.roomy | other.roomy)
+
 
 class Pinning(NamedTuple):
     """What makes a graph one stage of a pipeline, which keeps its weights on its one core."""

@@ -39,7 +39,7 @@ class Executable(Program):
     """What `compile` gives, and `Device.load_model` takes. It loads at any address."""
 
     passes: Mapping[str, str] = field(default_factory=dict)
-    """What each pass made of the graph, as text. A file keeps none of these three."""
+    """What each pass made of the graph, as text. Like `graph` and `target`, it is not saved."""
     graph: Graph | None = None
     """What it was compiled from."""
     target: Target | None = None

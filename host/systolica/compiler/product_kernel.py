@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from itertools import zip_longest
 from typing import NamedTuple
@@ -181,8 +181,9 @@ class _Search:
         enough = _NEAR * array_cycles(nest_of(self._operator), self.config) + latency
         if not options or options[0][2].cycles > enough:
             site = replace(site.alone(), precedes=False)
-            with suppress(*[CapacityError] if options else []):
+            with suppress(CapacityError) if options else nullcontext():
                 found = self.ranked(site)[0]
+                # Without that room, it waits for each neighbour's commands to pass the device.
                 waiting = latency * (int(self.neighbours.follows) + int(self.neighbours.precedes))
                 options.append((found.price + waiting, site, found))
         _, site, found = min(options, key=lambda option: option[0])

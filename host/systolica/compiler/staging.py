@@ -2,9 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import TypeVar
 
 from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.geometry import ceil_div, round_up
@@ -22,18 +21,20 @@ __all__ = [
     "Stage",
     "along",
     "as_axis",
+    "at_origin",
     "blocks",
     "blockwise",
     "copy",
     "fill",
     "fitted",
+    "length_of",
+    "no_room",
+    "staged_block",
     "staged_blocks",
     "sum_bytes",
 ]
 
 Index = tuple[slice, ...]
-
-_Axis = TypeVar("_Axis")
 
 _BLOCK_ELEMENTS = 4096
 """Enough to hide an engine's latency, and few enough for the next operator to start early."""
@@ -51,18 +52,38 @@ def along(axis: int, index: slice | int) -> tuple[slice | int, ...]:
     return *[slice(None)] * axis, index
 
 
+def length_of(part: slice) -> int:
+    """That of a slice that has both its ends, as those of `blocks` do."""
+    return int(part.stop - part.start)
+
+
+def at_origin(index: Index) -> Index:
+    """The part of a whole block's tile that a block fills, which is less if it is ragged."""
+    return tuple(slice(length_of(part)) for part in index)
+
+
+def no_room(what: str = "its smallest blocks") -> CapacityError:
+    """The error of an operator that cannot make do with the free memory on chip."""
+    return CapacityError(
+        f"there is no room on chip for {what}: free some tiles, or use larger memories"
+    )
+
+
 def fitted(
-    sizes: Mapping[_Axis, int],
-    cuts: Iterable[tuple[_Axis, int]],
-    fits: Callable[[dict[_Axis, int]], bool],
-) -> dict[_Axis, int]:
-    """A block that `fits`, from halving each axis of `cuts` in turn, in multiples of its unit."""
-    block = dict(sizes)
-    for axis, unit in cuts:
+    shape: Iterable[int],
+    fits: Callable[[list[int]], bool],
+    cuts: Iterable[tuple[int, int]] | None = None,
+) -> list[int]:
+    """A block that `fits`, from halving each axis of `cuts` in turn, in multiples of its unit.
+
+    By default it cuts every axis, from the first, down to single elements.
+    """
+    block = list(shape)
+    for axis, unit in ((axis, 1) for axis in range(len(block))) if cuts is None else cuts:
         while block[axis] > unit and not fits(block):
             block[axis] = ceil_div(block[axis], 2 * unit) * unit
     if not fits(block):
-        raise CapacityError("there is no room on chip for its smallest blocks: free some tiles")
+        raise no_room()
     return block
 
 
@@ -168,23 +189,21 @@ def blockwise(
     y, *views = _aligned([y, *inputs])
     scratch, room = core.available(Space.SCRATCHPAD), core.available(Space.ACCUMULATOR)
 
-    def fits(block: dict[int, int]) -> bool:
-        sizes = list(block.values())
-        staged = sum(Stage.room(core, view, math.prod(sizes)) for view in (y, *views))
-        small = math.prod(sizes) <= _BLOCK_ELEMENTS
-        return small and staged <= scratch and sums * sum_bytes(core, sizes) <= room
+    def fits(block: list[int]) -> bool:
+        staged = sum(Stage.room(core, view, math.prod(block)) for view in (y, *views))
+        small = math.prod(block) <= _BLOCK_ELEMENTS
+        return small and staged <= scratch and sums * sum_bytes(core, block) <= room
 
     *outer, last = range(y.ndim)
     cuts = *((axis, 1) for axis in outer), (last, core.config.cols), (last, 1)
-    block = list(fitted(dict(enumerate(y.shape)), cuts, fits).values())
+    block = fitted(y.shape, fits, cuts)
     sources = [Stage(core, view, math.prod(block)) for view in views]
     result = Stage(core, y, math.prod(block), apart=True)
     spares = [core.accumulator(block) for _ in range(sums)]
     for index in blocks(y.shape, block):
-        used = tuple(slice(part.stop - part.start) for part in index)
         tiles = [s.read(_broadcast(index, view)) for s, view in zip(sources, views, strict=True)]
         with result.writing(index) as tile:
-            yield [tile, *tiles, *(spare[used] for spare in spares)]
+            yield [tile, *tiles, *(spare[at_origin(index)] for spare in spares)]
     core.spend(*spares, *(tile for stage in (*sources, result) for tile in stage.tiles))
 
 
@@ -217,26 +236,29 @@ def fill(core: ProgramBuilder, y: Buffer | Tile, value: int) -> None:
 
 def staged_blocks(core: ProgramBuilder, x: Buffer | Tile) -> Iterator[tuple[Index, Tile]]:
     """A tile whole, or each block of a buffer once it has been loaded, with its index."""
-    block = _copied_block(core, x) if isinstance(x, Buffer) else x.shape
+    block = staged_block(core, x) if isinstance(x, Buffer) else x.shape
     stage = Stage(core, x, math.prod(block))
     for index in blocks(x.shape, block):
         yield index, stage.read(index)
     core.spend(*stage.tiles)
 
 
-def _copied_block(core: ProgramBuilder, view: Buffer) -> Sequence[int]:
+def staged_block(
+    core: ProgramBuilder, *views: Buffer | Tile, most_elements: int = _BLOCK_ELEMENTS
+) -> list[int]:
+    """The shape of a block of some views of one shape, with room for a `Stage` of each."""
     scratch = core.available(Space.SCRATCHPAD)
 
-    def fits(block: dict[int, int]) -> bool:
-        elements = math.prod(block.values())
-        return elements <= _BLOCK_ELEMENTS and Stage.room(core, view, elements) <= scratch
+    def fits(block: list[int]) -> bool:
+        elements = math.prod(block)
+        staged = sum(Stage.room(core, view, elements) for view in views)
+        return elements <= most_elements and staged <= scratch
 
-    cuts = ((axis, 1) for axis in range(view.ndim))
-    return list(fitted(dict(enumerate(view.shape)), cuts, fits).values())
+    return fitted(views[0].shape, fits)
 
 
 def _through_tiles(core: ProgramBuilder, y: Buffer, x: Buffer, value: int = 0) -> None:
-    block = _copied_block(core, y)
+    block = staged_block(core, y)
     stage = Stage(core, y, math.prod(block))
     for index in blocks(y.shape, block):
         with stage.writing(index) as tile:

@@ -14,7 +14,7 @@ from ..compiler.schedule import Conv2d, Gemm, Operator, Schedule
 from ..compiler.schedule.matmul_shapes import Shapes
 from ..compiler.search.predictor import check_capacity, suited
 from ..ir import Shape
-from ..ops.product import Product
+from ..ops.product import ProductOf
 from ..runtime.arrays import as_shape
 from ..runtime.elements import operand_type, sum_type
 from ..runtime.memory.memories import buffer_bytes
@@ -72,7 +72,7 @@ def matmul(dev: Runtime, a: Given, b: Given, options: Options) -> Any:
         *batch, k, n = range(arguments.b.ndim)
         arguments = replace(arguments, b=arguments.b.transpose(*batch, n, k))
     if shapes.macs:
-        result = _run(dev, "matmul", gemm, arguments, options, shapes.result)
+        result = _run(dev, gemm, arguments, options, shapes.result)
     else:
         result = _empty_sums(dev, gemm, arguments, shapes.result, options.out)
     # As in NumPy, the product of two vectors is a scalar.
@@ -98,12 +98,11 @@ def conv2d(dev: Runtime, x: Given, w: Given, window: dict[str, Any], options: Op
         )
     check_capacity(conv, dev.config, _capacity(dev, x.values, w.values, options.out))
     arguments = Arguments.of(dev.config, x, w, options.bias, options.rescale, filters)
-    return _run(dev, "conv2d", conv, arguments, options, (batch, *conv.output, filters))
+    return _run(dev, conv, arguments, options, (batch, *conv.output, filters))
 
 
 def _run(
     dev: Runtime,
-    name: str,
     operator: Operator,
     arguments: Arguments,
     options: Options,
@@ -115,19 +114,8 @@ def _run(
             raise InputError("give a schedule, or tune to find one, but not both")
         schedule = suited(schedule, operator)
     given = {"a": arguments.a, "b": arguments.b, **arguments.tables}
-
-    def node_of(operator: Operator, schedule: Schedule | None) -> Product:
-        return Product.of(
-            name,
-            operator,
-            dev.config,
-            unsigned=[role for role in "ab" if given[role].dtype == np.uint8],
-            a_zero=arguments.a_zero,
-            b_zero=arguments.b_zero,
-            rescale=arguments.rescale,
-            chosen=schedule,
-        )
-
+    unsigned = tuple(role for role in "ab" if given[role].dtype == np.uint8)
+    node_of = ProductOf(dev.config, unsigned, arguments.a_zero, arguments.b_zero, arguments.rescale)
     if _is_split(dev, options, given.values()):
         from .split import run_split
 
@@ -166,7 +154,7 @@ def _empty_sums(
             a, b = (np.zeros(size, operand_type(dev.config)) for size in (1, gemm.n))
             zeros = replace(arguments, a=a, b=b, a_zero=0, b_zero=0)
             plain = Options(bias=None, rescale=None, schedule=None, tune=False, out=None)
-            result.reshape(-1, gemm.n)[...] = _run(dev, "matmul", gemm, zeros, plain, (gemm.n,))
+            result.reshape(-1, gemm.n)[...] = _run(dev, gemm, zeros, plain, (gemm.n,))
     if out:
         out.write(result)
     return out or (dev.buffer(result) if isinstance(arguments.a, Buffer) else result)

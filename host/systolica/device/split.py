@@ -6,32 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from systolica_hw.spec.chips import Chips
-
-from ..compiler.executable import Executable
-from ..compiler.linked.shares import Share, as_split, plain_shapes, shares
+from ..compiler.linked.shares import plain_shapes
 from ..compiler.linked.split import NodeOf, compile_split
 from ..compiler.schedule import Operator
-from ..compiler.target import Target
 from ..errors import DeviceError
 from ..runtime.runtime import Runtime
 from .loaded import Loaded, check_no_tiles, target_of
 
-__all__ = ["run_split", "split_product"]
-
-
-def split_product(
-    operator: Operator, node_of: NodeOf, target: Target, chips: Chips, split: str | None
-) -> tuple[str, list[Share], Executable]:
-    """A split, its shares and their program. Without one, M or N: whichever is predicted faster."""
-
-    def along(axis: str) -> tuple[str, list[Share], Executable]:
-        own = shares(operator, axis, chips.count, target.config)
-        return axis, own, compile_split(own, node_of, target, chips, summed=axis == "k")
-
-    if split := as_split(split):
-        return along(split)
-    return min(map(along, "mn"), key=lambda x: x[2].predict(target.memory, target.serial).cycles)
+__all__ = ["run_split"]
 
 
 def run_split(
@@ -45,7 +27,7 @@ def run_split(
     shapes = plain_shapes(operator)
     with dev.lock:
         check_no_tiles(dev, "a product over several chips")
-        split, own, executable = split_product(operator, node_of, target_of(dev), dev.chips, split)
+        split, own, executable = compile_split(operator, node_of, target_of(dev), dev.chips, split)
 
         def part(name: str, chip: int) -> NDArray[Any]:
             if name in shapes:

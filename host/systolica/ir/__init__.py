@@ -2,6 +2,6 @@
 
 from .graph import Graph, evaluate
 from .node import Node
-from .tensor import Shape, Tensor, sides
+from .tensor import Shape, Tensor, check_same_numbers, sides
 
-__all__ = ["Graph", "Node", "Shape", "Tensor", "evaluate", "sides"]
+__all__ = ["Graph", "Node", "Shape", "Tensor", "check_same_numbers", "evaluate", "sides"]

@@ -21,7 +21,7 @@ from ..runtime.arrays import (
 )
 from ..runtime.elements import integer_range, is_float
 
-__all__ = ["Shape", "Tensor", "Unshaped", "sides"]
+__all__ = ["Shape", "Tensor", "Unshaped", "as_scales", "check_same_numbers", "per_channel", "sides"]
 
 Shape = tuple[int, ...]
 
@@ -172,21 +172,13 @@ class Tensor:
     def _per_channel(self) -> dict[str, object]:
         axes = len(self.shape)
         axis = as_integer("axis", self.axis, -axes, axes - 1) % axes
-        scales = as_array("scale", self.scale)
-        if scales.dtype.kind not in "iuf" or not (np.isfinite(scales) & (scales >= 0)).all():
-            raise InputError("its scales must be finite numbers, and not negative")
-        given = {
-            "scale": scales.astype(np.float64),
-            "zero_point": as_integers("zero_point", self.zero_point, np.int64, self._zero_points()),
+        count, channels = self.shape[axis], f"indices of axis {axis}"
+        zeros = as_integers("zero_point", self.zero_point, np.int64, self._zero_points())
+        return {
+            "scale": per_channel("scale", as_scales("scale", self.scale), count, channels),
+            "zero_point": per_channel("zero_point", zeros, count, channels),
+            "axis": axis,
         }
-        for name, entries in given.items():
-            if entries.shape not in ((), (1,), (self.shape[axis],)):
-                raise InputError(
-                    f"{name} has shape {entries.shape}: it must have one entry, or one for each "
-                    f"of the {self.shape[axis]} indices of axis {axis}"
-                )
-        spread = {name: np.broadcast_to(x, self.shape[axis]).copy() for name, x in given.items()}
-        return {**spread, "axis": axis}
 
 
 class Unshaped(Tensor):
@@ -195,3 +187,36 @@ class Unshaped(Tensor):
     def shaped(self, shape: Shape) -> Tensor:
         """The tensor that it stands for."""
         return Tensor(self.name, shape, self.scale, self.zero_point, dtype=self.dtype)
+
+
+def check_same_numbers(x: Tensor, y: Tensor) -> None:
+    """Raise unless equal elements of two tensors stand for the same real numbers."""
+    if not (isinstance(x, Tensor) and isinstance(y, Tensor)):
+        raise InputError("it takes one tensor, and not a list")
+    if x.dtype != y.dtype:
+        raise InputError(f"{x.name!r} is {x.dtype}, so {y.name!r} cannot be {y.dtype}")
+    if x.dtype == np.int32:
+        # Sums stand for what their last reader says, which may differ from channel to channel.
+        return
+    if x.axis is not None or y.axis is not None:
+        raise InputError(f"{x.name!r} and {y.name!r} must have one scale each, not one a channel")
+    if x.zero_point != y.zero_point or not math.isclose(x.scale, y.scale, rel_tol=1e-4):
+        raise InputError(f"{x.name!r} and {y.name!r} must have the same scale and zero point")
+
+
+def as_scales(name: str, given: ArrayLike) -> NDArray[np.float64]:
+    """Those of channels. One may be 0, as where all of a channel's weights are."""
+    scales = as_array(name, given)
+    if scales.dtype.kind not in "iuf" or not (np.isfinite(scales) & (scales >= 0)).all():
+        raise InputError(f"{name} must be finite, and not negative")
+    return scales.astype(np.float64)
+
+
+def per_channel(name: str, entries: NDArray[Any], count: int, channels: str) -> NDArray[Any]:
+    """An entry for each of so many `channels`, given those or one for all."""
+    if entries.shape not in ((), (1,), (count,)):
+        raise InputError(
+            f"{name} has shape {entries.shape}: it must have one entry, or one for each of the "
+            f"{count} {channels}"
+        )
+    return np.broadcast_to(entries, count).copy()

@@ -1,4 +1,4 @@
-"""The operators of a graph, and what is needed to write another. `exports` lists them."""
+"""The operators of a graph, such as `Conv` and `Add`, and what is needed to write another."""
 
 from typing import TYPE_CHECKING
 

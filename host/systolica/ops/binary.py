@@ -12,9 +12,9 @@ from systolica_hw.spec.errors import InputError
 from ..compiler.builder import ProgramBuilder
 from ..compiler.op import Op, register
 from ..compiler.staging import blockwise
-from ..ir import Node, Shape, Tensor
+from ..ir import Node, Shape, Tensor, check_same_numbers
+from .clamped import Clamped
 from .lookup import Lookup, every_value
-from .windows import Clamped, check_same_numbers
 
 __all__ = ["Binary", "Maximum", "Minimum"]
 

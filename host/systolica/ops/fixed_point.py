@@ -7,7 +7,15 @@ from numpy.typing import ArrayLike, NDArray
 
 from systolica_hw.spec.errors import InputError
 
-__all__ = ["Factor", "fixed_point", "float32_ratio", "rounded", "rounded_once", "rounded_twice"]
+__all__ = [
+    "Factor",
+    "fixed_point",
+    "float32_ratio",
+    "rounded",
+    "rounded_away",
+    "rounded_once",
+    "rounded_twice",
+]
 
 _BITS = 31
 _LEAST_SHIFT, _MOST_SHIFT = 2, 62
@@ -69,6 +77,11 @@ def rounded(values: Any, shift: Any) -> NDArray[Any]:
     return np.asarray((values + (1 << shift >> 1)) >> shift)
 
 
+def rounded_away(values: Any, shift: Any) -> NDArray[Any]:
+    """`values / 2**shift` to the nearest integer, with ties away from zero."""
+    return np.asarray(np.sign(values) * rounded(np.abs(values), shift))
+
+
 def rounded_once(values: Any, multiplier: Any, shift: Any) -> NDArray[Any]:
     """`values * multiplier / 2**shift` to the nearest integer, with ties up."""
     return rounded(values * multiplier, shift)
@@ -77,4 +90,4 @@ def rounded_once(values: Any, multiplier: Any, shift: Any) -> NDArray[Any]:
 def rounded_twice(values: Any, multiplier: Any, shift: Any) -> NDArray[Any]:
     """To the nearest at 31 bits with ties up, and then over the rest with ties away from zero."""
     high, rest = rounded_once(values, multiplier, np.minimum(shift, 31)), np.maximum(shift - 31, 0)
-    return np.asarray(np.sign(high) * rounded(np.abs(high), rest))
+    return rounded_away(high, rest)

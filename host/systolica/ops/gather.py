@@ -13,9 +13,8 @@ from ..compiler.builder import ProgramBuilder
 from ..compiler.needs import COPIES, Needs
 from ..compiler.op import Op, register
 from ..compiler.staging import along, as_axis, copy
-from ..ir import Shape
+from ..ir import Shape, check_same_numbers
 from ..runtime.arrays import as_integers
-from .windows import check_same_numbers
 
 __all__ = ["Gather", "Run", "runs"]
 

@@ -14,11 +14,10 @@ from ..compiler.builder import ProgramBuilder
 from ..compiler.needs import COPIES, Needs
 from ..compiler.op import Op, Padding, register
 from ..compiler.staging import along, as_axis, copy, fill
-from ..ir import Shape
+from ..ir import Shape, check_same_numbers
 from ..runtime.arrays import as_integer, as_integers
 from ..runtime.elements import integer_range
 from .movement import cut
-from .windows import check_same_numbers
 
 __all__ = ["Concat", "Pad", "Repeat"]
 

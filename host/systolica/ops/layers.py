@@ -19,14 +19,17 @@ from ..compiler.op import Op, register
 from ..compiler.schedule import Conv2d, Gemm
 from ..compiler.schedule.nest import nest_of
 from ..compiler.schedule.plan import can_slide
+from ..compiler.schedule.shapes import Pair
 from ..ir import Node, Shape, Tensor, sides
-from ..runtime.arrays import as_array, as_integers
+from ..ir.tensor import as_scales, per_channel
+from ..runtime.arrays import as_integers
 from ..runtime.rescale import Rescale
+from .clamped import Clamped
 from .fixed_point import fixed_point
 from .joining import Pad
 from .movement import Reshape, Transpose
 from .product import Product, product_sums, rescaled
-from .windows import Clamped, Pair, Windowed, check_images, describe_conv
+from .windows import Windowed, check_images, describe_conv
 
 __all__ = ["Conv", "Dense", "Weighted"]
 
@@ -89,7 +92,8 @@ class Weighted(Clamped):
         # Padding holds the input's zero point too, so every sum has the same excess.
         totals = weights.reshape(len(weights), -1).sum(1, np.int64) - zeros * weights[0].size
         tables = {"bias": self.bias - self.x.zero_point * totals}
-        if rescale := self.rescale if self._rescales else None:
+        rescale = self.rescale if self._rescales else None
+        if rescale:
             tables |= {"multiplier": rescale.multiplier, "shift": rescale.shift}
         if varied := bool((zeros != zeros[0]).any()):
             tables["b_zero"] = zeros
@@ -136,28 +140,22 @@ class Weighted(Clamped):
 
     def _check_weights(self, layout: str) -> None:
         self._check_clamp()
-        self.expect(np.int8, self.x, *[self.output] if self._rescales else [])
+        self.expect(np.int8, self.x)
+        if self._rescales:
+            self.expect(np.int8, self.output)
         self._unpack_tensors()
         weights = as_integers("weights", self.weights, np.int8).copy()
         if weights.ndim != len(layout) or not weights.size:
             raise InputError(f"its weights have shape {weights.shape}: they must be {layout}")
-        scales = as_array("weight_scales", self.weight_scales)
-        if scales.dtype.kind not in "iuf" or not (np.isfinite(scales) & (scales >= 0)).all():
-            raise InputError("its weights' scales must be finite numbers, and not negative")
-        per_channel = {
-            "weight_scales": scales.astype(np.float64),
+        given = {
+            "weight_scales": as_scales("weight_scales", self.weight_scales),
             "bias": as_integers("bias", self.bias, np.int32),
             "weight_zero_points": as_integers(
                 "weight_zero_points", self.weight_zero_points, np.int64, (-128, 127)
             ),
         }
-        for name, entries in per_channel.items():
-            if entries.shape not in ((), (1,), (len(weights),)):
-                raise InputError(
-                    f"{name} has shape {entries.shape}: it must have one entry, or one for each "
-                    f"of the {len(weights)} output channels"
-                )
-            vars(self)[name] = np.broadcast_to(entries, len(weights)).copy()
+        for name, entries in given.items():
+            vars(self)[name] = per_channel(name, entries, len(weights), "output channels")
         vars(self).update(weights=weights)
         if self._rescales:
             _ = self.rescale

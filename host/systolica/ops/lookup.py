@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from systolica_hw.spec.errors import InputError
-from systolica_hw.spec.isa import LOOKUP_ENTRIES, Space
+from systolica_hw.spec.isa import LOOKUP_ENTRIES
 
 from ..compiler.builder import ProgramBuilder
 from ..compiler.needs import VECTOR_ENGINE, Needs
 from ..compiler.op import Op, register
-from ..compiler.staging import Stage, blocks, copy, fitted
+from ..compiler.staging import Stage, blocks, copy, staged_block
 from ..ir import Node, Shape, Tensor
 from ..runtime.arrays import as_integers, as_values
 from ..runtime.elements import integer_range
@@ -151,14 +151,7 @@ def _lookup(core: ProgramBuilder, y: Buffer | Tile, x: Buffer | Tile, entries: B
     """Enqueue `y = entries[x]`, where negative indices count from the end."""
     table = core.scratchpad(entries.shape, entries.dtype)
     core.stream.load(table, entries)
-    scratch = core.available(Space.SCRATCHPAD)
-
-    def fits(block: dict[int, int]) -> bool:
-        elements = math.prod(block.values())
-        staged = sum(Stage.room(core, view, elements) for view in (y, x))
-        return elements <= _BLOCK_ELEMENTS and staged <= scratch
-
-    block = list(fitted(dict(enumerate(x.shape)), ((a, 1) for a in range(x.ndim)), fits).values())
+    block = staged_block(core, y, x, most_elements=_BLOCK_ELEMENTS)
     result, source = (Stage(core, view, math.prod(block)) for view in (y, x))
     for index in blocks(x.shape, block):
         with result.writing(index) as tile:

@@ -19,9 +19,9 @@ from ..compiler.schedule.matmul_shapes import Shapes
 from ..ir import Node, Shape, Tensor, sides
 from ..runtime.elements import numpy_type
 from ..runtime.rescale import Rescale
+from .clamped import Clamped
 from .fixed_point import fixed_point
 from .product import Product, product_sums, rescaled
-from .windows import Clamped
 
 __all__ = ["MatMul"]
 

@@ -16,11 +16,10 @@ from ..compiler.needs import COPIES, Needs, check_needs
 from ..compiler.op import Op, register
 from ..compiler.staging import along, as_axis, copy
 from ..errors import naming
-from ..ir import Node, Shape, Tensor
+from ..ir import Node, Shape, Tensor, check_same_numbers
 from ..runtime.arrays import as_integers
-from .windows import check_same_numbers
 
-__all__ = ["Rearrangement", "Reshape", "Slice", "Split", "Transpose", "cut", "shuffled"]
+__all__ = ["Reshape", "Slice", "Split", "Transpose", "cut", "shuffled"]
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,11 +15,12 @@ from systolica_hw.spec.isa import Space
 
 from ..compiler.builder import ProgramBuilder
 from ..compiler.op import Op, register
-from ..compiler.staging import Stage, blocks, fitted, sum_bytes
-from ..ir import Node, Shape, Tensor
+from ..compiler.schedule.shapes import Pair
+from ..compiler.staging import Stage, blocks, fitted, length_of, sum_bytes
+from ..ir import Node, Shape, Tensor, check_same_numbers
 from ..runtime.memory.views import Buffer, Tile
 from .joining import Pad
-from .windows import Pair, Windowed, check_images, check_same_numbers, describe_window
+from .windows import Windowed, check_images, describe_window
 
 __all__ = ["AveragePool", "MaxPool", "Pool"]
 
@@ -88,7 +89,7 @@ class MaxPool(Pool):
 
     def emit(self, core: ProgramBuilder, *places: Any) -> None:
         y, x = places
-        _pool(core, y, x, "max", self.window, self.stride, self.padding, self.clamp)
+        _pool(core, y, x, self, "max")
 
 
 @register
@@ -111,9 +112,7 @@ class AveragePool(Pool):
 
     def emit(self, core: ProgramBuilder, *places: Any) -> None:
         y, x = places
-        _pool(
-            core, y, x, "average", self.window, self.stride, self.padding, self.clamp, self._origin
-        )
+        _pool(core, y, x, self, "average", self._origin)
 
 
 class _Run(NamedTuple):
@@ -140,11 +139,8 @@ def _pool(
     core: ProgramBuilder,
     y: Buffer | Tile,
     x: Buffer | Tile,
+    node: Pool,
     kind: Literal["max", "average"],
-    window: Pair,
-    stride: Pair,
-    padding: tuple[Pair, Pair],
-    clamp: Pair,
     origin: int = 0,
 ) -> None:
     """Enqueue the pooling of `x` into `y`.
@@ -152,27 +148,30 @@ def _pool(
     Padding is no part of any window, so a mean at the edge has fewer terms. Its ties go away from
     `origin`.
     """
-    axes = zip(x.shape[1:3], y.shape[1:3], window, stride, padding, strict=True)
+    stride, clamp = node.stride, node.clamp
+    axes = zip(x.shape[1:3], y.shape[1:3], node.window, stride, node.padding, strict=True)
     runs = [list(_runs(*axis)) for axis in axes]
     high, wide = (max(run.taps for run in each) for each in runs)
     if kind == "average" and high * wide > (most := _MAX_SUM // (128 - origin)):
         raise InputError(f"a mean may have {most:,} terms, not {high}×{wide}")
-    sizes = dict(zip("byxcrs", (*y.shape, high, wide), strict=True))
     scratch, sums = core.available(Space.SCRATCHPAD), core.available(Space.ACCUMULATOR)
 
-    def read(block: dict[str, int]) -> int:
-        spans = ((block[a] - 1) * s + block[t] for a, t, s in zip("yx", "rs", stride, strict=True))
-        return block["b"] * math.prod(spans) * block["c"]
+    def read(block: list[int]) -> int:
+        """The elements of `x` that a block reads. Its axes are those of `y`, and then its taps."""
+        images, *outputs, channels = block[:4]
+        sides = zip(outputs, stride, block[4:], strict=True)
+        return images * math.prod((n - 1) * step + taps for n, step, taps in sides) * channels
 
-    def fits(block: dict[str, int]) -> bool:
-        shape = [block[axis] for axis in "byxc"]
+    def fits(block: list[int]) -> bool:
+        shape = block[:4]
         staged = Stage.room(core, x, read(block)) + Stage.room(core, y, math.prod(shape))
         small = read(block) <= _BLOCK_ELEMENTS
         return small and staged <= scratch and sum_bytes(core, [2, *shape]) <= sums
 
-    cuts = ("b", 1), ("y", 1), ("x", 1), ("c", core.config.cols), ("r", 1), ("s", 1), ("c", 1)
-    block = fitted(sizes, cuts, fits)
-    shape, taps = [block[axis] for axis in "byxc"], [block[axis] for axis in "rs"]
+    # A window is cut only once a block is a single pixel, with one row of sums.
+    cuts = (0, 1), (1, 1), (2, 1), (3, core.config.cols), (4, 1), (5, 1), (3, 1)
+    block = fitted((*y.shape, high, wide), fits, cuts)
+    shape, taps = block[:4], block[4:]
     source = Stage(core, x, read(block))
     result = Stage(core, y, math.prod(shape), apart=True)
     partials = core.accumulator([2, *shape])
@@ -212,7 +211,7 @@ def _runs(size: int, outputs: int, window: int, stride: int, padding: Pair) -> I
 
 
 def _windows(tile: Tile, taps: Sequence[slice], stride: Pair) -> Tile:
-    windows = tile.windows([part.stop - part.start for part in taps], axis=(1, 2))
+    windows = tile.windows(list(map(length_of, taps)), axis=(1, 2))
     return windows[:, :: stride[0], :: stride[1]]
 
 

@@ -25,7 +25,7 @@ from ..runtime.rescale import Rescale
 from .fixed_point import rounded_once, rounded_twice
 from .reference import reference_conv2d, reference_matmul
 
-__all__ = ["Product", "product_sums", "rescaled"]
+__all__ = ["Product", "ProductOf", "product_sums", "rescaled"]
 
 _TABLES = "bias", "multiplier", "shift", "b_zero"
 
@@ -64,7 +64,9 @@ class Product(Op):
             for role, (shape, dtype) in arrays(operator, config).items()
         }
         a, b, c = map(tensors.pop, "abc")
-        fields = {"rescale": Rescale(0, 2) if operator.rescale else None} | fields | tensors
+        if operator.rescale and not fields.get("rescale"):
+            fields["rescale"] = Rescale(0, 2)
+        fields |= tensors
         return cls(name, a, c, b, operator, **fields)
 
     def check(self) -> Shape:
@@ -140,6 +142,21 @@ class Product(Op):
         *order, last = range(len(nest.axes["b"]))
         order.insert(nest.axes["b"].index(nest.column), last)
         return order
+
+
+@dataclass(frozen=True)
+class ProductOf:
+    """Makes the node of `Device.matmul` or `Device.conv2d`, or that of one chip's share of it."""
+
+    config: Config
+    unsigned: tuple[str, ...] = ()
+    a_zero: int = 0
+    b_zero: int = 0
+    rescale: Rescale | None = None
+
+    def __call__(self, operator: Operator, schedule: Schedule | None) -> Product:
+        name = "conv2d" if isinstance(operator, Conv2d) else "matmul"
+        return Product.of(name, operator, chosen=schedule, **vars(self))
 
 
 def product_sums(

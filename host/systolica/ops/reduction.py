@@ -16,12 +16,11 @@ from systolica_hw.spec.isa import Space
 
 from ..compiler.builder import ProgramBuilder
 from ..compiler.op import Op, register
-from ..compiler.staging import Index, Stage, as_axis, blocks, fitted, sum_bytes
-from ..ir import Shape, sides
+from ..compiler.staging import Index, Stage, as_axis, at_origin, blocks, fitted, sum_bytes
+from ..ir import Shape, check_same_numbers, sides
 from ..runtime.arrays import as_integers
 from ..runtime.memory.views import Buffer, Tile
 from .fixed_point import Factor
-from .windows import check_same_numbers
 
 __all__ = ["ArgMax", "Mean", "ReduceMax", "Sum"]
 
@@ -188,27 +187,26 @@ class _Blocks:
         along_lanes = last not in axes and not keyed
         scratch, sums = core.available(Space.SCRATCHPAD), core.available(Space.ACCUMULATOR)
 
-        def rounded(size: int) -> int:
+        def in_rows(size: int) -> int:
             return round_up(size, core.config.scratchpad.row_bytes)
 
-        def fits(block: dict[int, int]) -> bool:
-            sizes = list(block.values())
+        def fits(sizes: list[int]) -> bool:
             kept, terms = self._kept(sizes), math.prod(sizes[axis] for axis in axes)
             staged = Stage.room(core, x, math.prod(sizes)) + Stage.room(core, y, math.prod(kept))
             summed = sum_bytes(core, [2, *kept]) if along_lanes else 0
             if not along_lanes:
-                staged += rounded(2 * math.prod(kept) * SUM_BYTES)
+                staged += in_rows(2 * math.prod(kept) * SUM_BYTES)
             if keyed:
-                staged += rounded(Stage.SLOTS * terms * SUM_BYTES)
+                staged += in_rows(Stage.SLOTS * terms * SUM_BYTES)
                 summed += sum_bytes(core, sizes)
             return math.prod(sizes) <= _BLOCK_ELEMENTS and staged <= scratch and summed <= sums
 
         windows, cols = [axis for axis in outer if axis in axes], core.config.cols
-        sizes = dict(enumerate(x.shape)) | dict.fromkeys(windows[:-_WINDOW_AXES], 1)
+        largest = [1 if axis in windows[:-_WINDOW_AXES] else n for axis, n in enumerate(x.shape)]
         cuts = [(axis, 1) for axis in outer if axis not in axes]
         cuts += [(last, 4 * cols)] if last not in axes else []
         cuts += [*((axis, 1) for axis in windows), (last, cols), (last, 1)]
-        self.block = list(fitted(sizes, cuts, fits).values())
+        self.block = fitted(largest, fits, cuts)
         kept = self._kept(self.block)
         self._source = Stage(core, x, math.prod(self.block))
         self._result = Stage(core, y, math.prod(kept))
@@ -228,13 +226,12 @@ class _Blocks:
         """
         vector, axes = self._stream.vector, self._axes
         for place in blocks(self._kept(self._shape), self._kept(self.block)):
-            used = tuple(slice(part.stop - part.start) for part in place)
+            used = at_origin(place)
             total, partial = self._partials[0][used], self._partials[1][used]
             pieces = blocks(*([sizes[a] for a in axes] for sizes in (self._shape, self.block)))
             for number, piece in enumerate(pieces):
-                index = tuple(
-                    (dict(enumerate(place)) | dict(zip(axes, piece, strict=True))).values()
-                )
+                reduced = dict(zip(axes, piece, strict=True))
+                index = tuple(reduced.get(axis, part) for axis, part in enumerate(place))
                 tile, keywords = terms(self._source.read(index), index)
                 vector(partial if number else total, tile, **keywords, reduce=how, axis=[0, *axes])
                 if number:

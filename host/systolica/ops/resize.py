@@ -16,12 +16,12 @@ from systolica_hw.spec.isa import Space
 from ..compiler.builder import ProgramBuilder
 from ..compiler.op import Op, register
 from ..compiler.staging import Stage, along, blocks, fitted, sum_bytes
-from ..ir import Node, Shape, Tensor, sides
+from ..ir import Node, Shape, Tensor, check_same_numbers, sides
 from ..runtime.arrays import as_values
-from .fixed_point import rounded
+from .fixed_point import rounded, rounded_away
 from .gather import Gather, runs
 from .movement import Reshape
-from .windows import check_images, check_same_numbers
+from .windows import check_images
 
 __all__ = ["FRACTION_BITS", "Resize"]
 
@@ -137,8 +137,7 @@ class _Interpolate(Op):
             spans = np.maximum.reduceat(lefts, starts) - np.minimum.reduceat(lefts, starts)
             return [*block[:axis], int(spans.max()) + 2, *block[axis + 1 :]]
 
-        def fits(sizes: dict[int, int]) -> bool:
-            block = list(sizes.values())
+        def fits(block: list[int]) -> bool:
             stages = (y, math.prod(block)), (x, math.prod(source(block))), (table, block[axis])
             return (
                 math.prod(block) <= _BLOCK_ELEMENTS
@@ -149,7 +148,7 @@ class _Interpolate(Op):
         *others, last = (each for each in range(y.ndim) if each != axis)
         cols = core.config.cols
         cuts = (axis, 32), *((each, 1) for each in others), (last, cols), (axis, 1), (last, 1)
-        block = list(fitted(dict(enumerate(y.shape)), cuts, fits).values())
+        block = fitted(y.shape, fits, cuts)
         reading, weights = Stage(core, x, math.prod(source(block))), Stage(core, table, block[axis])
         result = Stage(core, y, math.prod(block), apart=True)
         all_pixels, all_slopes = (core.accumulator(source(block)) for _ in range(2))
@@ -194,4 +193,4 @@ def _interpolated(x: NDArray[Any], axis: int, positions: NDArray[np.int64]) -> N
 
 
 def _rounded(values: NDArray[Any], shift: int, ties_up: bool) -> NDArray[Any]:
-    return rounded(values, shift) if ties_up else np.sign(values) * rounded(abs(values), shift)
+    return rounded(values, shift) if ties_up else rounded_away(values, shift)

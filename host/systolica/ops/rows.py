@@ -10,7 +10,7 @@ from systolica_hw.spec.config import SUM_BYTES
 from systolica_hw.spec.isa import Space
 
 from ..compiler.builder import ProgramBuilder
-from ..compiler.staging import Index, Stage, blocks, fitted, sum_bytes
+from ..compiler.staging import Index, Stage, at_origin, blocks, fitted, sum_bytes
 from ..runtime.memory.views import Buffer, Tile
 
 __all__ = ["Rows"]
@@ -37,8 +37,7 @@ class Rows:
         y, x = y[None], x[None]
         scratch, sums = core.available(Space.SCRATCHPAD), core.available(Space.ACCUMULATOR)
 
-        def fits(block: dict[int, int]) -> bool:
-            sizes = list(block.values())
+        def fits(sizes: list[int]) -> bool:
             elements, beside = math.prod(sizes), vectors * sum_bytes(core, sizes[-1:])
             staged = sum(Stage.room(core, view, elements) for view in (y, x))
             numbers = (values + 1) * math.prod(sizes[:-1]) * SUM_BYTES
@@ -50,7 +49,7 @@ class Rows:
 
         *outer, last = range(x.ndim)
         cuts = *((axis, 1) for axis in outer), (last, core.config.cols), (last, 1)
-        *self._group, self.width = fitted(dict(enumerate(x.shape)), cuts, fits).values()
+        *self._group, self.width = fitted(x.shape, fits, cuts)
         self.pieces = [range(cut.start, cut.stop) for (cut,) in blocks(x.shape[-1:], [self.width])]
         block = (*self._group, self.width)
         self._stream, self._shape = core.stream, x.shape[:-1]
@@ -63,7 +62,7 @@ class Rows:
         """Move to each group in turn, and give its int32 tiles of one number a row."""
         for index in blocks(self._shape, self._group):
             self._index = index
-            self._used = tuple(slice(part.stop - part.start) for part in index)
+            self._used = at_origin(index)
             self._partial, *values = (
                 self._values[number][self._used] for number in range(self._values.shape[0])
             )

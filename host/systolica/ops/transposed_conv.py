@@ -15,11 +15,12 @@ from systolica_hw.spec.geometry import ceil_div
 from ..compiler.needs import COPIES, Needs
 from ..compiler.op import register
 from ..compiler.schedule import Conv2d
+from ..compiler.schedule.shapes import Pair
 from ..ir import Node, Shape, Tensor
 from ..runtime.arrays import as_integers
 from .layers import Conv, Weighted
 from .movement import Slice, shuffled
-from .windows import Pair, check_images, describe_window
+from .windows import check_images, describe_window
 
 __all__ = ["TransposedConv"]
 

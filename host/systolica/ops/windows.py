@@ -1,47 +1,17 @@
-"""What several operators share: a fused activation, and a window that slides over images."""
+"""What convolutions and pooling share: a window that slides over images."""
 
-import math
 from dataclasses import dataclass, field
-from typing import Any
-
-import numpy as np
 
 from systolica_hw.spec.errors import InputError
 
-from ..compiler.op import Op
 from ..compiler.schedule import Conv2d
+from ..compiler.schedule.shapes import Pair
 from ..ir import Tensor, sides
-from ..runtime.rescale import Rescale
+from .clamped import Clamped
 
-__all__ = [
-    "Clamped",
-    "Pair",
-    "Windowed",
-    "check_images",
-    "check_same_numbers",
-    "describe_conv",
-    "describe_window",
-]
-
-Pair = tuple[int, int]
+__all__ = ["Windowed", "check_images", "describe_conv", "describe_window"]
 
 _MAX_WINDOW = 2**15 - 1
-
-
-@dataclass(frozen=True, eq=False)
-class Clamped(Op):
-    """A node with a fused activation."""
-
-    clamp: Pair = field(default=(-128, 127), kw_only=True)
-    """The lowest and the highest element of the output, as stored."""
-
-    @property
-    def _range(self) -> dict[str, Any]:
-        """The keywords of `Stream.vector` that take steps to the output's stored values."""
-        return {"zero_point": self.output.zero_point, "clamp": self.clamp}
-
-    def _check_clamp(self) -> None:
-        vars(self).update(clamp=Rescale(0, 2, clamp=self.clamp).clamp)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,18 +50,3 @@ def describe_conv(conv: Conv2d) -> str:
         "" if conv.groups == 1 else " dw" if conv.groups == conv.channels else f" g{conv.groups}"
     )
     return f"{describe_window(images, conv.kernel, conv.stride)}{groups} →{conv.filters}"
-
-
-def check_same_numbers(x: Tensor, y: Tensor) -> None:
-    """Raise unless equal elements of two tensors stand for the same real numbers."""
-    if not (isinstance(x, Tensor) and isinstance(y, Tensor)):
-        raise InputError("it takes one tensor, and not a list")
-    if x.dtype != y.dtype:
-        raise InputError(f"{x.name!r} is {x.dtype}, so {y.name!r} cannot be {y.dtype}")
-    if x.dtype == np.int32:
-        # Sums stand for what their last reader says, which may differ from channel to channel.
-        return
-    if x.axis is not None or y.axis is not None:
-        raise InputError(f"{x.name!r} and {y.name!r} must have one scale each, not one a channel")
-    if x.zero_point != y.zero_point or not math.isclose(x.scale, y.scale, rel_tol=1e-4):
-        raise InputError(f"{x.name!r} and {y.name!r} must have the same scale and zero point")

@@ -1,6 +1,5 @@
 """A product as a layer that several chips share."""
 
-import functools
 from dataclasses import asdict, dataclass
 
 import numpy as np
@@ -9,13 +8,14 @@ from systolica_hw.spec.chips import Chips
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.memory_model import MemoryModel
 
-from ..compiler import Executable, Operator, Schedule
+from ..compiler import Executable, Operator
+from ..compiler.linked.shares import shares_of
+from ..compiler.linked.split import compile_split
 from ..compiler.program_cost import layer_usage
 from ..compiler.search.predictor import MAX_PREDICTED_BYTES, check_capacity
 from ..compiler.target import Target
 from ..device import Device
-from ..device.split import split_product
-from ..ops.product import Product
+from ..ops.product import ProductOf
 from .conv import ConvLayer
 from .gemm import GemmLayer
 from .layer import Outcome
@@ -43,22 +43,29 @@ class SplitLayer:
 
     def axis(self, config: Config, memory: MemoryModel, serial: bool) -> str:
         """The one that is split: that given, or else M or N."""
-        return _compiled(self.operator, self.chips, self.split, config, memory, serial)[0]
+        return self._compiled(Target(config, memory, serial))[0]
 
     def check(self, config: Config, memory: MemoryModel) -> None:
         self.chips.check(config, predicted=True)
         check_capacity(self.operator, config, MAX_PREDICTED_BYTES)
-        self._executable(config, memory, serial=False).check(config, memory)
+        _, executable = self._compiled(Target(config, memory))
+        executable.check(config, memory)
         if isinstance(self.layer, GemmLayer):
             self.layer.check_files(config)
 
     def limit(self, config: Config) -> int:
-        return self._executable(config, MemoryModel(), serial=False).layers[0].limit
+        """That of the largest share, along the better axis if the split is left open."""
+
+        def along(axis: str) -> int:
+            shares = shares_of(self.operator, axis, self.chips.count, config)
+            return max(ProductOf(config)(each.operator, None).limit(config) for each in shares)
+
+        return min(map(along, self.split or "mn"))
 
     def predict(self, config: Config, memory: MemoryModel, serial: bool) -> list[LayerCost]:
-        executable = self._executable(config, memory, serial=serial)
+        _, executable = self._compiled(Target(config, memory, serial))
         (usage,), cost = layer_usage(executable, memory), executable.predict(memory, serial)
-        limit = executable.layers[0].limit
+        limit = self.limit(config)
         return [
             LayerCost(
                 number=1, name=self.name, shape=self.shape, limit=limit, usage=usage, **asdict(cost)
@@ -69,22 +76,7 @@ class SplitLayer:
         axis = self.axis(device.config, device.memory, device.serial)
         return self.layer.run(device, random, tune, split=axis)
 
-    def _executable(self, config: Config, memory: MemoryModel, *, serial: bool) -> Executable:
-        return _compiled(self.operator, self.chips, self.split, config, memory, serial)[1]
-
-
-@functools.lru_cache(maxsize=64)
-def _compiled(
-    operator: Operator,
-    chips: Chips,
-    split: str | None,
-    config: Config,
-    memory: MemoryModel,
-    serial: bool,
-) -> tuple[str, Executable]:
-    def node_of(share: Operator, schedule: Schedule | None) -> Product:
-        return Product.of("product", share, config, chosen=schedule)
-
-    target = Target(config, memory, serial)
-    axis, _, executable = split_product(operator, node_of, target, chips, split)
-    return axis, executable
+    def _compiled(self, target: Target) -> tuple[str, Executable]:
+        node_of = ProductOf(target.config)
+        axis, _, executable = compile_split(self.operator, node_of, target, self.chips, self.split)
+        return axis, executable

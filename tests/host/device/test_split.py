@@ -73,7 +73,8 @@ def test_every_chip_gets_the_whole_result_only_along_k(linked):
     with sy.Device(linked, "model", chips=4) as dev:
         for split, copies in ("m", 1), ("n", 1), ("k", 4):
             dev.matmul(random(32, 16), random(16, 32), split=split)
-            assert dev.last_run.bytes_written // (32 * 32 * 4) == copies
+            # An all-reduce stores a piece again where a block has too few to go round.
+            assert copies <= dev.last_run.bytes_written / (32 * 32 * 4) < 1.5 * copies
 
 
 def test_more_chips_than_can_run_are_predicted():

@@ -133,6 +133,15 @@ def test_arg_max_gives_the_first_of_the_largest_in_any_piece():
     assert run([node], values)[0].tolist() == [90, 249, 0, values[3].argmax()]
 
 
+def test_a_projection_whose_digits_have_no_room_says_so():
+    digits, scales = digit_tensors("x", (2, 8), 1, 2.0**-20)
+    weights = sy.Tensor.of("w", np.ones((4, 8), np.int8), 0.01)
+    node = sy.ops.Projection("project", digits, wide("y", (2, 4)), scales, weights)
+    with sy.Device(SMALL, "model") as dev, dev.scratchpad(SMALL.scratchpad.size // 2):
+        with pytest.raises(sy.errors.CapacityError, match="no room on chip"):
+            dev.load_model(sy.Graph.of(node))
+
+
 def appending(**changes):
     cache, rows = sy.Tensor("cache", (2, 6, 5), state=True), sy.Tensor("rows", (2, 2, 5))
     node = sy.ops.Append("append", cache, sy.Tensor.unshaped("new"), rows, POSITION)

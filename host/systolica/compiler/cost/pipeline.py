@@ -90,7 +90,7 @@ class Pipeline:
         return number
 
     def loaded(self, number: int) -> float:
-        """When a load finishes. Asking fixes that, whatever is fetched afterwards."""
+        """When a load finishes. The first answer stands, even if a later fetch would delay it."""
         if number not in self._loaded:
             self._loaded[number] = self._load_end(number)
         return self._loaded[number]

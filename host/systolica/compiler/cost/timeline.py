@@ -171,8 +171,23 @@ class Timeline(Pipeline):
         return self._computed[number]
 
     def _stepped(self, number: int, start: float, cycles: float, banks: set[Bank]) -> float:
-        """When the vector command of some number has taken its last step."""
-        return self._after(start, cycles, banks)
+        """When the vector command of some number has taken its last step.
+
+        A product that uses one of its banks leaves it only a part of the cycles meanwhile.
+        """
+        now, work = start, cycles
+        while self._claims and self._interval(self._claims[0].product)[1] <= now:
+            self._claims.popleft()
+        for product, claimed, share in self._claims:
+            begin, stop = self._interval(product)
+            if begin >= now + work:
+                break
+            if claimed & banks:
+                work, now = work - max(begin - now, 0), max(begin, now)
+                if work < (stop - now) * (1 - share):
+                    return now + work / (1 - share)
+                now, work = stop, work - (stop - now) * (1 - share)
+        return now + work
 
     def _rescaled(self, start: float, end: float, turns: int) -> float:
         """Of a store and a vector command at once, the one timed second gets the turns left.
@@ -181,21 +196,7 @@ class Timeline(Pipeline):
         """
         return start + self._rescaler.take(start, end - start, turns)
 
-    def _after(self, now: float, work: float, banks: set[Bank]) -> float:
-        while self._claims and self._span(self._claims[0].product)[1] <= now:
-            self._claims.popleft()
-        for product, claimed, share in self._claims:
-            start, stop = self._span(product)
-            if start >= now + work:
-                break
-            if claimed & banks:
-                work, now = work - max(start - now, 0), max(start, now)
-                if work < (stop - now) * (1 - share):
-                    return now + work / (1 - share)
-                now, work = stop, work - (stop - now) * (1 - share)
-        return now + work
-
-    def _span(self, product: int) -> tuple[float, float]:
+    def _interval(self, product: int) -> tuple[float, float]:
         """When a product holds the array."""
         self.multiplied(product)
         (_, cycles), stop = self.starts[Engine.MATRIX][product], self.array_free[product + 1]

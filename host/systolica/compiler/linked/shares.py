@@ -11,8 +11,9 @@ from systolica_hw.spec.isa import Vector
 from systolica_hw.spec.limits import missing
 
 from ..schedule import Conv2d, Gemm, Operator
+from ..staging import length_of
 
-__all__ = ["SPLITS", "Share", "as_split", "plain_shapes", "shares"]
+__all__ = ["SPLITS", "Share", "as_split", "plain_shapes", "shares_of"]
 
 SPLITS = ("m", "n", "k")
 
@@ -55,7 +56,7 @@ def plain_shapes(operator: Operator) -> dict[str, tuple[int, ...]]:
     }
 
 
-def shares(operator: Operator, split: str, count: int, config: Config) -> list[Share]:
+def shares_of(operator: Operator, split: str, count: int, config: Config) -> list[Share]:
     """Those of the first chips. Along M or N, a small product leaves the last without any."""
     if split == "k":
         _check_summable(operator, count, config)
@@ -67,11 +68,11 @@ def shares(operator: Operator, split: str, count: int, config: Config) -> list[S
         return _group_shares(operator, count, config)
     if split == "n":
         return [
-            Share(replace(operator, filters=_size(x)), b=(x,), c=(..., x), columns=x)
+            Share(replace(operator, filters=length_of(x)), b=(x,), c=(..., x), columns=x)
             for x in _parts(operator.filters, count, config.cols)
         ]
     return [
-        Share(replace(operator, channels=_size(x)), a=(..., x), b=(..., x))
+        Share(replace(operator, channels=length_of(x)), a=(..., x), b=(..., x))
         for x in _parts(operator.channels, count, config.rows)
     ]
 
@@ -97,16 +98,16 @@ def _gemm_shares(gemm: Gemm, split: str, count: int, config: Config) -> list[Sha
 
     if split == "m":
         return [
-            Share(replace(gemm, m=_size(x)), a=(..., x, _ALL), c=(..., x, _ALL))
+            Share(replace(gemm, m=length_of(x)), a=(..., x, _ALL), c=(..., x, _ALL))
             for x in _parts(gemm.m, count)
         ]
     if split == "n":
         return [
-            Share(replace(gemm, n=_size(x)), b=of_b(_ALL, x), c=(..., x), columns=x)
+            Share(replace(gemm, n=length_of(x)), b=of_b(_ALL, x), c=(..., x), columns=x)
             for x in _parts(gemm.n, count, config.cols)
         ]
     return [
-        Share(replace(gemm, k=_size(x)), a=(..., x), b=of_b(x, _ALL))
+        Share(replace(gemm, k=length_of(x)), a=(..., x), b=of_b(x, _ALL))
         for x in _parts(gemm.k, count, config.rows)
     ]
 
@@ -116,7 +117,7 @@ def _image_shares(conv: Conv2d, count: int) -> list[Share]:
     (top, _), sides = conv.padding
     rows, step, span = conv.output[0], conv.stride[0], conv.window[0]
     images = [
-        Share(replace(conv, batch=_size(x)), a=(x,), c=(x,)) for x in _parts(conv.batch, count)
+        Share(replace(conv, batch=length_of(x)), a=(x,), c=(x,)) for x in _parts(conv.batch, count)
     ]
     if ceil_div(conv.batch, count) * rows <= conv.batch * ceil_div(rows, count):
         return images
@@ -124,11 +125,11 @@ def _image_shares(conv: Conv2d, count: int) -> list[Share]:
     for part in _parts(rows, count):
         start, stop = part.start * step - top, (part.stop - 1) * step + span - top
         read = slice(max(start, 0), min(stop, conv.height))
-        if _size(read) < 1:
+        if length_of(read) < 1:
             # It would read only padding, and an image cannot be empty.
             return images
         padding = (read.start - start, stop - read.stop), sides
-        own = replace(conv, height=_size(read), padding=padding)
+        own = replace(conv, height=length_of(read), padding=padding)
         found.append(Share(own, a=(_ALL, read), c=(_ALL, part)))
     return found
 
@@ -137,7 +138,9 @@ def _group_shares(conv: Conv2d, count: int, config: Config) -> list[Share]:
     depth, filters, found = conv.channels // conv.groups, conv.filters // conv.groups, []
     for part in _parts(conv.groups, count, max(config.cols // filters, 1)):
         read, own = (slice(part.start * n, part.stop * n) for n in (depth, filters))
-        operator = replace(conv, channels=_size(read), filters=_size(own), groups=_size(part))
+        operator = replace(
+            conv, channels=length_of(read), filters=length_of(own), groups=length_of(part)
+        )
         found.append(Share(operator, a=(..., read), b=(own,), c=(..., own), columns=own))
     return found
 
@@ -148,7 +151,3 @@ def _parts(size: int, count: int, unit: int = 1) -> list[slice]:
     each, more = divmod(ceil_div(size, unit), count)
     edges = [min((n * each + min(n, more)) * unit, size) for n in range(count + 1)]
     return [slice(start, stop) for start, stop in itertools.pairwise(edges) if start < stop]
-
-
-def _size(part: slice) -> int:
-    return int(part.stop - part.start)

@@ -7,7 +7,7 @@ an all-reduce, in place of its store, and that runs beside the next block's prod
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 import numpy as np
@@ -36,12 +36,12 @@ from ..program_cost import layer_usage
 from ..schedule import Operator, Schedule
 from ..target import Target
 from .program import LinkedProgram, Repetitive, Steps
-from .shares import Share
+from .shares import Share, as_split, shares_of
 
 __all__ = ["NodeOf", "compile_split"]
 
 NodeOf = Callable[[Operator, Schedule | None], Op]
-"""Makes the node of a share's product, with a schedule or with none."""
+"""Makes the node of a share's product, with a schedule or with none. It must be hashable."""
 
 _SLOTS_SHARE = 4
 """The slots of the all-reduce take the last such part of each scratchpad."""
@@ -49,31 +49,55 @@ _BLOCK_SHARES = (1 / 2, 3 / 8, 3 / 16, 1 / 16, 1 / 64, 0)
 """The least part of the accumulator for a block of sums. The first two that fit are tried."""
 _SAMPLE_EXCHANGES = 64
 """A sample's blocks times the chips that each goes round, which bounds a prediction's work."""
+_TRAFFIC = "bytes_read", "bytes_written", "commands"
 
 
 def compile_split(
-    shares: Sequence[Share], node_of: NodeOf, target: Target, chips: Chips, *, summed: bool
-) -> Executable:
-    """The program whose inputs and outputs are those of each share in turn.
+    operator: Operator, node_of: NodeOf, target: Target, chips: Chips, split: str | None
+) -> tuple[str, list[Share], Executable]:
+    """A split, its shares and their program. Without one, M or N: whichever is predicted faster.
 
-    If the shares' results are `summed`, every output gets their sum.
+    The program's inputs and outputs are those of each share in turn. Along K, every output gets
+    the sum of all shares.
     """
-    if not summed:
-        return _compiled(shares, node_of, target, chips, summed=False)
-    config, options = target.config, []
-    target = replace(target, taken=[{Space.SCRATCHPAD: [_slots(config)]}] * config.cores)
+
+    def along(axis: str) -> tuple[str, list[Share], Executable]:
+        own = shares_of(operator, axis, chips.count, target.config)
+        operators = tuple(share.operator for share in own)
+        if axis != "k":
+            return axis, own, _compiled(operators, node_of, target, chips, summed=False)
+        conditions = target.config, target.memory, target.serial
+        return axis, own, _best_summed(operators, node_of, chips, *conditions)
+
+    if split := as_split(split):
+        return along(split)
+    return min(map(along, "mn"), key=lambda x: x[2].predict(target.memory, target.serial).cycles)
+
+
+@functools.lru_cache(maxsize=64)
+def _best_summed(
+    shares: tuple[Operator, ...],
+    node_of: NodeOf,
+    chips: Chips,
+    config: Config,
+    memory: MemoryModel,
+    serial: bool,
+) -> Executable:
+    """Answers are remembered, since choosing takes predictions of all-reduces, which are slow."""
+    taken, options = [{Space.SCRATCHPAD: [_slots(config)]}] * config.cores, []
+    target = Target(config, memory, serial, taken=taken)
     # Each block's all-reduce takes many link latencies, so large blocks are usually best.
     for share in _BLOCK_SHARES:
         large = replace(target, least_sum_bytes=max(int(share * config.accumulator.size), 1))
-        with suppress(*[CapacityError] if share else []):
+        with suppress(CapacityError) if share else nullcontext():
             options.append(_compiled(shares, node_of, large, chips, summed=True))
         if options[1:]:
             break
-    return min(options, key=lambda each: each.predict(target.memory, target.serial).cycles)
+    return min(options, key=lambda each: each.predict(memory, serial).cycles)
 
 
 def _compiled(
-    shares: Sequence[Share], node_of: NodeOf, target: Target, chips: Chips, *, summed: bool
+    shares: Sequence[Operator], node_of: NodeOf, target: Target, chips: Chips, *, summed: bool
 ) -> Executable:
     config = target.config
 
@@ -83,11 +107,11 @@ def _compiled(
         return run_passes(Graph.of(node_of(operator, given)), target)
 
     # One schedule serves all, so that their blocks of sums come in the same order.
-    schedule = _kernel(compiled(shares[0].operator, None)).schedule if summed else None
-    stages = [compiled(share.operator, schedule) for share in shares]
+    schedule = _kernel(compiled(shares[0], None)).schedule if summed else None
+    stages = [compiled(share, schedule) for share in shares]
     own = [each.executable() for each in stages]
     firsts = np.cumsum([0, *(len(each.segments) for each in own)]).tolist()
-    macs = sum(share.operator.macs for share in shares)
+    macs = sum(share.macs for share in shares)
     kernel = (
         _Summing(list(map(_kernel, stages)), firsts, config, chips, macs)
         if summed
@@ -137,9 +161,6 @@ class _SideBySide:
 
     def usage(self, memory: MemoryModel) -> Usage:
         return side_by_side(layer_usage(each, memory)[0] for each in self._programs)
-
-
-_TRAFFIC = "bytes_read", "bytes_written", "commands"
 
 
 class _Summing(Repetitive):

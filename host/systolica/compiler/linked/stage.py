@@ -18,15 +18,15 @@ from ...runtime.memory.views import Tile
 from ...runtime.ordering.regions import Region, regions
 from ..builder import CONSTANTS, Instruction, ProgramBuilder
 from ..compilation import Compilation, Pinning
+from ..copying import Copy
 from ..kernel import Kernel
-from ..passes.legalise import Copy
 from ..passes.memory import Unreceivable
 from ..passes.schedule import fill_border
 from ..pipeline import scheduled
 from ..staging import staged_blocks
 from .cuts import Cuts
 
-__all__ = ["TURNS", "Body", "Stage", "compile_stage"]
+__all__ = ["TURNS", "Stage", "compile_stage"]
 
 TURNS = 2
 

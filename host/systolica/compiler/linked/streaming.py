@@ -23,13 +23,13 @@ from ...runtime.memory.memories import buffer_bytes, dense_layout
 from ...runtime.ordering.dependencies import Dependencies
 from ..builder import WORKSPACE, Instruction
 from ..compilation import Compilation
+from ..copying import Copy
 from ..cost.links import linked_finishes
 from ..cost.replay import Prediction
 from ..cost.timeline import timeline
 from ..cost.timing import Timing
 from ..cost.usage import Usage
 from ..executable import Executable
-from ..passes.legalise import Copy
 from ..passes.waits import ordered
 from ..pipeline import legalised, port_of
 from ..program import PIPELINE, Layer, Port, Section
@@ -237,11 +237,7 @@ def _checked(work: Compilation) -> Compilation:
         if op.parameters:
             raise InputError(f"{work.label(op)} has commands that follow its inputs: {remedy}")
     written = {tensor for op in work.ops for tensor in op.outputs}
-    copies = {
-        tensor: Copy(f"copy of {tensor.name}", tensor, replace(tensor, values=None))
-        for tensor in graph.outputs
-        if tensor not in written
-    }
+    copies = {tensor: Copy.of(tensor) for tensor in graph.outputs if tensor not in written}
     layers = dict(work.layers) | dict.fromkeys(copies.values(), len(work.source.nodes) - 1)
     outputs = [copies[each].output if each in copies else each for each in graph.outputs]
     return replace(work, graph=Graph(graph.inputs, list(layers), outputs), layers=layers)

@@ -4,26 +4,24 @@ Lowering a layer also prepares its weights, which are constants from then on.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
 
 from ...errors import brief, naming
-from ...ir import Graph, Node, Shape, Tensor
-from ..builder import ProgramBuilder
+from ...ir import Graph, Node, Tensor
 from ..compilation import Compilation
-from ..needs import COPIES, Needs, check_needs
+from ..copying import Copy
+from ..needs import check_needs
 from ..op import Op
-from ..staging import copy
 
 __all__ = ["lowered", "run", "show"]
 
 
 def run(work: Compilation) -> Compilation:
     """Lower each node, and end with the copies that update the state."""
-    graph, config, layers = work.graph, work.target.config, dict[Node, int]()
+    config, layers = work.target.config, dict[Node, int]()
     obstacles, nodes = [], work.source.nodes
     for node, layer in work.layers.items():
         try:
@@ -34,19 +32,23 @@ def run(work: Compilation) -> Compilation:
             obstacles.append((layer + 1, type(nodes[layer]).__name__, str(error)))
     if obstacles:
         raise InputError(brief("layer", obstacles))
-    ops = [node for node in layers if isinstance(node, Op)]
-    _check_operands(ops, graph)
-    if not graph.state:
-        return work.rewritten(layers, {})
+    work = work.rewritten(layers, {})
+    _check_operands(work.ops, work.graph)
+    return _with_updates(work) if work.graph.state else work
+
+
+def _with_updates(work: Compilation) -> Compilation:
+    """With the copies that update the state, except for what a node overwrites in place."""
+    graph, config, layers = work.graph, work.target.config, dict(work.layers)
 
     def copied(tensor: Tensor) -> Tensor:
-        node = Copy(f"copy of {tensor.name}", tensor, replace(tensor, values=None, state=False))
+        node = Copy.of(tensor)
         with naming(f"the copy of tensor {tensor.name!r}"):
             check_needs(node.needs, config)
         layers[node] = len(work.source.nodes) - 1
         return node.output
 
-    overwritten = {op.x: op.output for op in ops if op.in_place}
+    overwritten = {op.x: op.output for op in work.ops if op.in_place}
     if kept := [
         old for old, new in overwritten.items() if old.state and graph.updates.get(old) is not new
     ]:
@@ -101,21 +103,3 @@ def lowered(node: Node, config: Config) -> Iterator[Op]:
         yield node
     for each in simpler or ():
         yield from lowered(each, config)
-
-
-@dataclass(frozen=True, eq=False)
-class Copy(Op):
-    """A copy that always moves its elements."""
-
-    @property
-    def needs(self) -> Needs:
-        return COPIES
-
-    def check(self) -> Shape:
-        return self.x.shape
-
-    def reference(self, *inputs: Any) -> Any:
-        return inputs[0]
-
-    def emit(self, core: ProgramBuilder, *places: Any) -> None:
-        copy(core, *places)

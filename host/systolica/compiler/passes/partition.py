@@ -30,6 +30,8 @@ def run(work: Compilation) -> Compilation:
         return sum(t.size * t.dtype.itemsize for t in tensors) * timing.beat / config.bus_bytes
 
     moving = [op for op in work.ops if not is_free(op, work)]
+    # The least cycles so far that end on core 0 alone, and those that end shared. For each node
+    # and each of those two, `came_from` says whether the node before is shared.
     totals, came_from = (0.0, 0.0), []
     for op in moving:
         weights, cycles = beats(op, constants=True), op.cycles(config)

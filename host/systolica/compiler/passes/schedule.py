@@ -33,6 +33,7 @@ from .memory import inner
 __all__ = ["Concede", "fill_border", "run", "show"]
 
 _MOST_PINNED_TABLES = 7 / 8
+"""The share of the tables that a stage's nodes may keep to themselves."""
 
 
 class Concede(Exception):
@@ -54,7 +55,7 @@ def run(work: Compilation) -> Compilation:
             except InputError as error:
                 if not (more := scheduler.concession(position, op, error)):
                     raise
-                concessions = Concessions(*map(frozenset.union, concessions, more))  # type: ignore[arg-type]
+                concessions = concessions.union(more)
     if concessions != work.concessions:
         raise Concede(concessions)
     main, segments = scheduler.main, list(work.memory.segments)
@@ -112,23 +113,17 @@ class _Scheduler:
             precedes=overlaps and any(work.cores[each] == 1 for each in later),
             pinned=bool(work.pinning),
         )
-        site, scheduled = self._attempt(op, site)
-        lazy = scheduled if isinstance(scheduled, LazyKernel) else None
-        site = lazy.site if lazy else site
-        borders = list(self._fill_borders(op, site.cores[0]))
-        wanted = work.ops[1:2] or (lazy and not lazy.is_sampled_truly)
-        if lazy and (borders or (wanted and lazy.length <= lazy.most_emitted)):
-            scheduled = lazy.emitted()
-        if isinstance(scheduled, Kernel):
-            # Last, because the weights must not queue behind a load that waits for its room.
-            first, *others = scheduled.programs
-            scheduled = Kernel([[*first, *borders], *others], scheduled.title)
-        if lazy or any(scheduled.programs):  # type: ignore[union-attr]
-            self._previous, self._follows = site.cores[0].tiles() if overlaps else {}, overlaps
-            self._busy_bank = _last_bank(scheduled, self._config, self._busy_bank)
-        for space, ranges in site.cores[0].tiles(ever=True).items() if work.pinning else ():
-            self._pinned.get(space, []).extend(ranges)
-        return Scheduled(scheduled, self.main.release(), lazy)
+        site, kernel = self._attempt(op, site)
+        lazy = kernel if isinstance(kernel, LazyKernel) else None
+        core = (lazy.site if lazy else site).cores[0]
+        kernel = self._finished(kernel, list(self._fill_borders(op, core)))
+        if lazy or (isinstance(kernel, Kernel) and any(kernel.programs)):
+            self._previous, self._follows = core.tiles() if overlaps else {}, overlaps
+            self._busy_bank = _last_bank(kernel, self._config, self._busy_bank)
+        if work.pinning:
+            for space, ranges in core.tiles(ever=True).items():
+                self._pinned.get(space, []).extend(ranges)
+        return Scheduled(kernel, self.main.release(), lazy)
 
     def concession(self, position: int, op: Op, error: InputError) -> Concessions | None:
         """What might let a node that has failed be scheduled, if anything is left to give up."""
@@ -141,6 +136,22 @@ class _Scheduler:
         operands = (t for t in (*op.inputs, *op.outputs) if t not in work.concessions.plain)
         unusual = frozenset(t for t in operands if not self._is_plain(t))
         return Concessions(plain=unusual) if unusual else None
+
+    def _finished(
+        self, kernel: Kernel | LazyKernel, borders: list[Instruction]
+    ) -> Kernel | LazyKernel:
+        """A kernel with the loads that fill its output's borders, and emitted if that is of use.
+
+        Only emitted commands overlap those of other nodes, and are timed just as they run.
+        """
+        if isinstance(kernel, LazyKernel):
+            useful = len(self._work.ops) > 1 or not kernel.is_sampled_truly
+            if not borders and not (useful and kernel.length <= kernel.most_emitted):
+                return kernel
+            kernel = kernel.emitted()
+        # Last, because the weights must not queue behind a load that waits for its room.
+        first, *others = kernel.programs
+        return Kernel([[*first, *borders], *others], kernel.title)
 
     def _live(self, position: int) -> Taken:
         """What a node's tiles must avoid. Once the tables are nearly full, nodes share the rest."""

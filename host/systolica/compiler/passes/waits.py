@@ -133,8 +133,9 @@ def _template(program: Sequence[Instruction]) -> Template:
 
 def _generated(kernel: LazyKernel, config: Config, *, fenced: bool) -> Iterator[list[Commands]]:
     cores = [Dependencies(config) for _ in range(kernel.cores)]
-    for each in cores if fenced else ():
-        each.fence()
+    if fenced:
+        for each in cores:
+            each.fence()
     for step in kernel.steps():
         yield [ordered(*each, config) for each in zip(step, cores, strict=True)]
 

@@ -6,9 +6,9 @@ from typing import Self
 
 from systolica_hw.spec.errors import InputError
 
-__all__ = ["Shapes"]
+from ...ir import Shape
 
-Shape = tuple[int, ...]
+__all__ = ["Shapes"]
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,7 @@ __all__ = [
     "column_blocks",
     "lanes",
     "preloads",
+    "result_bits",
     "table_names",
 ]
 
@@ -74,6 +75,11 @@ def column_blocks(operator: Operator, nest: Nest, config: Config) -> tuple[int, 
 def preloads(operator: Operator, config: Config) -> bool:
     """Whether sums start from a bias that is loaded into the accumulator, for want of a table."""
     return operator.bias and not config.rescale_group
+
+
+def result_bits(operator: Operator, config: Config) -> int:
+    """Those of an element of the result."""
+    return 8 if operator.rescale else 8 * config.format.sum_bytes
 
 
 def table_names(operator: Operator, config: Config) -> tuple[str, ...]:
@@ -266,10 +272,9 @@ class Plan:
             )
         if nest.depthwise:
             self._check_channels(largest[nest.column])
-        result_bits = 8 if self.schedule.operator.rescale else 8 * config.format.sum_bytes
         reason = "a byte" if config.unaligned else "a transfer, and unaligned = false"
         starts = dict.fromkeys("" if nest.depthwise else "ab", (aligned(config), reason))
-        starts["c"] = aligned(config, result_bits), reason
+        starts["c"] = aligned(config, result_bits(self.schedule.operator, config)), reason
         for position, loop in enumerate(loops):
             if loop.axis == nest.column and position >= self.store_level:
                 self._check_cuts(position, loop, config.cols, "a row of the accumulator")

@@ -8,9 +8,9 @@ import numpy as np
 
 from systolica_hw.spec.errors import InputError
 
-from ...runtime.arrays import as_integer, as_shape
+from ...runtime.arrays import as_flag, as_integer, as_shape
 
-__all__ = ["Conv2d", "Gemm", "Operator"]
+__all__ = ["Conv2d", "Gemm", "Operator", "Pair"]
 
 Pair = tuple[int, int]
 
@@ -39,10 +39,7 @@ class _Operator:
         for name in sizes:
             self._set(name, as_integer(name, getattr(self, name), 1, _MAX_SIZE))
         for name in [*flags, *_Operator.__dataclass_fields__]:
-            flag = getattr(self, name)
-            if not isinstance(flag, bool | np.bool_):
-                raise InputError(f"{name} = {flag!r} is not allowed: it must be True or False")
-            self._set(name, bool(flag))
+            self._set(name, as_flag(name, getattr(self, name)))
 
 
 @dataclass(frozen=True, repr=False)

@@ -173,12 +173,22 @@ class Blockings:
             last = last * self._extents[self._nest.column]
         return math.prod(outer) * round_up(last, pitch)
 
+    def _column_tiles(self) -> Any:
+        """The array's tiles along the column, in all blocks. Each block may end in a ragged one."""
+        column, cols = self._nest.column, self._config.cols
+        size, block = self._nest.sizes[column], self._extents[column]
+        return size // block * np.ceil(block / cols) + np.ceil(size % block / cols)
+
     def _products(self) -> tuple[Any, Any, Any]:
+        """`compute`, `clash` and `products`.
+
+        A tile takes as long as its rows of A or its weights take to enter, whichever is longer. If
+        both come from one bank it takes their sum, and so the shorter of the two more.
+        """
         nest, config = self._nest, self._config
         rows = np.array(list(map(self._row_runs, self._choices[0])), np.int64).T[..., None, None]
         tiles, walks = np.array([self._depth_tiles(each) for each in self._choices[2]]).T
-        size, block = nest.sizes[nest.column], self._extents[nest.column]
-        widths = size // block * np.ceil(block / config.cols) + np.ceil(size % block / config.cols)
+        size, widths = nest.sizes[nest.column], self._column_tiles()
         weights = nest.terms / tiles
         if nest.depthwise:
             weights = size / widths
@@ -204,8 +214,7 @@ class Blockings:
         rows, _, depths = self._choices
         totals = [[self._filtering(row | depth) for depth in depths] for row in rows]
         cycles, commands = np.moveaxis(np.array(totals, np.float64), -1, 0)[:, :, None, :]
-        size, block = nest.sizes[nest.column], self._extents[nest.column]
-        widths = size // block * np.ceil(block / config.cols) + np.ceil(size % block / config.cols)
+        widths = self._column_tiles()
         # Commands repeat for each tile of columns if those share channels.
         repeats = widths if nest.repeat > 1 else self.columns
         return cycles * widths, commands * widths * config.rows, commands * repeats

@@ -8,13 +8,13 @@ from typing import NamedTuple
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.memory_model import MemoryModel
 
-from ...errors import CapacityError
 from ..cost.costs import Lowered
 from ..cost.replay import Prediction, Replay
 from ..cost.timing import Timing
 from ..schedule import Operator, Schedule
 from ..schedule.neighbours import ALONE, Neighbours
 from ..schedule.plan import Plan, check_parts
+from ..staging import no_room
 from .free_memory import FreeMemory
 from .ranking import ranked, surcharge
 from .strips import in_strips, is_matrix_product
@@ -70,9 +70,7 @@ def candidates(
     check_parts(operator, config)
     estimates = itertools.islice(ranked(operator, config, memory, free, neighbours), _MAX_RANKED)
     if (first := next(estimates, None)) is None:
-        raise CapacityError(
-            "there is no room on chip for the smallest blocks of a product: free some tiles"
-        )
+        raise no_room("the smallest blocks of a product")
     schedule = first.schedule()
     timing = Timing(config, memory, schedule._shares)
     # Refining is slow, so it is left to what the flow shop does not model, or has misjudged.

@@ -12,7 +12,7 @@ from ...runtime.memory.views import Tile
 from ..schedule import Staging
 from ..schedule.plan import Plan
 
-__all__ = ["Banks", "FreeBanks", "FreeMemory"]
+__all__ = ["Banks", "FreeMemory"]
 
 
 class Banks(NamedTuple):

@@ -10,7 +10,7 @@ from systolica_hw.spec.geometry import ceil_div
 from ..cost.dataflows import dataflow
 from ..cost.limit import array_cycles
 from ..schedule import Schedule
-from ..schedule.plan import column_blocks
+from ..schedule.plan import column_blocks, result_bits
 
 __all__ = ["partitions"]
 
@@ -85,5 +85,5 @@ def _needs(schedule: Schedule, config: Config, cores: int) -> _Needs:
         return runs * ceil_div(run, config.bus_bits)
 
     reads = cores * (beats("a", config.format.bits) + beats("b", config.format.bits))
-    writes = cores * beats("c", 8 if schedule.operator.rescale else 8 * config.format.sum_bytes)
+    writes = cores * beats("c", result_bits(schedule.operator, config))
     return _Needs(array, reads, writes)

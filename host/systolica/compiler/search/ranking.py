@@ -320,7 +320,7 @@ class _Ranking:
         for way in self._free.operands:
             sizes = {name: np.int64(part.size) for name, part in zip("ab", way, strict=True)}
             fit = {name: sizes[name] // need[name] for name in "ab"}
-            # FreeMemory for every set is as good as any depth.
+            # Room for every set is as good as any depth.
             a, b = (np.where(fit[n] >= sets[n], _DEPTH, np.minimum(fit[n], _DEPTH)) for n in "ab")
             merit = np.minimum(a, b) * (_DEPTH * 2 + a + b)
             better = merit > best

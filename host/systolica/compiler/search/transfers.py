@@ -11,7 +11,7 @@ from ..cost.timing import Timing
 from ..schedule import Operator
 from ..schedule.neighbours import Neighbours
 from ..schedule.nest import Dim, Nest
-from ..schedule.plan import can_slide
+from ..schedule.plan import can_slide, result_bits
 
 __all__ = ["touched", "transfer_cycles"]
 
@@ -40,16 +40,12 @@ def transfer_cycles(
     `extents` are the sizes of a full block, which decide where rows start and whether they merge.
     """
     config, bus = timing.config, timing.config.bus_bits
-    bits = (
-        config.format.bits
-        if tensor != "c"
-        else 8
-        if operator.rescale
-        else 8 * config.format.sum_bytes
-    )
+    bits = result_bits(operator, config) if tensor == "c" else config.format.bits
     dims, alignment = nest.on_chip(tensor), 8 * config.alignment
     scattered = tensor == "b" and dims[-1].axis != nest.column and not config.transposer
     diagonal = tensor == "b" and nest.depthwise and not can_slide(operator, config)
+    # From the innermost dimension outwards: whether it still continues one run of memory, the bits
+    # in such a run and in the whole block, and the bits of which each run starts at a multiple.
     merging: Any = not (scattered or diagonal)
     run: Any = bits
     total: Any = bits

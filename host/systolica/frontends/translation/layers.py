@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from systolica_hw.spec.errors import InputError
 
 from ... import ops
+from ...compiler.schedule.shapes import Pair
 from ...ir import Node, Shape
-from ...ops.windows import Pair
 from .builder import Clamp, GraphBuilder
 from .movement import reshaped, transposed
 from .values import Numbers, Pending, Stored, Sums

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
-
 from systolica_hw.spec.errors import InputError
+
+from ...runtime.arrays import as_flag
 
 __all__ = ["MAX_KEYS", "Problem"]
 
@@ -43,8 +43,7 @@ class Problem:
             )
         if k[:2] != v[:2]:
             raise InputError(f"k has shape {k} and v {v}: their heads and seq must be equal")
-        if not isinstance(causal, bool | np.bool_):
-            raise InputError(f"causal = {causal!r} is not allowed: it must be True or False")
+        causal = as_flag("causal", causal)
         if causal and queries > keys:
             raise InputError(
                 f"causal attention of {queries:,} queries needs at least as many keys, not "
@@ -55,7 +54,7 @@ class Problem:
                 f"sums over {keys:,} keys of dim {dim:,} may not fit int32: the most are "
                 f"{MAX_KEYS:,} keys and a dim of {_MAX_DIM:,}"
             )
-        return cls(heads, queries, keys, dim, v[2], bool(causal), heads // k[0])
+        return cls(heads, queries, keys, dim, v[2], causal, heads // k[0])
 
     @property
     def shapes(self) -> list[tuple[int, int, int]]:

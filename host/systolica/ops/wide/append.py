@@ -1,5 +1,6 @@
 """Adding rows to a cache of keys and values, in place."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -15,11 +16,10 @@ from ...compiler.needs import COPIES, Needs
 from ...compiler.op import register
 from ...compiler.parameters import Parameter, Term
 from ...compiler.staging import Index, Stage, blocks, copy, fitted
-from ...ir import Shape, Tensor, sides
+from ...ir import Shape, Tensor, check_same_numbers, sides
 from ...runtime.arrays import as_integer
 from ...runtime.memory.views import Tile
-from ..windows import check_same_numbers
-from .blocks import WideOp
+from .op import WideOp
 
 __all__ = ["Append"]
 
@@ -84,15 +84,11 @@ class Append(WideOp):
         allowed = range(cache.shape[1] - rows.shape[1] + 1)
         first = Term.of(Parameter.at(self.position.name, position, allowed))
         room = core.available(Space.SCRATCHPAD)
-        block = fitted(
-            dict(enumerate(rows.shape)),
-            [(0, 1), (1, 1), (2, 1)],
-            lambda block: Stage.room(core, rows, block[0] * block[1] * block[2]) <= room // 4,
-        )
-        stage = Stage(core, rows, block[0] * block[1] * block[2])
+        block = fitted(rows.shape, lambda n: Stage.room(core, rows, math.prod(n)) <= room // 4)
+        stage = Stage(core, rows, math.prod(block))
 
         def store(index: Index, tile: Tile, at: int) -> None:
             core.stream.store(y[:, at:][index], tile)
 
-        for index in blocks(rows.shape, block.values()):
+        for index in blocks(rows.shape, block):
             core.stream.varying(partial(store, index, stage.read(index)), (first, 0))

@@ -12,10 +12,10 @@ from systolica_hw.spec.isa import Space
 
 from ...compiler.builder import ProgramBuilder
 from ...compiler.op import register
-from ...errors import CapacityError
+from ...compiler.staging import no_room
 from ...ir import Shape, sides
 from ...runtime.memory.views import Tile
-from .blocks import WideOp
+from .op import WideOp
 
 __all__ = ["WideArgMax"]
 
@@ -47,7 +47,7 @@ class WideArgMax(WideOp):
         y, x = places
         stream, length, config = core.stream, x.shape[1], core.config
         if not (rows := core.available(Space.ACCUMULATOR) // config.accumulator.row_bytes // 3):
-            raise CapacityError("there is no room on chip for its smallest blocks: free some tiles")
+            raise no_room()
         size = min(rows * config.cols, _LONGEST_PIECE, length)
         count = ceil_div(length, size)
         slots, places_in_piece = core.accumulator((2, size)), core.accumulator(size)

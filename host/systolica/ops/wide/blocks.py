@@ -1,69 +1,24 @@
-"""What the wide operators share: working through rows in blocks of tokens."""
+"""Working through wide rows in blocks of tokens."""
 
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from systolica_hw.spec.errors import InputError
 from systolica_hw.spec.geometry import ceil_div
 from systolica_hw.spec.isa import Space
 
 from ...compiler.builder import ProgramBuilder
-from ...compiler.kernel import Kernel, LazyKernel
-from ...compiler.needs import VECTOR_ENGINE, Needs
-from ...compiler.op import Op
-from ...compiler.site import Site
-from ...compiler.staging import sum_bytes
-from ...errors import CapacityError
-from ...ir import Shape, Tensor
-from ...runtime.arrays import as_integer
+from ...compiler.staging import no_room, sum_bytes
+from ...ir import Shape
 from ...runtime.memory.views import Tile
 
-__all__ = ["Blocks", "WideOp", "cut_banks", "split_digits"]
+__all__ = ["Blocks", "cut_banks"]
 
 _SPARE_ROWS = 16
 """Those of the scratchpad that tiles may lose to their alignment."""
-
-
-@dataclass(frozen=True, eq=False)
-class WideOp(Op):
-    """Its operands lie in main memory, from where rows are loaded into the accumulator."""
-
-    @property
-    def needs(self) -> Needs:
-        return {**VECTOR_ENGINE, "accumulator_loads": True}
-
-    @property
-    def streamed(self) -> Sequence[Tensor]:
-        return *self.inputs, *self.outputs
-
-    def schedule(self, site: Site) -> Kernel | LazyKernel:
-        """It waits for the node before anyway, and so takes that one's room."""
-        return super().schedule(site.alone())
-
-    def expect_axes(self, dtype: Any, axes: int, tensor: Tensor) -> None:
-        """Raise unless an operand has a type, so many axes, a single scale and zero point 0."""
-        self.expect(dtype, tensor)
-        as_integer(f"the zero point of {tensor.name!r}", tensor.zero_point, 0, 0)
-        if len(tensor.shape) != axes:
-            raise InputError(f"tensor {tensor.name!r} has shape {tensor.shape}, not {axes} axes")
-
-    def expect_matrix(self, tensor: Tensor) -> NDArray[np.float64]:
-        """Raise unless an operand is a matrix of symmetric int8, and return each row's scale."""
-        if not isinstance(tensor, Tensor):
-            raise InputError(f"an operand must be a Tensor, not {type(tensor).__name__}")
-        symmetric = tensor.dtype == np.int8 and not np.any(tensor.zero_point)
-        if not symmetric or len(tensor.shape) != 2 or tensor.axis:
-            raise InputError(
-                f"tensor {tensor.name!r} must be an int8 matrix with zero point 0, and with one "
-                "scale or one for each row"
-            )
-        return np.broadcast_to(np.asarray(tensor.scale, np.float64), tensor.shape[0])
 
 
 class Blocks:
@@ -94,10 +49,7 @@ class Blocks:
             each, once = (4 * sum(map(math.prod, of)) for of in (rows, constants))
             count = (scratch - once) // (each + staged)
         if count < 1:
-            raise CapacityError(
-                f"there is no room on chip for the {each + once + staged:,} bytes that one token "
-                "takes: free some tiles, or use larger memories"
-            )
+            raise no_room(f"the {each + once + staged:,} bytes that one token takes")
         slots = 2 if 1 < count < tokens else 1
         banks: Sequence[range | None] = [None] * slots
         most = count // slots
@@ -133,12 +85,6 @@ class Blocks:
         if self._in_accumulator:
             return self._core.accumulator(shape, bank)
         return self._core.scratchpad(shape, np.int32)
-
-
-def split_digits(core: ProgramBuilder, high: Tile, low: Tile, x: Tile) -> None:
-    """Enqueue `x = 256 * high + low`, where both are int8 and saturate."""
-    core.stream.vector(high, x, shift=8)
-    core.stream.vector(low, high, x, "sub", a_shift=8, multiplier=-1)
 
 
 def cut_banks(banks: int, *shares: int) -> list[range | None]:

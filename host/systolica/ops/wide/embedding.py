@@ -15,7 +15,8 @@ from ...ir import Shape, Tensor
 from ...runtime.arrays import as_integers
 from ...runtime.memory.views import Tile
 from .arithmetic import Factors, as_reals, in_steps, plus, times
-from .blocks import Blocks, WideOp
+from .blocks import Blocks
+from .op import WideOp
 
 __all__ = ["Embedding"]
 

@@ -17,8 +17,8 @@ from ...compiler.site import Site
 from ...ir import Shape, Tensor, sides
 from ...runtime.arrays import as_real
 from .arithmetic import as_reals
-from .blocks import WideOp
 from .epilogue import BYTE_BITS, Epilogue, Table
+from .op import WideOp
 from .projection_kernel import Operands, ProjectionKernel
 
 __all__ = ["Projection"]

@@ -10,7 +10,7 @@ from systolica_hw.spec.isa import COMMAND_BYTES
 
 from ...compiler.cost.dataflows import dataflow
 
-__all__ = ["SLOTS", "Blocking", "Room", "Sizes", "best_blocking"]
+__all__ = ["SLOTS", "Blocking", "FreeSpace", "Sizes", "best_blocking"]
 
 SLOTS = 3
 """The blocks of weights on chip. With two, the bus would rest while the array changes over."""
@@ -35,7 +35,7 @@ class Sizes(NamedTuple):
     """The int32 that it needs for each row of weights."""
 
 
-class Room(NamedTuple):
+class FreeSpace(NamedTuple):
     """What is free on chip."""
 
     sum_rows: int
@@ -58,7 +58,7 @@ class Blocking(NamedTuple):
     digit_slots: int
 
 
-def best_blocking(sizes: Sizes, room: Room, config: Config) -> Blocking | None:
+def best_blocking(sizes: Sizes, free: FreeSpace, config: Config) -> Blocking | None:
     """The fastest by a rough count, if any fits."""
 
     def cycles(blocking: Blocking) -> float:
@@ -70,31 +70,31 @@ def best_blocking(sizes: Sizes, room: Room, config: Config) -> Blocking | None:
         first = rows * blocking.held_terms / config.bus_bytes
         return first + bands * (max(array, beats) + beats / 32 + chunks * _CHUNK_CYCLES)
 
-    return min(_blockings(sizes, room, config), key=cycles, default=None)
+    return min(_blockings(sizes, free, config), key=cycles, default=None)
 
 
-def _blockings(sizes: Sizes, room: Room, config: Config) -> Iterator[Blocking]:
+def _blockings(sizes: Sizes, free: FreeSpace, config: Config) -> Iterator[Blocking]:
     cols, terms = config.cols, sizes.terms
     # The array lags the bus by one block, and the two commands of every block take the bus too.
     # Their sum is least at the geometric mean. With many tokens, the bus has time to spare.
     weights = sizes.halves * sizes.columns * terms
     best = math.isqrt(2 * COMMAND_BYTES * weights) * ceil_div(sizes.tokens, config.rows) * 3 // 2
-    slot = min(room.weight_bytes // SLOTS, max(best, 4 * config.rows * cols))
+    slot = min(free.weight_bytes // SLOTS, max(best, 4 * config.rows * cols))
     widest = round_up(ceil_div(_CHUNK_BLOCKS * slot, sizes.halves * terms), cols)
     counts = {ceil_div(sizes.tokens, 1 << power) for power in range(sizes.tokens.bit_length() + 1)}
     for tokens in sorted(counts, reverse=True):
         sums = tokens * (sizes.digits * sizes.halves + sizes.spares)
-        most = min(room.sum_rows // (sums + sizes.halves * sizes.constants) * cols, widest)
-        if room.result_bytes is not None:
-            most = min(most, room.result_bytes // (2 * tokens))
+        most = min(free.sum_rows // (sums + sizes.halves * sizes.constants) * cols, widest)
+        if free.result_bytes is not None:
+            most = min(most, free.result_bytes // (2 * tokens))
         if most < cols or slot < cols:
             continue
         width = _even(sizes.columns, most, cols)
         slots, rows = 1 if tokens == sizes.tokens else SLOTS, tokens * sizes.digits
-        if slots * rows * terms <= room.digit_bytes:
+        if slots * rows * terms <= free.digit_bytes:
             depth = _even(terms, slot // cols, config.rows)
             yield Blocking(tokens, width, _even(width, slot // depth, cols), depth, terms, slots)
-        elif deepest := min(slot // width, room.digit_bytes // (SLOTS * rows)):
+        elif (deepest := min(slot // width, free.digit_bytes // (SLOTS * rows))) > 0:
             depth = _even(terms, deepest, config.rows)
             yield Blocking(tokens, width, width, depth, depth, SLOTS)
 

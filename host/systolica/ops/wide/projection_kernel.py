@@ -15,12 +15,11 @@ from ...compiler.builder import Instruction, ProgramBuilder, Recorder
 from ...compiler.kernel import Step
 from ...compiler.sampled_kernel import SampledKernel
 from ...compiler.site import Site
-from ...compiler.staging import Slots, blocks
-from ...errors import CapacityError
+from ...compiler.staging import Slots, blocks, length_of, no_room
 from ...runtime.memory.views import Tile
 from .blocks import cut_banks
 from .epilogue import Epilogue, Sums
-from .projection_blocking import SLOTS, Room, Sizes, best_blocking
+from .projection_blocking import SLOTS, FreeSpace, Sizes, best_blocking
 
 __all__ = ["Operands", "ProjectionKernel"]
 
@@ -76,7 +75,7 @@ class ProjectionKernel(SampledKernel):
         share = self._shares[core]
         some = share.chunks[: max(_TIMED_BLOCKS // share.chunk_blocks, _LEAST_TIMED_CHUNKS)]
         whole, part = (
-            sum(_size(chunk.tokens) * _size(chunk.columns) for chunk in chunks)
+            sum(length_of(chunk.tokens) * length_of(chunk.columns) for chunk in chunks)
             for chunks in (share.chunks, some)
         )
         return whole / part, itertools.chain.from_iterable(share.commands(some))
@@ -115,23 +114,20 @@ class _Share:
         self._scales = core.scratchpad((tokens, 1), np.int32, own_banks)
         self._entries = core.scratchpad(LOOKUP_ENTRIES, np.int32, own_banks) if table else None
 
-        def free(space: Space, banks: range | None, share: float) -> int:
+        def free(memory: Space, banks: range | None, share: float) -> int:
             """The bytes in some banks, or a share of all if those are not set apart."""
-            return int(core.available(space, banks) * (1 if banks else share))
+            return int(core.available(memory, banks) * (1 if banks else share))
 
         row_bytes = config.scratchpad.row_bytes
-        room = Room(
+        space = FreeSpace(
             min(free(Space.ACCUMULATOR, half, 1 / 2) for half in sum_banks)
             // config.accumulator.row_bytes,
             free(Space.SCRATCHPAD, weight_banks, 3 / 8) - row_bytes,
             free(Space.SCRATCHPAD, digit_banks, 1 / 2) - row_bytes,
             free(Space.SCRATCHPAD, own_banks, 1 / 8) - 2 * row_bytes if narrow else None,
         )
-        if not (blocking := best_blocking(sizes, room, config)):
-            raise CapacityError(
-                "there is no room on chip for its smallest blocks: free some tiles, or use larger "
-                "memories"
-            )
+        if not (blocking := best_blocking(sizes, space, config)):
+            raise no_room()
         self.blocking, chunk = blocking, (blocking.tokens, blocking.width)
         self._weights = core.scratchpad(
             (SLOTS, blocking.columns * blocking.terms), bank=weight_banks
@@ -193,7 +189,7 @@ class _Share:
     def _blocks(self, chunk: _Chunk) -> Iterator[_Block]:
         halves, _, terms = self._operands.weights.shape
         size = self.blocking.terms, 1, self.blocking.columns
-        return itertools.starmap(_Block, blocks((terms, halves, _size(chunk.columns)), size))
+        return itertools.starmap(_Block, blocks((terms, halves, length_of(chunk.columns)), size))
 
     def _load_weights(self, stream: Recorder, chunks: Sequence[_Chunk]) -> Iterator[Tile]:
         """Each block's, whose load is enqueued as it is asked for."""
@@ -217,11 +213,11 @@ class _Share:
             for terms, *_ in self._blocks(chunk):
                 tokens, loaded = chunk.tokens, slice(None) if resident else terms
                 slot = held.get((tokens.start, loaded.start), partial(load, tokens, loaded))
-                yield slot[: _size(tokens), :, terms if resident else slice(_size(terms))]
+                yield slot[: length_of(tokens), :, terms if resident else slice(length_of(terms))]
 
     def _tiles(self, number: int, chunk: _Chunk) -> Sums:
         products, constants, *others = self._sums[number % 2]
-        tokens, width = map(_size, chunk)
+        tokens, width = map(length_of, chunk)
         rest = (tile and tile[:tokens, :width] for tile in others)
         return Sums(products[:tokens, ..., :width], constants[..., :width], *rest)
 
@@ -236,7 +232,3 @@ class _Share:
         tiles, scales = self._tiles(number, chunk), self._scales[chunk.tokens]
         result = self._epilogue.emit(stream, tiles, scales, self._entries)
         stream.store(self._operands.result[tuple(chunk)], result)
-
-
-def _size(part: slice) -> int:
-    return int(part.stop - part.start)

@@ -18,7 +18,8 @@ from ...runtime.arrays import as_integer
 from ...runtime.memory.views import Tile
 from ..fixed_point import fixed_point
 from .arithmetic import as_reals, byte, plus, times
-from .blocks import Blocks, WideOp
+from .blocks import Blocks
+from .op import WideOp
 
 __all__ = ["Rotary"]
 

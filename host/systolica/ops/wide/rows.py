@@ -1,6 +1,7 @@
 """Normalising wide rows, and splitting them into digits with a scale for each token."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
@@ -22,7 +23,8 @@ from ...model.vector_arithmetic import inverse
 from ...runtime.arrays import as_real
 from ...runtime.memory.views import Tile
 from .arithmetic import Factors, as_reals, byte, in_steps, plus, times
-from .blocks import Blocks, WideOp, split_digits
+from .blocks import Blocks
+from .op import WideOp
 
 __all__ = ["RMSNorm", "SplitRows", "digit_tensors"]
 
@@ -150,8 +152,8 @@ class _RowWise(WideOp):
         return float(self.outputs[0].scale * self.outputs[1].scale * 2**_DIGIT_BITS)
 
     @cached_property
-    def _affine(self) -> _Affine:
-        raise NotImplementedError
+    @abstractmethod
+    def _affine(self) -> _Affine: ...
 
     @cached_property
     def _appended(self) -> NDArray[np.int32]:
@@ -268,5 +270,8 @@ def _split(core: ProgramBuilder, digits: Tile, rows: Tile, numbers: Sequence[Til
         core.stream.vector(digits[:, 0], rows, shares, "mul", shift=_PEAK_BITS - _DIGIT_BITS)
     else:
         core.stream.vector(rows, rows, shares, "mul", shift=_PEAK_BITS - _DIGIT_BITS - 8)
-        split_digits(core, digits[:, 0], digits[:, 1], rows)
+        # Each element is `256 * high + low`, where both saturate as int8.
+        high, low = digits[:, 0], digits[:, 1]
+        core.stream.vector(high, rows, shift=8)
+        core.stream.vector(low, high, rows, "sub", a_shift=8, multiplier=-1)
     return [digits, peaks]
