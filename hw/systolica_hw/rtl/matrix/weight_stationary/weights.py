@@ -93,6 +93,7 @@ class WeightFeeder(Block):
             live &= Mux(tag.diagonal, 1 << tag.index, -1)
         if config.has("depthwise"):
             live &= Mux(tag.sliding, Mux(tag.blank, 0, (1 << config.rows) - 1), -1)
-            vector = wire(m, Mux(tag.b_constant, repeated(tag.b_zero, len(vector)), vector), "taps")
+            constant = repeated(tag.b_zero, len(vector)) if config.zero_points else 0
+            vector = wire(m, Mux(tag.b_constant, constant, vector), "taps")
             unsigned = unsigned.any() & ~tag.b_constant
         m.d.comb += operand_lanes(m, self.vector, vector, live, unsigned)
