@@ -71,7 +71,8 @@ def kept(path: Path) -> Row:
             python(
                 "-c", WITHOUT_TFLITE, "run", "model.sy", "--input=x.npy", "-o", "y.npy", "--json"
             )
-            wrong = np.count_nonzero(np.load("y.npy") != first_output(litert(path, x)))
+            y = np.load("y.npy")
+    wrong = np.count_nonzero(y != first_output(litert(path, x)))
     return f"{path.name} as a .sy file, outputs unlike LiteRT's", str(wrong), "0", not wrong
 
 
