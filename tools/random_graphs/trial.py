@@ -39,8 +39,9 @@ _ELEMENTS = {30: 16, 200: 32, 1000: 32, 5000: 18, 30_000: 2}
 """The sizes of graphs' inputs, each with its share of the draws in per cent."""
 _CAUSES = re.compile(
     r"needs |, with \w+ = |no room on chip|do not fit in|no floats|overwr|--mapping data"
+    r"|int4 (has two elements to|ends within) a byte"
 )
-"""A refusal names a part, a memory or a rule of graphs. Any other is the compiler's own fault."""
+"""A refusal names a part, a memory or a rule of tensors. Any other is the compiler's own fault."""
 _MOST_REDRAWS = 200
 _INFERENCES = 3
 

@@ -11,6 +11,7 @@ from systolica_hw.spec.isa import Space
 
 from ..errors import CapacityError, naming
 from ..runtime.arrays import as_integer
+from ..runtime.lowering.transfer import packed_destination
 from ..runtime.memory.views import Buffer, Tile
 from .builder import ProgramBuilder
 from .needs import COPIES, check_needs
@@ -218,7 +219,8 @@ def copy(core: ProgramBuilder, y: Buffer | Tile, x: Buffer | Tile) -> None:
     elif isinstance(y, Tile):
         core.stream.load(y, x)
     else:
-        _through_tiles(core, y, x._with(x._layout.broadcast(y.shape)))
+        # As bytes, since a row of int4 in a dense tile might not start at one.
+        _through_tiles(core, packed_destination(y), x._with(x._layout.broadcast(y.shape)).packed())
 
 
 def fill(core: ProgramBuilder, y: Buffer | Tile, value: int) -> None:

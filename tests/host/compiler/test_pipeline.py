@@ -45,6 +45,13 @@ def test_a_node_without_room_makes_its_neighbours_spill(check_graph):
     check_graph(sy.Graph([x], nodes, [y]), sy.Config(rows=4, cols=4, scratchpad_kib=4))
 
 
+@pytest.mark.parametrize("length", [1, 5, 6])
+def test_rows_of_int4_are_copied_whatever_their_length(check_graph, length):
+    x = sy.Tensor("x", (4, 3, length), dtype="int4")
+    node = sy.ops.Gather("pick", x, x.like("y"), [2, 0], axis=1)
+    check_graph(sy.Graph.of(node), sy.Config(dtype="int4"))
+
+
 def test_a_layer_on_four_cores_is_as_fast_as_its_product():
     executable = sy.compile(dense_graph(256, 256, 256), FOUR_CORES)
     assert all(executable.commands(core) for core in range(4))
