@@ -159,15 +159,20 @@ def fates(design: Design, only: Collection[int], jobs: int) -> Iterator[str]:
     if (baseline := job()[-1]).failure:
         sys.exit(f"{baseline.run.case} fails without any mutation: {baseline.failure}")
 
-    numbers = [each.number for each in mutations if not only or each.number in only]
+    def told(number: int, fate: str, remark: str) -> str:
+        print(f"{number:4} {fate:8} {mutations[number - 1]}\n{'':14}{remark}", flush=True)
+        return fate
+
+    # A survivor takes the longest, so one that is known to be harmless runs only if it is named.
+    spared = [] if only else [number for number in known if known[number][0] == "harmless"]
+    yield from (told(number, *known[number]) for number in sorted(spared))
+    numbers = only or [each.number for each in mutations if each.number not in spared]
     for mutant, outcomes in execute((replace(job, inputs={SELECT: n}) for n in numbers), jobs):
-        mutation, last = mutations[mutant.inputs[SELECT] - 1], outcomes[-1]
+        number, last = mutant.inputs[SELECT], outcomes[-1]
         if last.failure:
-            fate, remark = "caught", f"{last.run.case}: {last.failure.splitlines()[0][:60]}"
+            yield told(number, "caught", f"{last.run.case}: {last.failure.splitlines()[0][:60]}")
         else:
-            fate, remark = known.get(mutation.number, ("unjudged", "It passed every test."))
-        print(f"{mutation.number:4} {fate:8} {mutation}\n{'':14}{remark}", flush=True)
-        yield fate
+            yield told(number, *known.get(number, ("unjudged", "It passed every test.")))
 
 
 def main(

@@ -21,7 +21,7 @@ from systolica_hw.spec.registers import (
     Counter,
     Register,
     core_offset,
-    counters,
+    counter_offsets,
     finished_register,
 )
 
@@ -95,7 +95,8 @@ class Bench:
             model.linked = lambda route: self._models[route.core]
         self.compared: list[Command] = []
         """The commands whose results have been found right."""
-        self.issued: Tally[Engine] = Tally()
+        self._issued = [Tally[Engine]() for _ in range(config.cores)]
+        self.issued = self._issued[0]
         """Each engine's commands since a reset, on the first core."""
         self._pending: list[Command] = []
         self._claimed: list[range] = []
@@ -156,33 +157,33 @@ class Bench:
         self._models[core].execute(command)
         self._note(core, command)
 
-    def announce(self, *commands: Command) -> None:
-        """Write the ring and the doorbell without the driver, and for the device alone."""
-        slots = self.config.ring_commands
+    def announce(self, *commands: Command, core: int = 0) -> None:
+        """Write a ring and its doorbell without the driver, and for the device alone."""
+        slots, issued = self.config.ring_commands, self._issued[core]
         for command in commands:
-            address = self.layout.ring[self.issued.total() % slots * COMMAND_BYTES]
+            address = self.layout.ring[(core * slots + issued.total() % slots) * COMMAND_BYTES]
             self.rig.write_memory(address, encode(command))
-            self.issued[command.engine] += 1
-        self.link.write_register(Register.DOORBELL, self.issued.total() % (2 * slots))
+            issued[command.engine] += 1
+        doorbell = core_offset(core) + Register.DOORBELL
+        self.link.write_register(doorbell, issued.total() % (2 * slots))
 
     def barrier(self) -> None:
         """Add a barrier on every core."""
-        for stream in self._streams:
+        for core, stream in enumerate(self._streams):
             stream.barrier()
-            self._pending.append(Barrier())
-        self.issued[Barrier.engine] += 1
+            self._note(core, Barrier())
 
     def smuggle(self, command: Command) -> int:
         """Add any command as it is, for the device alone, and return its slot in the ring."""
         self._driver.append(encode(command), ())
-        self._pending.append(command)
-        self.issued[command.engine] += 1
+        self._note(0, command)
         return (self.issued.total() - 1) % self.config.ring_commands
 
-    def fill(self, space: Space, start: int, stop: int) -> None:
+    def fill(self, space: Space, start: int, stop: int, core: int = 0) -> None:
         """Add the commands that give random values to the rows under some on-chip bytes."""
         window = shorthand.whole_rows(self.config, space, start, stop)
-        self.enqueue(*shorthand.fill(self.config, space, window, self.source(len(window))))
+        commands = shorthand.fill(self.config, space, window, self.source(len(window)))
+        self.enqueue(*commands, core=core)
 
     def reveal(self, space: Space, start: int, stop: int) -> None:
         """Add the commands that bring out the rows under some on-chip bytes."""
@@ -233,20 +234,22 @@ class Bench:
             )
             expect_bytes(claim, found, wanted)
 
-    def expect_registers(self, wanted: Mapping[Any, int]) -> None:
-        """Raise unless registers, by offset, have these values."""
-        found = self.rig.read_registers(range(min(wanted), max(wanted) + 4, 4))
+    def expect_registers(self, wanted: Mapping[Any, int], core: int = 0) -> None:
+        """Raise unless registers, by their offsets from a core's, have these values."""
+        base, whose = core_offset(core), f" of core {core}" if core else ""
+        found = self.rig.read_registers(range(base + min(wanted), base + max(wanted) + 4, 4))
         for offset, value in wanted.items():
-            expect(f"register {_NAMES.get(offset, hex(offset))}", found[offset], int(value))
+            name = _NAMES.get(offset, hex(offset))
+            expect(f"register {name}{whose}", found[base + offset], int(value))
 
     def expect_idle(self) -> None:
         """Raise unless the registers say that every command has finished."""
         laps = 2 * self.config.ring_commands
-        self.expect_registers(
-            dict.fromkeys([Register.STATUS, Register.FAULT, Register.ACTIVITY], 0)
-            | {Register.DOORBELL: self.issued.total() % laps}
-            | {finished_register(engine): self.issued[engine] % laps for engine in Engine}
-        )
+        self.expect_registers({Register.STATUS: 0, Register.FAULT: 0})
+        for core, issued in enumerate(self._issued):
+            wanted = {Register.ACTIVITY: 0, Register.DOORBELL: issued.total() % laps}
+            wanted |= {finished_register(engine): issued[engine] % laps for engine in Engine}
+            self.expect_registers(wanted, core)
 
     def abandon(self) -> None:
         """After a reset, accept whatever the dropped commands left where they were to write."""
@@ -255,7 +258,8 @@ class Bench:
                 if region.space is None and region.writes:
                     size = region.stop - region.start
                     self.model.memory.write(region.start, self.rig.read_memory(region.start, size))
-        self.issued.clear()
+        for issued in self._issued:
+            issued.clear()
         self._begin()
 
     def reset(self) -> None:
@@ -266,8 +270,7 @@ class Bench:
 
     def _note(self, core: int, command: Command) -> None:
         self._pending.append(command)
-        if core == 0:
-            self.issued[command.engine] += 1
+        self._issued[core][command.engine] += 1
 
     def _linked(self, core: int) -> LinkedCore:
         """One that also counts the signals and awaits which the runtime adds."""
@@ -297,15 +300,23 @@ class Bench:
         writes = modelled[Counter.WRITE_BEATS]
         expect("the number of write beats", watched[Counter.WRITE_BEATS], writes)
 
-        watched[Counter.MACS] = self.model.counts[Counter.MACS]
-        for core in range(1, config.cores) if config.counters else ():
-            macs = self._models[core].counts[Counter.MACS] % (1 << min(config.counter_bits, 32))
-            self.expect_registers({core_offset(core) + Counter.MACS: macs})
+        for core, model in enumerate(self._models):
+            watched[core_offset(core) + Counter.MACS] = model.counts[Counter.MACS]
         if (probed := self.observer.period.macs) is not None:
             expect("the number of MACs that the probes show", probed, watched[Counter.MACS])
-        counts = {each: watched[each] % (1 << config.counter_bits) for each in counters(config)}
-        self.expect_registers(
-            {counter: count % (1 << 32) for counter, count in counts.items()}
-            | {counter + 4: count >> 32 for counter, count in counts.items()}
-        )
+        counts = [self._compare_counts(watched, core) for core in range(config.cores)]
+        return counts[0]
+
+    def _compare_counts(self, watched: Tally[int], core: int) -> dict[Counter, int]:
+        """Check one core's counters, and return what they hold."""
+        base, offsets = core_offset(core), counter_offsets(self.config)
+        counts = {
+            counter: watched[base + counter] % (1 << self.config.counter_bits)
+            for counter in Counter
+            if base + counter in offsets
+        }
+        if counts:
+            low = {counter: count % (1 << 32) for counter, count in counts.items()}
+            high = {counter + 4: count >> 32 for counter, count in counts.items()}
+            self.expect_registers(low | high, core)
         return counts

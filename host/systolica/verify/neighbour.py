@@ -3,6 +3,7 @@
 import random
 from collections import deque
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any, NamedTuple, Self
 
 from cocotb.triggers import FallingEdge
@@ -78,6 +79,11 @@ class Neighbour:
         for message in messages:
             self._outbox += message.beats(self._lanes, self._rng)
             self._stops_owed -= message == STOP
+
+    def withdraw(self) -> None:
+        """Drop the packets that have not begun."""
+        ends = (count for count, beat in enumerate(self._outbox, start=1) if beat.last)
+        self._outbox = deque(islice(self._outbox, next(ends, 0)))
 
     async def run(self) -> None:
         """Drive the pins for ever."""

@@ -7,8 +7,8 @@ from typing import Any
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.isa import Engine
 from systolica_hw.spec.memory_model import PAGE_BYTES
-from systolica_hw.spec.probes import PREFIX
-from systolica_hw.spec.registers import Activity, Control, Counter, Register
+from systolica_hw.spec.probes import PREFIX, core_prefix
+from systolica_hw.spec.registers import Activity, Control, Counter, Register, core_offset
 from systolica_sim.cocotb.monitors import DATA_ID, DeviceMonitor, ProtocolError
 
 __all__ = ["Observer", "Period", "Seen"]
@@ -19,7 +19,7 @@ class Seen:
     """Everything of a whole case that coverage asks about."""
 
     activities: set[tuple[int, ...]] = field(default_factory=set)
-    """What the engines did in one cycle, by their numbers. One that is not built is idle."""
+    """What a core's engines did in one cycle, by their numbers. One that is not built is idle."""
     stalled: set[str] = field(default_factory=set)
     """Channels that were valid and not ready, by the start of their signals' names."""
     write_stalls: set[int] = field(default_factory=set)
@@ -50,7 +50,8 @@ class Seen:
 class Period:
     """What has happened since the counters were cleared. Times are in cycles."""
 
-    activities: Tally[tuple[int, ...]] = field(default_factory=Tally)
+    activities: Tally[tuple[int, tuple[int, ...]]] = field(default_factory=Tally)
+    """The cycles for which a core's engines did some things, by its number and those."""
     read_beats: int = 0
     write_beats: int = 0
     macs: int | None = None
@@ -60,16 +61,17 @@ class Period:
     first_busy: int | None = None
     last_busy: int = 0
 
-    def counters(self) -> dict[Counter, int]:
-        """What the hardware should have counted, but for `MACS`."""
-        counts = Tally({Counter.READ_BEATS: self.read_beats, Counter.WRITE_BEATS: self.write_beats})
+    def counters(self) -> Tally[int]:
+        """What the hardware should have counted, but for `MACS`, by each counter's offset."""
+        counts = Tally[int]()
+        counts[Counter.READ_BEATS], counts[Counter.WRITE_BEATS] = self.read_beats, self.write_beats
         if self.first_busy is not None:
             counts[Counter.CYCLES] = self.last_busy - self.first_busy + 1
-        for activities, cycles in self.activities.items():
+        for (core, activities), cycles in self.activities.items():
             for engine, activity in zip(Engine, activities, strict=True):
                 if activity != Activity.IDLE:
                     kind = "BUSY" if activity == Activity.WORKING else "STALL"
-                    counts[Counter[f"{engine.name}_{kind}"]] += cycles
+                    counts[core_offset(core) + Counter[f"{engine.name}_{kind}"]] += cycles
         return counts
 
 
@@ -82,8 +84,13 @@ class Observer:
         self.period = Period()
         self._seen = Seen()
         self._activities = [
-            getattr(dut, f"{PREFIX}{e.name.lower()}_activity") if e in config.engines else None
-            for e in Engine
+            [
+                getattr(dut, f"{PREFIX}{core_prefix(core)}{engine.name.lower()}_activity")
+                if engine in config.engines
+                else None
+                for engine in Engine
+            ]
+            for core in range(config.cores)
         ]
         self._macs = [getattr(dut, f"{PREFIX}mac_{row}") for row in range(config.rows)]
         self._busy, self._soft_reset, self._fault = (
@@ -97,12 +104,12 @@ class Observer:
         channels = [*self.bus.channels.values(), *self._rules.registers.channels.values()]
         channels += (each for link in self._rules.links for each in (link.sent, link.received))
         self._seen.stalled = {channel.name for channel in channels if channel.stalls}
-        self._seen.activities.update(self.period.activities)
+        self._seen.activities.update(doing for _, doing in self.period.activities)
         return self._seen
 
     def start_period(self) -> None:
         """Forget the counts, as the hardware does when it is told to clear its own."""
-        self._seen.activities.update(self.period.activities)
+        self._seen.activities.update(doing for _, doing in self.period.activities)
         self.period = Period()
 
     def sample(self, was_reset: bool) -> None:
@@ -119,8 +126,9 @@ class Observer:
 
     def _sample_probes(self) -> bool:
         period = self.period
-        doing = [Activity.IDLE if probe is None else _value(probe) for probe in self._activities]
-        period.activities[tuple(doing)] += 1
+        for core, probes in enumerate(self._activities):
+            doing = [Activity.IDLE if probe is None else _value(probe) for probe in probes]
+            period.activities[core, tuple(doing)] += 1
         if period.macs is not None:
             period.macs += sum(_value(probe).bit_count() for probe in self._macs)
         if busy := bool(_value(self._busy)):

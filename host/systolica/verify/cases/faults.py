@@ -1,6 +1,7 @@
 """Every way to stop the device. Each time it stops cleanly, names the command, and recovers."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -25,6 +26,7 @@ from systolica_hw.spec.limits import commands as built_commands
 from systolica_hw.spec.limits import forbidden_bits, geometry, limits, refusal, spaces
 from systolica_hw.spec.memory_model import Response
 from systolica_hw.spec.registers import (
+    FAULT_CORE_SHIFT,
     FAULT_ENGINE_SHIFT,
     Fault,
     Interrupt,
@@ -47,6 +49,7 @@ __all__ = [
     "load_errors",
     "matrix_addresses",
     "not_built",
+    "other_cores",
     "prove_alive",
     "refusals",
     "store_addresses",
@@ -114,6 +117,34 @@ def not_built(bench: Bench) -> None:
         if refusal(bench.config, encode(command)):
             _traffic(bench)
             _fault(bench, command, Fault.NOT_BUILT, None)
+
+
+@case(**_SLOW, needs=lambda config: config.cores > 1)
+def other_cores(bench: Bench) -> None:
+    """A fault of any core names it, and stops the others in the middle of their loads."""
+    config, rig = bench.config, bench.rig
+    broken = bench.layout.arena[-config.bus_bytes :]
+    rig.set_response(broken, Response.SLVERR)
+    long_load = transfer(config, Load, Space.SCRATCHPAD, 0, bench.source(1), 1, 1024)
+    culprits: dict[int, Command] = {
+        Fault.NOT_BUILT: Matmul(transpose_a=True),
+        Fault.SLVERR | Engine.LOAD + 1 << FAULT_ENGINE_SHIFT: Load(address=broken.start),
+    }
+    for core, (fault, culprit) in itertools.product(range(config.cores), culprits.items()):
+        others = [each for each in range(config.cores) if each != core]
+        for other in others:
+            bench.announce(long_load, core=other)
+        bench.announce(culprit, core=core)
+        expect("irq after a fault", rig.wait(_patience(bench) * config.cores), True)
+        expect("the bus being quiet at the interrupt", bench.observer.bus.quiet, True)
+        stopped = Status.BUSY | Status.FAULTED
+        bench.expect_registers(
+            {Register.STATUS: stopped, Register.FAULT: fault | core << FAULT_CORE_SHIFT}
+        )
+        for other in others:
+            bench.expect_registers({Register.LOAD_FINISHED: 0}, other)
+        bench.reset()
+    prove_alive(bench)
 
 
 @case()
@@ -348,8 +379,7 @@ def _stop(
     rig.write_register(Register.IRQ_ENABLE, Interrupt.FAULT)
     event = bench.submit()
 
-    patience = Timeout(config, bench.memory)
-    expect(f"irq after {fault.name}", rig.wait(2 * patience.overhead + 2000), True)
+    expect(f"irq after {fault.name}", rig.wait(_patience(bench)), True)
     expect("the bus being quiet at the interrupt", bench.observer.bus.quiet, True)
     # The decoder lets every earlier command finish, and an engine its own.
     finishers = earlier if engine is None else {engine: earlier[engine]}
@@ -375,6 +405,11 @@ def _stop(
     else:
         raise MismatchError(f"the driver raised no error for {fault.name}")
     bench.abandon()
+
+
+def _patience(bench: Bench) -> int:
+    """The cycles within which a fault must have stopped the device."""
+    return 2 * Timeout(bench.config, bench.memory).overhead + 2000
 
 
 def _damaged(config: Config) -> Iterator[int]:

@@ -53,6 +53,7 @@ __all__ = [
     "overflow",
     "stops",
     "transit",
+    "turns",
 ]
 
 _linked = case(latencies=(2, 6), stalls=(0.0, 0.2), needs=lambda config: config.links)
@@ -60,6 +61,7 @@ _linked = case(latencies=(2, 6), stalls=(0.0, 0.2), needs=lambda config: config.
 _WINDOW = range(512)
 """Of the scratchpad."""
 _MOST_HOPS = 1 << HEADER_BITS["onward"]
+_FLOOD_ROUNDS = MAX_SIGNALS // 2
 _PATIENCE_CYCLES = 4000
 """For the links to empty. A command's own time comes on top."""
 
@@ -84,20 +86,20 @@ def offsets(bench: Bench) -> None:
 def counters(bench: Bench) -> None:
     """Each counter holds its own signals, up to the most. An await passes at its last, only."""
     neighbours, rng = _connect(bench), bench.rng
-    counts = rng.sample(range(1, 4), 3) * SIGNAL_COUNTERS
-    counts[rng.randrange(SIGNAL_COUNTERS)] = MAX_SIGNALS
     for counter in range(SIGNAL_COUNTERS):
-        neighbours[counter % 2].send(*[_signal(counter)] * (counts[counter] - 1))
+        neighbours[counter % 2].send(*[_signal(counter)] * MAX_SIGNALS)
     _drain(bench, neighbours)
     waiting = sum(Activity.SIGNAL << ACTIVITY_BITS * engine for engine in bench.config.engines)
     for counter in rng.sample(range(SIGNAL_COUNTERS), SIGNAL_COUNTERS):
-        for count in counts[counter], 1:
+        first = rng.randint(1, MAX_SIGNALS)
+        _run(bench, Await(counter=counter, count=first))
+        for count in MAX_SIGNALS - first + 1, 1:
             bench.announce(Await(counter=counter, count=count))
             _until(bench, "an await's waiting", Register.ACTIVITY, waiting)
             bench.expect_registers({Register.STATUS: Status.BUSY})
             neighbours[0].send(_signal(counter))
             _until(bench, "an await's passing", Register.STATUS, 0)
-        bench.compared += [Await(counter=counter, count=counts[counter])]
+            bench.compared += [Await(counter=counter, count=count)]
     _recover(bench)
 
 
@@ -181,6 +183,35 @@ def transit(bench: Bench) -> None:
         expect("what passed through", [x for x in neighbour.received if x.onward], messages)
         sent = b"".join(each.data for each in neighbour.received if not each.onward)
         expect("what the chip itself sent", sent, wanted)
+
+
+@_linked
+def turns(bench: Bench) -> None:
+    """Each output of the switch takes its inputs in turn, so no flood shuts another sender out."""
+    cores = range(bench.config.cores)
+    for core in cores:
+        bench.fill(Space.SCRATCHPAD, 0, 1, core=core)
+    neighbours = _connect(bench)
+    for neighbour in neighbours:
+        neighbour.stall = 0.0
+    # Each signal takes a beat. Spread over all counters, they fill none.
+    flood = [_signal(counter) for counter in range(SIGNAL_COUNTERS)] * _FLOOD_ROUNDS
+    for route in *(Route(0, core) for core in cores), *(Route(hops, 0) for hops in SIDES.values()):
+        far = dict(zip(SIDES.values(), neighbours, strict=True)).get(route.hops)
+        senders = [each for each in neighbours if each is not far]
+        for sender in senders:
+            sender.send(*(each._replace(core=route.core, onward=abs(route.hops)) for each in flood))
+        for core in cores:
+            bench.announce(_remote(bench, 0, 1, 8, **route._asdict()), core=core)
+        _wait(bench, "the cores' stores", lambda: not _status(bench))
+        left = [each.unsent for each in senders]
+        fair = 0 < min(left) >= max(left) - 4
+        expect(f"the floods' going on at one pace, with {left} beats left,", fair, True)
+        for sender in senders:
+            sender.withdraw()
+        _drain(bench, neighbours)
+        bench.reset()
+    _recover(bench)
 
 
 @_linked
@@ -376,7 +407,10 @@ def _until(bench: Bench, what: str, register: Register, value: int) -> None:
 
 
 def _drain(bench: Bench, neighbours: Sequence[Neighbour]) -> None:
-    _wait(bench, "the packets' being taken", lambda: not any(x.unsent for x in neighbours))
+    beats = sum(each.unsent for each in neighbours)
+    _wait(
+        bench, "the packets' being taken", lambda: not any(x.unsent for x in neighbours), beats * 2
+    )
     bench.rig.idle(20)
 
 

@@ -71,6 +71,9 @@ def register_map(bench: Bench) -> None:
         write(Register.STATUS, [value] * 6)
         write(Register.ACTIVITY, [value] * 5)
         compare(mapped[:16])
+        for base in map(core_offset, range(1, bench.config.cores)):
+            write(base + Register.RING_BASE, [value] * 2)
+            compare(range(base, base + Register.FEATURES, 4))
     for alias in *aliases, Counter.CYCLES, Counter.CYCLES // 2:
         write(alias, [noise | Control.RESET] * 11)
         compare(range(alias, alias + 12, 4))
@@ -146,26 +149,29 @@ def notifications(bench: Bench) -> None:
 @case()
 def activities(bench: Bench) -> None:
     """While memory keeps an engine waiting, `ACTIVITY` says who waits for whom."""
-    bench.fill(Space.ACCUMULATOR, 0, 1)
-    bench.fill(Space.SCRATCHPAD, 0, 1)
+    cores = range(bench.config.cores)
+    for core, space in itertools.product(cores, (Space.ACCUMULATOR, Space.SCRATCHPAD)):
+        bench.fill(space, 0, 1, core=core)
     bench.check()
     bench.rig.main_memory.reordering = 0.5
     gate = bench.target(4)
     load = transfer(bench.config, Load, Space.SCRATCHPAD, 0, gate, 1)
     store, product = _store(bench, gate), Matmul()
-    for chain in (load, product, store), (load, store, product), (store, product, load):
+    chains = (load, product, store), (load, store, product), (store, product, load)
+    for core, chain in itertools.product(cores, chains):
         bench.reset()
         bench.rig.set_response(range(gate, gate + 1), Response.SILENCE)
         commands, wanted = [chain[0]], {chain[0].engine: Activity.BUS}
         for earlier, later in itertools.pairwise(chain):
             commands.append(dataclasses.replace(later, waits=_after(earlier.engine)))
             wanted[later.engine] = Activity[f"WAIT_{earlier.engine.name}"]
-        bench.announce(*commands)
+        bench.announce(*commands, core=core)
         bench.rig.idle(2 * _SETTLE_CYCLES)
         packed = sum(activity << ACTIVITY_BITS * engine for engine, activity in wanted.items())
-        bench.expect_registers({Register.STATUS: Status.BUSY, Register.ACTIVITY: packed})
+        bench.expect_registers({Register.STATUS: Status.BUSY})
+        bench.expect_registers({Register.ACTIVITY: packed}, core)
         bench.rig.set_response(range(gate, gate + 1), Response.OKAY)
-        _await_count(bench, chain[-1].engine, 1)
+        _await_count(bench, chain[-1].engine, 1, core)
         bench.expect_idle()
 
 
@@ -237,10 +243,10 @@ def _after(engine: Engine) -> tuple[int | None, ...]:
     return tuple(0 if each is engine else None for each in Engine)
 
 
-def _await_count(bench: Bench, engine: Engine, count: int) -> None:
-    config = bench.config
+def _await_count(bench: Bench, engine: Engine, count: int, core: int = 0) -> None:
+    config, offset = bench.config, core_offset(core) + finished_register(engine)
     array = (config.rows + config.cols) * (config.adder_latency + config.multiplier_latency)
     deadline = bench.rig.cycle + 4 * _SETTLE_CYCLES + array
-    while (found := bench.rig.read_register(finished_register(engine))) != count:
+    while (found := bench.rig.read_register(offset)) != count:
         if bench.rig.cycle > deadline:
             expect(finished_register(engine).name, found, count)
