@@ -36,7 +36,7 @@ from ...model.executor import Executor
 from ...runtime.control.timeout import Timeout
 from ..bench import Bench, MismatchError, expect, expect_bytes
 from ..case import case
-from ..commands import transfer
+from ..commands import transfer, whole_rows
 from ..neighbour import STOP, Message, Neighbour
 from ..programs import Writer
 from ..windows import Windows
@@ -105,14 +105,17 @@ def counters(bench: Bench) -> None:
 
 @_linked
 def outgoing(bench: Bench) -> None:
-    """Any store leaves by its route as packets of just its bytes, and then its signal."""
+    """Any store of any core leaves by its route as packets of just its bytes, then its signal."""
     config, rng = bench.config, bench.rng
     writer, far = (
         Writer(config, rng, bench.layout.arena.start),
         Executor(config, bench.model.memory),
     )
     bench.write(bench.layout.arena.start, writer.arena())
-    bench.enqueue(*writer.prologue())
+    # Every core holds the same bytes, so the first one's model stands for them all.
+    prologue = writer.prologue()
+    for core in range(config.cores):
+        bench.enqueue(*prologue, core=core)
     neighbours = dict(zip(SIDES.values(), _connect(bench), strict=True))
     image, linked = far.chip[Space.SCRATCHPAD], bench.model.linked
     bench.model.linked = lambda route: far
@@ -122,7 +125,7 @@ def outgoing(bench: Bench) -> None:
         store = writer.store(route, Windows(config, rng))
         signal = Signal(**route._asdict(), counter=rng.randrange(SIGNAL_COUNTERS))
         bench.model.execute(store)
-        _run(bench, store, signal)
+        _run(bench, store, signal, core=rng.randrange(config.cores))
         _wait(bench, "a signal's leaving", _has(neighbour, Packet.SIGNAL))
         *packets, last = neighbour.received
         wanted = Message(Packet.SIGNAL, abs(hops) - 1, route.core, signal.counter)
@@ -189,8 +192,6 @@ def transit(bench: Bench) -> None:
 def turns(bench: Bench) -> None:
     """Each output of the switch takes its inputs in turn, so no flood shuts another sender out."""
     cores = range(bench.config.cores)
-    for core in cores:
-        bench.fill(Space.SCRATCHPAD, 0, 1, core=core)
     neighbours = _connect(bench)
     for neighbour in neighbours:
         neighbour.stall = 0.0
@@ -319,8 +320,11 @@ def hard_reset(bench: Bench) -> None:
 
 
 def _connect(bench: Bench) -> list[Neighbour]:
-    """Fill the window, bring both links up, and leave the ring to `announce`."""
-    bench.fill(Space.SCRATCHPAD, 0, len(_WINDOW))
+    """Fill every core's window alike, bring both links up, and leave the ring to `announce`."""
+    window = whole_rows(bench.config, Space.SCRATCHPAD, 0, len(_WINDOW))
+    load = transfer(bench.config, Load, Space.SCRATCHPAD, 0, bench.source(len(window)), len(window))
+    for core in range(bench.config.cores):
+        bench.enqueue(load, core=core)
     bench.check()
     neighbours = [bench.rig.connect(bench.dut, side, bench.rng) for side in SIDES]
     for neighbour, stall in zip(neighbours, bench.rng.sample([0.0, 0.5], 2), strict=True):
@@ -378,9 +382,9 @@ def _crowd(bench: Bench, neighbours: Sequence[Neighbour]) -> None:
     bench.rig.idle(bench.rng.randint(10, 30))
 
 
-def _run(bench: Bench, *commands: Command) -> None:
+def _run(bench: Bench, *commands: Command, core: int = 0) -> None:
     """Announce at most a ring of commands, and wait until the chip is idle."""
-    bench.announce(*commands)
+    bench.announce(*commands, core=core)
     work = sum(map(Timeout(bench.config, bench.memory).cycles, commands))
     _wait(bench, "the commands' finishing", lambda: not _status(bench), work)
     bench.compared += commands

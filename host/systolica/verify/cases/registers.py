@@ -2,7 +2,12 @@
 
 import dataclasses
 import itertools
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
+from systolica_hw.spec.config import Config
+from systolica_hw.spec.encoding import encode
 from systolica_hw.spec.geometry import ceil_div
 from systolica_hw.spec.isa import (
     COMMAND_BYTES,
@@ -11,10 +16,14 @@ from systolica_hw.spec.isa import (
     Engine,
     Load,
     Matmul,
+    Operation,
     Space,
     Store,
+    Vector,
 )
+from systolica_hw.spec.limits import refusal
 from systolica_hw.spec.memory_model import Response
+from systolica_hw.spec.probes import PREFIX
 from systolica_hw.spec.registers import (
     ACTIVITY_BITS,
     ADDRESS_BITS,
@@ -34,7 +43,16 @@ from ..bench import Bench, expect
 from ..case import case
 from ..commands import transfer
 
-__all__ = ["activities", "counts", "interrupts", "notifications", "register_map", "ring_wrap"]
+__all__ = [
+    "activities",
+    "counts",
+    "high_sizes",
+    "interrupts",
+    "notifications",
+    "notify_in_a_rush",
+    "register_map",
+    "ring_wrap",
+]
 
 _SETTLE_CYCLES = 100
 """For a short command to be fetched or to finish, besides its way through the array."""
@@ -147,6 +165,51 @@ def notifications(bench: Bench) -> None:
 
 
 @case()
+def notify_in_a_rush(bench: Bench) -> None:
+    """Where commands crowd an engine's pipeline, `irq` rises a cycle after the one that asks."""
+    config, rig = bench.config, bench.rig
+    count = min(config.max_unfinished + 2, config.ring_commands, 12)
+    for engine, (looping, *_) in _loops(bench).items():
+        finished = getattr(bench.dut, f"{PREFIX}{engine.name.lower()}_command")
+        for asking in bench.rng.sample(range(count), min(count, 6)):
+            bench.reset()
+            rig.write_register(Register.IRQ_ENABLE, Interrupt.NOTIFY)
+            # The others pile up behind the first.
+            commands = [looping(min(config.accumulator.rows, 48)), *[looping(1)] * (count - 1)]
+            commands[asking] = dataclasses.replace(commands[asking], notify=True)
+            bench.announce(*commands)
+            deadline = rig.cycle + count * _command_cycles(config)
+            while int(finished.value) <= asking and rig.cycle < deadline:
+                rig.idle(1)
+                expect(
+                    f"irq before {engine.name.lower()} command {asking} ends", rig.wait(0), False
+                )
+            rig.idle(1)
+            expect(f"irq after {engine.name.lower()} command {asking}", rig.wait(0), True)
+            rig.write_register(Register.IRQ_STATUS, Interrupt.NOTIFY)
+            _await_count(bench, engine, count, commands=count)
+            expect(f"irq after later {engine.name.lower()} commands", rig.wait(2), False)
+
+
+@case()
+def high_sizes(bench: Bench) -> None:
+    """A size with one of its high bits set keeps its command going. Its end is too far to await."""
+    config = bench.config
+    for engine, loops in _loops(bench).items():
+        for looping, bit in itertools.product(loops, range(10, 16)):
+            if refusal(config, encode(long := looping(2**bit + 1))):
+                continue
+            bench.reset()
+            # Commands that go first decide which places of the queue it passes.
+            first = [loops[0](min(config.accumulator.rows, 16))] * bench.rng.randint(1, 2)
+            bench.announce(*first, long)
+            _await_count(bench, engine, len(first), commands=len(first))
+            bench.rig.idle(_SETTLE_CYCLES + _array_cycles(config) * (engine is Engine.MATRIX))
+            going = {Register.STATUS: Status.BUSY, finished_register(engine): len(first)}
+            bench.expect_registers(going)
+
+
+@case()
 def activities(bench: Bench) -> None:
     """While memory keeps an engine waiting, `ACTIVITY` says who waits for whom."""
     cores = range(bench.config.cores)
@@ -231,6 +294,38 @@ def ring_wrap(bench: Bench) -> None:
     bench.check()
 
 
+def _loops(bench: Bench) -> dict[Engine, list[Callable[[int], Command]]]:
+    """For each engine and each of its loops, what makes a command repeat one step so many times.
+
+    The model is not to see them. They use the start of each memory, which this fills.
+    """
+    config = bench.config
+    bench.fill(Space.ACCUMULATOR, 0, 1)
+    bench.fill(Space.SCRATCHPAD, 0, 1)
+    bench.check()
+
+    def along(command: Command, field: str, *places: int) -> list[Callable[[int], Command]]:
+        def looping(place: int, count: int) -> Command:
+            sizes = tuple(count if n == place else x for n, x in enumerate(getattr(command, field)))
+            changes: dict[str, Any] = {field: sizes}
+            return dataclasses.replace(command, **changes)
+
+        return [partial(looping, place) for place in places]
+
+    vector = Vector(a_constant=True, b_constant=True, across=True)
+    loops = {
+        Engine.LOAD: along(_load(bench), "shape", 1, 2, 3),
+        Engine.MATRIX: along(Matmul(), "m", 0, 1) + along(Matmul(), "k", 1, 2),
+        Engine.VECTOR: [
+            *along(vector, "window", 0, 1),
+            *along(vector, "m", 0, 1),
+            lambda count: dataclasses.replace(vector, n=count, operation=Operation.RSQRT),
+        ],
+        Engine.STORE: along(_store(bench, bench.target(4)), "shape", 1, 2, 3),
+    }
+    return {engine: loops[engine] for engine in config.engines}
+
+
 def _load(bench: Bench) -> Command:
     return transfer(bench.config, Load, Space.SCRATCHPAD, 0, bench.source(1), 1)
 
@@ -243,10 +338,20 @@ def _after(engine: Engine) -> tuple[int | None, ...]:
     return tuple(0 if each is engine else None for each in Engine)
 
 
-def _await_count(bench: Bench, engine: Engine, count: int, core: int = 0) -> None:
-    config, offset = bench.config, core_offset(core) + finished_register(engine)
-    array = (config.rows + config.cols) * (config.adder_latency + config.multiplier_latency)
-    deadline = bench.rig.cycle + 4 * _SETTLE_CYCLES + array
+def _array_cycles(config: Config) -> int:
+    return (config.rows + config.cols) * (config.adder_latency + config.multiplier_latency)
+
+
+def _command_cycles(config: Config) -> int:
+    return 4 * _SETTLE_CYCLES + _array_cycles(config)
+
+
+def _await_count(
+    bench: Bench, engine: Engine, count: int, core: int = 0, commands: int = 1
+) -> None:
+    """Wait for as long as so many short `commands` may take, until a finished count is reached."""
+    offset = core_offset(core) + finished_register(engine)
+    deadline = bench.rig.cycle + commands * _command_cycles(bench.config)
     while (found := bench.rig.read_register(offset)) != count:
         if bench.rig.cycle > deadline:
             expect(finished_register(engine).name, found, count)

@@ -19,6 +19,7 @@ __all__ = [
     "load_offsets",
     "local_stores",
     "long_loops",
+    "margins",
     "padding",
     "page_straddles",
     "store_offsets",
@@ -139,6 +140,21 @@ def padding(bench: Bench) -> None:
                 transfer(config, Store, Space.ACCUMULATOR, 0, target + place, *shape, **box),
             )
         bench.reveal(Space.SCRATCHPAD, 0, size)
+    bench.check()
+
+
+@case(needs=lambda config: config.dma_padding)
+def margins(bench: Bench) -> None:
+    """In the accumulator, data goes on just where its padding ends, at any place of a row."""
+    config, rng, space = bench.config, bench.rng, Space.ACCUMULATOR
+    most = min(config.accumulator.row_bytes + 2, 40)
+    for kind in [Load, Store] if config.accumulator_loads else [Store]:
+        for before in range(1, most, most // 8 + 1):
+            data, after, chip = (rng.randint(1, most) for _ in range(3))
+            size = before + data + after
+            address = bench.source(size, 1) if kind is Load else bench.target(size)
+            box: dict[str, Any] = {"before": _along(0, before), "after": _along(0, after)}
+            bench.exercise(transfer(config, kind, space, chip, address, size, **box))
     bench.check()
 
 
