@@ -37,7 +37,15 @@ CONFIGS = {
     "aligned by 16": ICEBREAKER.replace(rows=16, cols=16, bus_bits=128, **SMALL),
     "aligned by 64": ICEBREAKER.replace(rows=64, cols=64, bus_bits=512, scratchpad_kib=16),
 }
-NEED_TIMING = ("registers.", "resets.", "links.", "bus.in_flight", "bus.full_rate", "faults.other")
+NEED_TIMING = (
+    "registers.",
+    "engines.",
+    "resets.",
+    "links.",
+    "bus.in_flight",
+    "bus.full_rate",
+    "faults.other",
+)
 
 
 class Stand(ModelLink):

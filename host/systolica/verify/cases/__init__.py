@@ -4,6 +4,7 @@ from ..case import Case
 from . import (
     addresses,
     bus,
+    engines,
     faults,
     links,
     products,
@@ -18,7 +19,7 @@ from . import (
 __all__ = ["CASES", "RANDOM"]
 
 _GROUPS = (
-    *(registers, transfers, products, rescale, vectors),
+    *(registers, engines, transfers, products, rescale, vectors),
     *(addresses, bus, faults, resets, links, random),
 )
 

@@ -1,6 +1,7 @@
 """Main memory that is slow, fast or awkward, within what AXI allows."""
 
 import itertools
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -122,6 +123,12 @@ def full_rate(bench: Bench) -> None:
     if config.dataflow == "ws" and (most := min(config.accumulator.rows, 24)) > 8:
         short, long = (Matmul(m=(m, 1), c_stride=1) for m in (most - 8, most))
         expect_rate("vectors", short, long, 1)
+        # B has a bank of its own, and a tile's vectors take longer than the next one's weights.
+        if most == 24 and config.rows <= 16 and len(config.scratchpad.banks) > 1:
+            b_address = config.scratchpad.banks[1].start * config.scratchpad.row_bytes
+            tile = Matmul(m=(most, 1), c_stride=1, b_address=b_address, accumulate=True)
+            short, long = (replace(tile, k=(tiles * config.rows, 1, 1)) for tiles in (1, 9))
+            expect_rate("tiles", short, long, most + config.handover_cycles)
     row_cycles = 1 + config.settle_cycles
     for kind in [Load] if config.serial_rescale else [Load, Store]:
         if Space.SCRATCHPAD in spaces(config, kind):

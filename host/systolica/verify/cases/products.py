@@ -152,6 +152,11 @@ def filters(bench: Bench) -> None:
             a_zero=rng.randrange(256) if config.zero_points else 0,
         )
         bench.enqueue(product)
+    if config.zero_points:
+        # A filter ignores the table of zero points, even where it would run past its end.
+        past: dict[str, Any] = {"b_zero_table": True, "table_row": config.table.rows - 1}
+        bench.fill(Space.SCRATCHPAD, 0, cols + 1)
+        bench.enqueue(Matmul(sliding=True, accumulate=True, n=cols + 1, **past))
     bench.reveal(Space.ACCUMULATOR, 0, sums)
     bench.check()
 

@@ -2,28 +2,19 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable
-from functools import partial
-from typing import Any
 
-from systolica_hw.spec.config import Config
-from systolica_hw.spec.encoding import encode
 from systolica_hw.spec.geometry import ceil_div
 from systolica_hw.spec.isa import (
     COMMAND_BYTES,
     ENGINES,
-    Command,
+    Barrier,
     Engine,
     Load,
     Matmul,
-    Operation,
     Space,
     Store,
-    Vector,
 )
-from systolica_hw.spec.limits import refusal
 from systolica_hw.spec.memory_model import Response
-from systolica_hw.spec.probes import PREFIX
 from systolica_hw.spec.registers import (
     ACTIVITY_BITS,
     ADDRESS_BITS,
@@ -42,20 +33,22 @@ from ...model.link import ModelLink
 from ..bench import Bench, expect
 from ..case import case
 from ..commands import transfer
+from ..short_commands import (
+    SETTLE_CYCLES,
+    await_count,
+    short_load,
+    short_store,
+)
 
 __all__ = [
     "activities",
+    "barriers",
     "counts",
-    "high_sizes",
     "interrupts",
     "notifications",
-    "notify_in_a_rush",
     "register_map",
     "ring_wrap",
 ]
-
-_SETTLE_CYCLES = 100
-"""For a short command to be fetched or to finish, besides its way through the array."""
 
 _FINISH_CYCLES = 4
 """From a write response to the end of its store, at most, without `retiming`."""
@@ -102,17 +95,17 @@ def register_map(bench: Bench) -> None:
 @case()
 def interrupts(bench: Bench) -> None:
     """Each cause is raised, masked and cleared by itself, and `irq` is a level."""
-    rig, load = bench.rig, _load(bench)
+    rig, load = bench.rig, short_load(bench)
     bench.announce(load)
-    expect("irq after a command", rig.wait(_SETTLE_CYCLES), True)
+    expect("irq after a command", rig.wait(SETTLE_CYCLES), True)
     bench.expect_registers({Register.STATUS: 0, Register.IRQ_STATUS: Interrupt.IDLE})
     rig.write_register(Register.IRQ_STATUS, Interrupt.IDLE)
 
     bench.announce(dataclasses.replace(load, notify=True))
-    rig.idle(_SETTLE_CYCLES)
+    rig.idle(SETTLE_CYCLES)
     bench.tap.damage[bench.issued.total()] = load.opcode
     bench.announce(load)
-    rig.idle(_SETTLE_CYCLES)
+    rig.idle(SETTLE_CYCLES)
 
     pending = sum(Interrupt)
     for cause in *bench.rng.sample(list(Interrupt), len(Interrupt)), 0:
@@ -146,15 +139,15 @@ def notifications(bench: Bench) -> None:
             chain = [
                 transfer(config, Load, Space.SCRATCHPAD, 0, gate, 1),
                 Matmul(waits=_after(Engine.LOAD)),
-                _store(bench, bench.layout.arena.start, waits=_after(Engine.MATRIX)),
+                short_store(bench, bench.layout.arena.start, waits=_after(Engine.MATRIX)),
             ]
             bench.announce(
                 *(dataclasses.replace(c, notify=flag and c.engine is engine) for c in chain)
             )
-        rig.idle(_SETTLE_CYCLES)
+        rig.idle(SETTLE_CYCLES)
         for step, (gate, flag) in enumerate(zip(gates, flags, strict=True), start=1):
             rig.set_response(range(gate, gate + 1), Response.OKAY)
-            _await_count(bench, Engine.STORE, step)
+            await_count(bench, Engine.STORE, step)
             bench.expect_registers({finished_register(each): step for each in ENGINES})
             expect(f"irq after {engine.name.lower()} command {step}", rig.wait(0), flag)
             rig.write_register(Register.IRQ_STATUS, Interrupt.NOTIFY)
@@ -162,51 +155,6 @@ def notifications(bench: Bench) -> None:
         bench.write(bench.layout.arena.start, bytes(4))
         rig.write_register(Register.IRQ_ENABLE, sum(Interrupt))
         bench.reset()
-
-
-@case()
-def notify_in_a_rush(bench: Bench) -> None:
-    """Where commands crowd an engine's pipeline, `irq` rises a cycle after the one that asks."""
-    config, rig = bench.config, bench.rig
-    count = min(config.max_unfinished + 2, config.ring_commands, 12)
-    for engine, (looping, *_) in _loops(bench).items():
-        finished = getattr(bench.dut, f"{PREFIX}{engine.name.lower()}_command")
-        for asking in bench.rng.sample(range(count), min(count, 6)):
-            bench.reset()
-            rig.write_register(Register.IRQ_ENABLE, Interrupt.NOTIFY)
-            # The others pile up behind the first.
-            commands = [looping(min(config.accumulator.rows, 48)), *[looping(1)] * (count - 1)]
-            commands[asking] = dataclasses.replace(commands[asking], notify=True)
-            bench.announce(*commands)
-            deadline = rig.cycle + count * _command_cycles(config)
-            while int(finished.value) <= asking and rig.cycle < deadline:
-                rig.idle(1)
-                expect(
-                    f"irq before {engine.name.lower()} command {asking} ends", rig.wait(0), False
-                )
-            rig.idle(1)
-            expect(f"irq after {engine.name.lower()} command {asking}", rig.wait(0), True)
-            rig.write_register(Register.IRQ_STATUS, Interrupt.NOTIFY)
-            _await_count(bench, engine, count, commands=count)
-            expect(f"irq after later {engine.name.lower()} commands", rig.wait(2), False)
-
-
-@case()
-def high_sizes(bench: Bench) -> None:
-    """A size with one of its high bits set keeps its command going. Its end is too far to await."""
-    config = bench.config
-    for engine, loops in _loops(bench).items():
-        for looping, bit in itertools.product(loops, range(10, 16)):
-            if refusal(config, encode(long := looping(2**bit + 1))):
-                continue
-            bench.reset()
-            # Commands that go first decide which places of the queue it passes.
-            first = [loops[0](min(config.accumulator.rows, 16))] * bench.rng.randint(1, 2)
-            bench.announce(*first, long)
-            _await_count(bench, engine, len(first), commands=len(first))
-            bench.rig.idle(_SETTLE_CYCLES + _array_cycles(config) * (engine is Engine.MATRIX))
-            going = {Register.STATUS: Status.BUSY, finished_register(engine): len(first)}
-            bench.expect_registers(going)
 
 
 @case()
@@ -219,7 +167,7 @@ def activities(bench: Bench) -> None:
     bench.rig.main_memory.reordering = 0.5
     gate = bench.target(4)
     load = transfer(bench.config, Load, Space.SCRATCHPAD, 0, gate, 1)
-    store, product = _store(bench, gate), Matmul()
+    store, product = short_store(bench, gate), Matmul()
     chains = (load, product, store), (load, store, product), (store, product, load)
     for core, chain in itertools.product(cores, chains):
         bench.reset()
@@ -229,12 +177,33 @@ def activities(bench: Bench) -> None:
             commands.append(dataclasses.replace(later, waits=_after(earlier.engine)))
             wanted[later.engine] = Activity[f"WAIT_{earlier.engine.name}"]
         bench.announce(*commands, core=core)
-        bench.rig.idle(2 * _SETTLE_CYCLES)
+        bench.rig.idle(2 * SETTLE_CYCLES)
         packed = sum(activity << ACTIVITY_BITS * engine for engine, activity in wanted.items())
         bench.expect_registers({Register.STATUS: Status.BUSY})
         bench.expect_registers({Register.ACTIVITY: packed}, core)
         bench.rig.set_response(range(gate, gate + 1), Response.OKAY)
-        _await_count(bench, chain[-1].engine, 1, core)
+        await_count(bench, chain[-1].engine, 1, core)
+        bench.expect_idle()
+
+
+@case(needs=lambda config: config.cores > 1)
+def barriers(bench: Bench) -> None:
+    """At a barrier, every engine of every core says so until the last core has finished."""
+    config, gate = bench.config, bench.target(1)
+    waiting = sum(Activity.BARRIER << ACTIVITY_BITS * engine for engine in config.engines)
+    bench.rig.main_memory.reordering = 0.5
+    for last in range(config.cores):
+        bench.reset()
+        bench.rig.set_response(range(gate, gate + 1), Response.SILENCE)
+        others = [core for core in range(config.cores) if core != last]
+        bench.announce(transfer(config, Load, Space.SCRATCHPAD, 0, gate, 1), Barrier(), core=last)
+        for core in others:
+            bench.announce(Barrier(), core=core)
+        bench.rig.idle(2 * SETTLE_CYCLES)
+        for core in others:
+            bench.expect_registers({Register.ACTIVITY: waiting, Register.STORE_FINISHED: 0}, core)
+        bench.rig.set_response(range(gate, gate + 1), Response.OKAY)
+        await_count(bench, Barrier.engine, 1, last)
         bench.expect_idle()
 
 
@@ -287,71 +256,12 @@ def ring_wrap(bench: Bench) -> None:
             Matmul(
                 c_row=1, accumulate=True, a_address=bench.rng.randrange(0, width, config.alignment)
             ),
-            _store(bench, next(targets)),
+            short_store(bench, next(targets)),
         )
     bench.reveal(Space.ACCUMULATOR, 0, 2 * row)
     bench.reveal(Space.SCRATCHPAD, 0, 2 * width)
     bench.check()
 
 
-def _loops(bench: Bench) -> dict[Engine, list[Callable[[int], Command]]]:
-    """For each engine and each of its loops, what makes a command repeat one step so many times.
-
-    The model is not to see them. They use the start of each memory, which this fills.
-    """
-    config = bench.config
-    bench.fill(Space.ACCUMULATOR, 0, 1)
-    bench.fill(Space.SCRATCHPAD, 0, 1)
-    bench.check()
-
-    def along(command: Command, field: str, *places: int) -> list[Callable[[int], Command]]:
-        def looping(place: int, count: int) -> Command:
-            sizes = tuple(count if n == place else x for n, x in enumerate(getattr(command, field)))
-            changes: dict[str, Any] = {field: sizes}
-            return dataclasses.replace(command, **changes)
-
-        return [partial(looping, place) for place in places]
-
-    vector = Vector(a_constant=True, b_constant=True, across=True)
-    loops = {
-        Engine.LOAD: along(_load(bench), "shape", 1, 2, 3),
-        Engine.MATRIX: along(Matmul(), "m", 0, 1) + along(Matmul(), "k", 1, 2),
-        Engine.VECTOR: [
-            *along(vector, "window", 0, 1),
-            *along(vector, "m", 0, 1),
-            lambda count: dataclasses.replace(vector, n=count, operation=Operation.RSQRT),
-        ],
-        Engine.STORE: along(_store(bench, bench.target(4)), "shape", 1, 2, 3),
-    }
-    return {engine: loops[engine] for engine in config.engines}
-
-
-def _load(bench: Bench) -> Command:
-    return transfer(bench.config, Load, Space.SCRATCHPAD, 0, bench.source(1), 1)
-
-
-def _store(bench: Bench, address: int, waits: tuple[int | None, ...] = Store.waits) -> Command:
-    return transfer(bench.config, Store, Space.ACCUMULATOR, 0, address, 4, waits=waits)
-
-
 def _after(engine: Engine) -> tuple[int | None, ...]:
     return tuple(0 if each is engine else None for each in Engine)
-
-
-def _array_cycles(config: Config) -> int:
-    return (config.rows + config.cols) * (config.adder_latency + config.multiplier_latency)
-
-
-def _command_cycles(config: Config) -> int:
-    return 4 * _SETTLE_CYCLES + _array_cycles(config)
-
-
-def _await_count(
-    bench: Bench, engine: Engine, count: int, core: int = 0, commands: int = 1
-) -> None:
-    """Wait for as long as so many short `commands` may take, until a finished count is reached."""
-    offset = core_offset(core) + finished_register(engine)
-    deadline = bench.rig.cycle + commands * _command_cycles(bench.config)
-    while (found := bench.rig.read_register(offset)) != count:
-        if bench.rig.cycle > deadline:
-            expect(finished_register(engine).name, found, count)
