@@ -3,6 +3,7 @@
 import itertools
 import random
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -43,10 +44,9 @@ def turns(bench: Bench) -> None:
     """Stores and the vector engine, which want the rescaler at once."""
     column: dict[str, Any] = {"m": (_BATCH, 1), "a_strides": (1, 0), "y_strides": (1, 0)}
     vector = Vector(y_address=_BATCH, b_constant=True, multiplier=3, shift=2, **column)
-    stores = [
-        transfer(bench.config, Store, Space.ACCUMULATOR, 0, target, _BATCH, rescale=True)
-        for target in map(bench.target, [_BATCH] * 3)
-    ]
+    store = partial(transfer, bench.config, Store, Space.ACCUMULATOR, 0, rescale=True)
+    clamps = (-128, 127), (-127, 126), (bench.rng.randint(-128, 0), bench.rng.randint(0, 127))
+    stores = [store(bench.target(_BATCH), _BATCH, clamp=clamp) for clamp in clamps]
     bench.prepare(vector)
     bench.prepare(stores[0])
     bench.check()
