@@ -15,7 +15,7 @@ from systolica.verify.bench import Bench
 from systolica.verify.cases import CASES
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.config_file import PRESETS
-from systolica_hw.spec.isa import Command
+from systolica_hw.spec.isa import Command, Store
 from systolica_hw.spec.limits import geometry
 from systolica_hw.spec.memory_model import MemoryModel
 
@@ -58,6 +58,13 @@ class Stand(ModelLink):
 class Rehearsal(Bench):
     def _compare_counters(self):
         return {}
+
+    def target(self, size):
+        """A place that was taken before a check is given out again, which would hide a result."""
+        address = super().target(size)
+        for command in self._pending:
+            assert not isinstance(command, Store) or command.address != address, command
+        return address
 
 
 class WaryRehearsal(Rehearsal):

@@ -71,7 +71,7 @@ def reordered_reads(bench: Bench) -> None:
     bench.check()
 
 
-@case(latencies=(150,))
+@case(latencies=(400,))
 def in_flight(bench: Bench) -> None:
     """Behind a slow memory, each direction has all the bursts in flight that it may."""
     most = min(bench.config.max_bursts, MAX_BURSTS)

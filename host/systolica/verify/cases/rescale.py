@@ -46,11 +46,10 @@ def turns(bench: Bench) -> None:
     vector = Vector(y_address=_BATCH, b_constant=True, multiplier=3, shift=2, **column)
     store = partial(transfer, bench.config, Store, Space.ACCUMULATOR, 0, rescale=True)
     clamps = (-128, 127), (-127, 126), (bench.rng.randint(-128, 0), bench.rng.randint(0, 127))
-    stores = [store(bench.target(_BATCH), _BATCH, clamp=clamp) for clamp in clamps]
     bench.prepare(vector)
-    bench.prepare(stores[0])
+    bench.prepare(store(bench.layout.arena.start, _BATCH))
     bench.check()
-    bench.enqueue(vector, *stores)
+    bench.enqueue(vector, *(store(bench.target(_BATCH), _BATCH, clamp=clamp) for clamp in clamps))
     bench.reveal(Space.SCRATCHPAD, _BATCH, 2 * _BATCH)
     bench.check()
 
