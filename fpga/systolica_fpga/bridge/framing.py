@@ -50,7 +50,9 @@ class Listener(Block):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         heard, byte, head = self.i.valid, self.i.payload, self.request.head
-        in_header, in_data, in_crc = Signal(HEADER.size), Signal(), Signal(CRC_BYTES)
+        in_header = Signal(HEADER.size)
+        in_data = Signal()
+        in_crc = Signal(CRC_BYTES)
 
         request = Signal(_REQUEST.size, reset_less=True)
         for number, here in enumerate(in_header):
@@ -102,7 +104,10 @@ class Speaker(Block):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         said = self.o.valid & self.o.ready
-        in_head, in_data, in_crc, sign = Signal(), Signal(), Signal(CRC_BYTES), Signal()
+        in_head = Signal()
+        in_data = Signal()
+        in_crc = Signal(CRC_BYTES)
+        sign = Signal()
         first, another = in_head & self.has_data, in_data & ~self.final
         signs = Cat(in_head & ~self.has_data | in_data & self.final, in_crc[:-1])
         with m.If(said):

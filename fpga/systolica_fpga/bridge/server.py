@@ -64,7 +64,8 @@ class Bridge(Block):
             speaker.checksum.eq(line.checksum),
         ]
 
-        previous_tag, repeat = Signal(TAG_BITS), Signal(reset_less=True)
+        previous_tag = Signal(TAG_BITS)
+        repeat = Signal(reset_less=True)
         m.d.sync += repeat.eq(head.tag == previous_tag)
         with m.If(listener.accepted):
             m.d.sync += previous_tag.eq(head.tag)
@@ -87,7 +88,8 @@ class Bridge(Block):
         memory, request = self.memory, listener.request
         buffer: Any = Memory(shape=8, depth=PAGE_BYTES, init=[], attrs={"no_rw_check": "1"})
         m.submodules.buffer = buffer
-        write, read = buffer.write_port(), buffer.read_port()
+        write = buffer.write_port()
+        read = buffer.read_port()
         m.d.comb += [
             write.en.eq(listener.keep),
             write.addr.eq(offset),
@@ -118,9 +120,12 @@ class Bridge(Block):
         """Hand the speaker the byte that a read finds at an offset."""
         rom: Any = Memory(shape=8, depth=DESCRIPTION_BYTES, init=self._rom)
         m.submodules.rom = rom
-        described, response = rom.read_port(), self.registers.r
+        described = rom.read_port()
+        response = self.registers.r
         # A block RAM's output is slow, so it meets one gate and then a register.
-        local, due, there = Signal(8, reset_less=True), Signal(), Signal()
+        local = Signal(8, reset_less=True)
+        due = Signal()
+        there = Signal()
         register = response.p.data.word_select(offset[:2], 8)
         m.d.sync += [
             local.eq(Mux(head.register, register, described.data)),
@@ -153,7 +158,8 @@ class _Cursor(Block):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        offset, stepping = Signal(PAGE_BITS, reset_less=True), delayed(m, self.step, 1, name="step")
+        offset = Signal(PAGE_BITS, reset_less=True)
+        stepping = delayed(m, self.step, 1, name="step")
         with m.If(self.rewind):
             m.d.sync += offset.eq(self.first)
         with m.Elif(stepping):

@@ -25,7 +25,9 @@ class Receiver(Block):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        level, active, started = Signal(init=1), Signal(), Signal()
+        level = Signal(init=1)
+        active = Signal()
+        started = Signal()
         m.submodules.synchronizer = FFSynchronizer(self.pin, level, init=1)
         # Seeing the edge takes a cycle and a half on average, which the first wait leaves out.
         middle = _ticks(m, self._bit_cycles, running=active, first=(self._bit_cycles - 1) // 2)
@@ -60,7 +62,8 @@ class Transmitter(Block):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         tick = _ticks(m, self._bit_cycles, running=1, first=self._bit_cycles)
-        started, position = Signal(), Signal(4)
+        started = Signal()
+        position = Signal(4)
         stopping = position[3]
         with m.If(tick):
             with m.If(~started):

@@ -28,7 +28,8 @@ class OnChipMemory(MainMemory):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         bus, host = self.bus, self.host
-        hosting, writing = Signal(), bus.w.ready
+        hosting = Signal()
+        writing = bus.w.ready
         word = Signal(exact_log2(self.capacity // WORD_BYTES))
 
         write_word, stores = self._write(m)
@@ -78,9 +79,12 @@ class OnChipMemory(MainMemory):
         ar, r = self.bus.ar, self.bus.r
         first, outside = self._locate(ar.p.addr)
         low = burst_bits(self.config)
-        active, arriving = Signal(), Signal()
-        word, final = Signal(len(first), reset_less=True), Signal(low, reset_less=True)
-        id, strays = Signal.like(ar.p.id, reset_less=True), Signal(reset_less=True)
+        active = Signal()
+        arriving = Signal()
+        word = Signal(len(first), reset_less=True)
+        final = Signal(low, reset_less=True)
+        id = Signal.like(ar.p.id, reset_less=True)
+        strays = Signal(reset_less=True)
 
         room = wire(m, ~r.valid | r.ready, "room")
         last = wire(m, word[:low] == final, "last")

@@ -39,7 +39,8 @@ class SinglePortRam(Cell):
         m = Module()
         storage: Any = Memory(shape=16, depth=1 << _ROW_BITS, init=[])
         m.submodules.storage = storage
-        read, write = storage.read_port(), storage.write_port(granularity=8)
+        read = storage.read_port()
+        write = storage.write_port(granularity=8)
         m.d.comb += [
             read.addr.eq(self.row),
             self.read_data.eq(read.data),

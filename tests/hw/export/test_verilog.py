@@ -1,3 +1,4 @@
+import ast
 import os
 import re
 import subprocess
@@ -91,6 +92,20 @@ def test_every_port_and_register_has_a_name(config):
     names = re.findall(r"(?m)^ +(?:input|output|reg) (?:signed )?(?:\[\S+\] )?([^\s;]+)", text)
     assert len(names) > 1000
     assert [name for name in names if not re.fullmatch(r"[A-Za-z]\w*", name)] == []
+
+
+def test_no_signal_takes_its_name_from_a_tuple_assignment():
+    """Amaranth then gives it none or its neighbour's, depending on Python's version."""
+    root = Path(__file__).parents[3]
+    unnamed = [
+        f"{path.name}:{each.lineno}"
+        for path in [*root.glob("hw/**/*.py"), *root.glob("fpga/**/*.py")]
+        for node in ast.walk(ast.parse(path.read_text("utf-8")))
+        if isinstance(node, ast.Assign) and isinstance(node.value, ast.Tuple)
+        for each in node.value.elts
+        if re.fullmatch(r"Signal(\.like)?\((?!.*name=).*\)", ast.unparse(each))
+    ]
+    assert unnamed == []
 
 
 def test_every_module_has_its_docstring():

@@ -48,8 +48,10 @@ class Arbiter(Block):
             writes.ready.eq(chosen.i.ready & ~host.valid & writing),
         ]
 
-        recent, waited = Signal(_IDLE_CYCLES), Signal(range(_TURN_CYCLES + 1))
-        wanted, yielding = Signal(), Signal()
+        recent = Signal(_IDLE_CYCLES)
+        waited = Signal(range(_TURN_CYCLES + 1))
+        wanted = Signal()
+        yielding = Signal()
         m.d.sync += [
             wanted.eq(Mux(writing, reads.valid, writes.valid)),
             recent.eq(recent << 1 | offered),

@@ -35,7 +35,8 @@ class Merger(Block):
         m = Module()
         i, o, found = self.i, self.o, self.found
         access: Any = Signal(i.payload.shape(), reset_less=True)
-        full, partial = Signal(), Signal()
+        full = Signal()
+        partial = Signal()
         m.d.comb += [
             i.ready.eq(~full),
             o.payload.eq(access),

@@ -105,7 +105,8 @@ class HostPort(Block):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         host, access, result = self.host, self.o.p, self.results.p
-        lane, begun = host.address[:2], Signal()
+        lane = host.address[:2]
+        begun = Signal()
         m.d.comb += [
             access.place.eq(host.address[2:]),
             access.tag.host.eq(1),

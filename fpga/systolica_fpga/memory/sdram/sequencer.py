@@ -48,7 +48,8 @@ class Sequencer(Block):
         refresh_due, warm = self._schedule_refresh(m, issue[Command.REFRESH])
         offered = self._compare_rows(m)
         access: Any = Signal(self.i.payload.shape(), reset_less=True)
-        open_banks, initialised = Signal(1 << chip.bank_bits), Signal()
+        open_banks = Signal(1 << chip.bank_bits)
+        initialised = Signal()
         column = access.place.word << chip.burst_bits
 
         def attempt(command: Command, address: Any, then: str) -> None:
@@ -154,7 +155,9 @@ class Sequencer(Block):
 
         pause = ceil_div(self._timing.power_up, interval)
         age = Signal(range(pause + POWER_UP_REFRESHES + 1))
-        due, awake, warm = Signal(), Signal(), Signal()
+        due = Signal()
+        awake = Signal()
+        warm = Signal()
         m.d.sync += due.eq(tick & awake | due & ~refreshed)
         m.d.sync += [awake.eq(age >= pause), warm.eq(age == pause + POWER_UP_REFRESHES)]
         with m.If(tick & ~warm):

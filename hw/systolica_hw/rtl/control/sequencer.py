@@ -79,7 +79,8 @@ class Sequencer(Block):
         # A command that cannot be decoded lets those before it finish, so that its place is known.
         fault: Any = Signal(_FAULT)
         m.d.comb += fault.code.eq(Mux(dispatcher.busy, Fault.NONE, decoder.fault))
-        halt, quiet = Signal(), [fetcher.quiet]
+        halt = Signal()
+        quiet = [fetcher.quiet]
         awaiting = self._await(m, decoder, dispatcher, fault) if self._config.links else None
 
         for engine in self._config.engines:

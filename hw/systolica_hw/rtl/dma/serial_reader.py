@@ -47,7 +47,9 @@ class SerialReader(Block):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         config, chunk, options = self._config, self.i.p, self.i.p.options
-        begun, loaded, sent = Signal(), Signal(), Signal()
+        begun = Signal()
+        loaded = Signal()
+        sent = Signal()
         asking = self.i.valid & ~begun
         raw = is_space(config, Store, options, Space.SCRATCHPAD)
         bytes_at, sums_at = self.scratchpad.request, self.accumulator.request
@@ -127,7 +129,8 @@ class SerialRescaler(Block):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        step, done = Signal(range(SERIAL_RESCALE_CYCLES + 1)), Signal()
+        step = Signal(range(SERIAL_RESCALE_CYCLES + 1))
+        done = Signal()
         m.d.sync += step.eq(Mux(self.run, step + ~done, 0))
         m.d.sync += done.eq(self.run & (done | (step == SERIAL_RESCALE_CYCLES - 1)))
         running = delayed(m, self.run, 1, name="run", reset=True)
@@ -136,7 +139,8 @@ class SerialRescaler(Block):
         # The window fills up to the step that brings the product's bit `shift + 9`. Any later bit
         # that differs from that one is an overflow, and the last of them is the sign.
         window = Signal(signed(_WINDOW_BITS), reset_less=True)
-        full, overflows = Signal(reset_less=True), Signal(reset_less=True)
+        full = Signal(reset_less=True)
+        overflows = Signal(reset_less=True)
         m.d.sync += full.eq(running & (full | (step == self.shift + _WINDOW_BITS)))
         m.d.sync += overflows.eq(full & (overflows | (bit != window[-1])))
         with m.If(~full):

@@ -135,7 +135,8 @@ class Stepper(Block):
 
     def _find_rows(self, m: Module) -> None:
         """Work out a tile's first accumulator rows as its chunks come, ahead of the interlock."""
-        chunk, rows = self.i.p, Signal.like(self.o.p.rows, reset_less=True)
+        chunk = self.i.p
+        rows = Signal.like(self.o.p.rows, reset_less=True)
         first = wire(m, chunk.c_row + chunk.tag.c_offset, "first_row")
         with m.If(fired(self.i)):
             m.d.sync += [row.eq(first + chunk.c_stride * n) for n, row in enumerate(rows)]
