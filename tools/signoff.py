@@ -56,6 +56,10 @@ class Check:
         return RECORDS / f"{self.target}.log"
 
     @property
+    def record(self) -> Path:
+        return RECORDS / f"{self.target}.json"
+
+    @property
     def lacks(self) -> list[str]:
         return [name for name, folder in self.data.items() if not folder]
 
@@ -73,6 +77,8 @@ class Check:
         """Run it. There is no record if its inputs changed meanwhile."""
         inputs, start = self.inputs(), time.monotonic()
         commit = self._git("describe", "--always", "--dirty", "--exclude", "*").strip()
+        # An earlier record would speak of a log that is gone.
+        (self.root / self.record).unlink(missing_ok=True)
         with (self.root / self.log).open("w") as log:
             ended = subprocess.run(
                 ["make", self.target, *map("=".join, self.data.items())],
@@ -86,7 +92,7 @@ class Check:
         return record if self.inputs() == inputs else None
 
     def save(self, record: Record) -> None:
-        with replacing(self.log.with_suffix(".json")) as file:
+        with replacing(self.record) as file:
             file.write(json.dumps(record).encode())
 
     def status(self) -> tuple[str, Record | None, str]:
@@ -94,7 +100,7 @@ class Check:
         if self.lacks:
             return "stale", None, f"needs {' and '.join(f'{name}=DIR' for name in self.lacks)}"
         try:
-            record = json.loads(self.log.with_suffix(".json").read_bytes())
+            record = json.loads(self.record.read_bytes())
         except FileNotFoundError:
             return "stale", None, "has not run"
         differences = record["inputs"].items() ^ self.inputs().items()

@@ -102,6 +102,10 @@ def test_an_interrupted_run_is_resumed(signoff, monkeypatch):
         patch.setattr(subprocess, "run", interrupted)
         assert (signoff()[0], signoff.status) == (["rtl"], 130)
     assert (signoff()[0], signoff.status) == (["host", "models"], 0)
+    with monkeypatch.context() as patch:
+        patch.setattr(subprocess, "run", interrupted)
+        signoff("host")
+    assert states(signoff("--status")[1]) == ["pass", "stale", "pass"]
 
 
 def test_a_check_whose_inputs_change_while_it_runs_stays_stale(signoff):

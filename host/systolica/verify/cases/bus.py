@@ -124,8 +124,9 @@ def full_rate(bench: Bench) -> None:
         short, long = (Matmul(m=(m, 1), c_stride=1) for m in (most - 8, most))
         expect_rate("vectors", short, long, 1)
         # B has a bank of its own, and a tile's vectors take longer than the next one's weights.
-        if most == 24 and config.rows <= 16 and len(config.scratchpad.banks) > 1:
-            b_address = config.scratchpad.banks[1].start * config.scratchpad.row_bytes
+        b_address = len(config.scratchpad.banks[0]) * config.scratchpad.row_bytes
+        apart = config.format.bytes(9 * config.rows) <= b_address <= config.scratchpad.size // 2
+        if most == 24 and config.rows <= 16 and apart:
             tile = Matmul(m=(most, 1), c_stride=1, b_address=b_address, accumulate=True)
             short, long = (replace(tile, k=(tiles * config.rows, 1, 1)) for tiles in (1, 9))
             expect_rate("tiles", short, long, most + config.handover_cycles)

@@ -54,7 +54,7 @@ def lone_commands(bench: Bench) -> None:
             getattr(bench.dut, f"{PREFIX}{name}_{x}") for x in ("activity", "command")
         )
         bench.reset()
-        bench.announce(looping(3))
+        bench.announce(looping(min(bench.config.accumulator.rows, 3)))
         seen, deadline = [], rig.cycle + command_cycles(bench.config)
         while not int(finished.value) and rig.cycle < deadline:
             seen.append(Activity(int(doing.value)))
@@ -96,15 +96,16 @@ def high_sizes(bench: Bench) -> None:
     """A size with one of its high bits set keeps its command going. Its end is too far to await."""
     config = bench.config
     for engine, loops in _loops(bench).items():
+        wait = SETTLE_CYCLES + (array_cycles(config) if engine is Engine.MATRIX else 0)
         for looping, bit in itertools.product(loops, range(10, 16)):
-            if refusal(config, encode(long := looping(2**bit + 1))):
+            if refusal(config, encode(long := looping(2**bit + 1))) or 2**bit < 2 * wait:
                 continue
             bench.reset()
             # Commands that go first decide which places of the queue it passes.
             first = [loops[0](min(config.accumulator.rows, 16))] * bench.rng.randint(1, 2)
             bench.announce(*first, long)
             await_count(bench, engine, len(first), commands=len(first))
-            bench.rig.idle(SETTLE_CYCLES + array_cycles(config) * (engine is Engine.MATRIX))
+            bench.rig.idle(wait)
             going = {Register.STATUS: Status.BUSY, finished_register(engine): len(first)}
             bench.expect_registers(going)
 
