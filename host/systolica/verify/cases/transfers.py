@@ -29,13 +29,22 @@ __all__ = [
 _ROOM = 768
 """Bytes that every scratchpad and every accumulator has."""
 
+_LOADS_A_COLUMN = 32
+
 
 @case()
 def load_offsets(bench: Bench) -> None:
-    """Every offset in a beat with every length up to three beats, between guard bytes."""
+    """Every offset in a beat with every length up to three beats, between guard bytes.
+
+    Without `scratchpad_stores`, each load is checked by way of the array. A narrow one would take
+    millions of cycles for those of a wide bus, so it gets a sample.
+    """
     config, step = bench.config, bench.config.alignment
+    loads = list(_offsets_and_lengths(config))
+    if not config.scratchpad_stores and len(loads) > _LOADS_A_COLUMN * config.cols:
+        loads = bench.rng.sample(loads, _LOADS_A_COLUMN * config.cols)
     bench.fill(Space.SCRATCHPAD, 0, _ROOM)
-    for length, offset, rows in _offsets_and_lengths(config):
+    for length, offset, rows in loads:
         stride, pitch = config.bus_bytes + step, round_up(length + 1, step)
         address = bench.source(offset + rows * stride + length) + offset
         walk: dict[str, Any] = {"strides": [stride], "chip_strides": [pitch]}
