@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, Self, runtime_checkable
+from typing import Any, Protocol, Self, TypeGuard, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ from ..device import Device
 from .rate import Rate
 from .report import LayerCost
 
-__all__ = ["Fused", "Layer", "Outcome", "Predicting"]
+__all__ = ["Fused", "Layer", "Outcome", "Predicting", "is_fused"]
 
 
 @dataclass(frozen=True)
@@ -75,3 +75,8 @@ class Fused(Predicting, Protocol):
 
     def unfused(self) -> Self:
         """The same, with every intermediate sent through main memory."""
+
+
+def is_fused(layer: Layer) -> TypeGuard[Fused]:
+    """Unlike `isinstance`, it reads no property, which may raise in an unchecked layer."""
+    return hasattr(type(layer), "unfused")

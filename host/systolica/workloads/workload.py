@@ -10,7 +10,7 @@ from systolica_hw.spec.chips import ONE_CHIP, Chips
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.errors import InputError
 
-from .layer import Fused, Layer
+from .layer import Layer, is_fused
 from .model import ModelLayer
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ class Workload:
     @property
     def fused(self) -> bool:
         """Whether it is, or has, a layer of several operators."""
-        return any(isinstance(layer, Fused) for layer in self.layers.values())
+        return any(is_fused(layer) for layer in self.layers.values())
 
     @property
     def model(self) -> ModelLayer | None:
@@ -89,7 +89,7 @@ class Workload:
     @property
     def transformer(self) -> "TransformerLayer | None":
         """Its layer that is a transformer, if it has one."""
-        fused = (each for each in self.layers.values() if isinstance(each, Fused))
+        fused = (each for each in self.layers.values() if is_fused(each))
         if not (others := [each for each in fused if not isinstance(each, ModelLayer)]):
             return None
         from .transformer import TransformerLayer
@@ -103,7 +103,7 @@ class Workload:
 
     def unfused(self) -> Self:
         """The same, with every intermediate sent through main memory."""
-        layers = {n: x.unfused() if isinstance(x, Fused) else x for n, x in self.layers.items()}
+        layers = {n: x.unfused() if is_fused(x) else x for n, x in self.layers.items()}
         return replace(self, layers=layers, fuse=not self.fused)
 
     def describe(self, number: int) -> str:
