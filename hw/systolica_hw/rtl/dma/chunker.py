@@ -14,7 +14,7 @@ from ..parts.counting import past, smaller
 from ..parts.lanes import aligned
 from ..parts.pipeline import held, wire
 from ..parts.streams import copy_fields, fired
-from .runs import chunk_layout, is_space, run_layout
+from .runs import byte_on_chip, chunk_layout, is_space, run_layout
 
 __all__ = ["Chunker", "group_bytes"]
 
@@ -45,6 +45,8 @@ class Chunker(Block):
         row_room, rooms = self._rooms(m, run, in_scratchpad)
         room = wire(m, reduce(smaller, rooms), "room")
         self._cut(m, run, room, rooms)
+        if "rotation" in self.o.payload.shape().members:
+            m.d.comb += self.o.p.rotation.eq(run.address - byte_on_chip(run.cursor, in_scratchpad))
         with m.If(fired(self.o)):
             self._advance(m, run, room, row_room, in_scratchpad)
         self._take(m, run)

@@ -21,7 +21,7 @@ from ..parts.lanes import aligned, repeated, rotate_bytes, window
 from ..parts.pipeline import delayed, wire
 from ..parts.streams import fired
 from .front import FrontEnd
-from .runs import is_space
+from .runs import byte_on_chip, is_space
 
 __all__ = ["LoadEngine"]
 
@@ -93,8 +93,9 @@ class LoadEngine(Block):
         # Move each byte to the lane of its on-chip address, modulo the bus's width.
         lane = Signal(lane_bits)
         by_bytes = is_space(config, Load, chunk.options, Space.SCRATCHPAD)
-        m.d.comb += lane.eq(Mux(by_bytes, cursor.address, cursor.column))
-        value = rotate_bytes(m, beat, chunk.address - lane, alignment=config.alignment, name="beat")
+        m.d.comb += lane.eq(byte_on_chip(cursor, by_bytes))
+        rotation = chunk.rotation if config.settle_cycles else chunk.address - lane
+        value = rotate_bytes(m, beat, rotation, alignment=config.alignment, name="beat")
         if config.dma_padding:
             value = wire(
                 m, Mux(chunk.padding, chunk.options.fill.replicate(lanes), value), "filled"

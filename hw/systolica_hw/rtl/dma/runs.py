@@ -2,16 +2,17 @@
 
 from typing import Any
 
-from amaranth import C, Shape
+from amaranth import C, Mux, Shape
 from amaranth.lib import data
 
 from ...spec.config import Config
 from ...spec.encoding import fields
-from ...spec.isa import Space, Store, Transfer
+from ...spec.isa import Load, Space, Store, Transfer
 from ...spec.limits import spaces
 from ..engine import command_layout
 
 __all__ = [
+    "byte_on_chip",
     "chunk_layout",
     "cursor_layout",
     "is_space",
@@ -56,14 +57,25 @@ def cursor_layout(config: Config, kind: type[Transfer]) -> data.StructLayout:
     )
 
 
+def byte_on_chip(cursor: Any, in_scratchpad: Any) -> Any:
+    """Which byte a cursor points at: of the scratchpad, or else of its row."""
+    return Mux(in_scratchpad, cursor.address, cursor.column)
+
+
 def run_layout(config: Config, kind: type[Transfer]) -> data.StructLayout:
     """Consecutive bytes of a box's innermost dimension that are all data, or all padding."""
     return _piece_layout(config, kind, span_shape(config, kind), "first")
 
 
 def chunk_layout(config: Config, kind: type[Transfer]) -> data.StructLayout:
-    """As much of a run as moves in one cycle. `final` marks the run's last."""
-    return _piece_layout(config, kind, Shape.cast(range(config.bus_bytes)), "final")
+    """As much of a run as moves in one cycle. `final` marks the run's last.
+
+    A load's `rotation` is from its lane on the bus to its lane on chip. It steers every bit of a
+    beat, so `retiming` has it worked out a cycle ahead.
+    """
+    lane = Shape.cast(range(config.bus_bytes))
+    ahead = {"rotation": lane} if kind is Load and config.settle_cycles else {}
+    return data.StructLayout({**_piece_layout(config, kind, lane, "final").members, **ahead})
 
 
 def _piece_layout(
