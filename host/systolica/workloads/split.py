@@ -1,5 +1,6 @@
 """A product as a layer that several chips share."""
 
+import functools
 from dataclasses import asdict, dataclass
 
 import numpy as np
@@ -43,12 +44,12 @@ class SplitLayer:
 
     def axis(self, config: Config, memory: MemoryModel, serial: bool) -> str:
         """The one that is split: that given, or else M or N."""
-        return self._compiled(Target(config, memory, serial))[0]
+        return _compiled(self.operator, self.chips, self.split, config, memory, serial)[0]
 
     def check(self, config: Config, memory: MemoryModel) -> None:
         self.chips.check(config, predicted=True)
         check_capacity(self.operator, config, MAX_PREDICTED_BYTES)
-        _, executable = self._compiled(Target(config, memory))
+        _, executable = _compiled(self.operator, self.chips, self.split, config, memory, False)
         executable.check(config, memory)
         if isinstance(self.layer, GemmLayer):
             self.layer.check_files(config)
@@ -63,7 +64,7 @@ class SplitLayer:
         return min(map(along, self.split or "mn"))
 
     def predict(self, config: Config, memory: MemoryModel, serial: bool) -> list[LayerCost]:
-        _, executable = self._compiled(Target(config, memory, serial))
+        _, executable = _compiled(self.operator, self.chips, self.split, config, memory, serial)
         (usage,), cost = layer_usage(executable, memory), executable.predict(memory, serial)
         limit = self.limit(config)
         return [
@@ -76,7 +77,17 @@ class SplitLayer:
         axis = self.axis(device.config, device.memory, device.serial)
         return self.layer.run(device, random, tune, split=axis)
 
-    def _compiled(self, target: Target) -> tuple[str, Executable]:
-        node_of = ProductOf(target.config)
-        axis, _, executable = compile_split(self.operator, node_of, target, self.chips, self.split)
-        return axis, executable
+
+@functools.lru_cache(maxsize=64)
+def _compiled(
+    operator: Operator,
+    chips: Chips,
+    split: str | None,
+    config: Config,
+    memory: MemoryModel,
+    serial: bool,
+) -> tuple[str, Executable]:
+    """Answers are remembered, since a layer's check, its prediction and its run each ask."""
+    target = Target(config, memory, serial)
+    axis, _, executable = compile_split(operator, ProductOf(config), target, chips, split)
+    return axis, executable
