@@ -72,7 +72,7 @@ def configuration(number: int, *, small: bool) -> sy.Config:
     for_networks = rng.random() < 0.8
     while True:
         config = draw(rng.getrandbits(32))
-        if small and config.pes * config.cores > _MOST_SIMULATED_PES:
+        if small and config.pes > _MOST_SIMULATED_PES:
             continue
         if not for_networks:
             return config
