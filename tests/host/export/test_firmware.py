@@ -1,5 +1,6 @@
 """Exported C, under the sanitisers, against the generated Verilog."""
 
+import os
 import shutil
 import subprocess
 from contextlib import closing, contextmanager
@@ -24,7 +25,7 @@ from .firmware import WARNINGS, Firmware, build
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
 
-SHARED = Path(__file__).parents[4] / "shared/data/networks"
+SHARED = Path(os.environ.get("MODELS") or Path(__file__).parents[4] / "shared/data/networks")
 RISCV = "riscv64-unknown-elf-"
 
 
