@@ -81,6 +81,7 @@ def estimate(
     """Predict a workload's cycles, traffic and energy, without simulating."""
     from ..workloads import estimate_workload, graph_workload, save_csv
     from ..workloads.conditions import describe_conditions
+    from ..workloads.workload import model_to_repeat
 
     chosen = open_config(config, settings)
     memory = sy.MemoryModel(latency=latency, stall=stall, bandwidth=bandwidth)
@@ -95,7 +96,7 @@ def estimate(
     )
     workload = spread.apply(workload, repeat)
     if repeat:
-        workload._repeatable()
+        model_to_repeat(workload)
     chosen = chosen if is_stated(context) else workload.config or chosen
     if dot and len(workload.layers) > 1:
         raise sy.InputError("--dot draws one layer: pick it with --layers")

@@ -13,6 +13,7 @@ from ..runtime.settings import as_mapping
 from ..workloads import Workload
 from ..workloads.mapping import default_mapping, map_workload
 from ..workloads.pipeline import PipelineLayer
+from ..workloads.workload import model_to_repeat
 
 __all__ = ["LINK_KEYS", "ONE_RUN", "RING_KEYS", "SPREAD_KEYS", "Spread"]
 
@@ -56,7 +57,7 @@ class Spread:
             )
         count, repeat = 1, as_integer("repeat", repeat, 0, MAX_INPUTS)
         if repeat or (workload.model and len(workload.layers) == 1):
-            model = replace(workload._repeatable(), repeat=repeat)
+            model = replace(model_to_repeat(workload), repeat=repeat)
             count = PipelineLayer.like(model, ONE_CHIP).count
         return cls(Chips.of(chips), mapping, split, count)
 

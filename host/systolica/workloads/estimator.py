@@ -25,7 +25,7 @@ from ..ir import Graph
 from ..ops.product import Product
 from ..runtime.settings import as_config, as_memory
 from .assessment import Assessment
-from .layer import Fused, Layer, Predicting
+from .layer import Layer, Predicting, is_fused
 from .parse import WorkloadLike, as_workload
 from .report import Estimate, LayerCost
 
@@ -75,9 +75,7 @@ def estimate_workload(
     def costs_of(number: int, layer: Layer) -> Sequence[LayerCost]:
         if isinstance(layer, Predicting):
             parts = layer.predict(config, memory, serial)
-            return assessed(
-                parts if isinstance(layer, Fused) else [replace(parts[0], number=number)]
-            )
+            return assessed(parts if is_fused(layer) else [replace(parts[0], number=number)])
         names: dict[str, Any] = {"number": number, "name": layer.name, "shape": layer.shape}
         return assessed(
             [LayerCost(**names, limit=layer.limit(config), **predicted(layer.operator))]

@@ -29,7 +29,7 @@ from .mismatch import Mismatch
 from .model import ModelLayer
 from .parse import WorkloadLike, as_workload
 from .report import LayerCost, LayerReport, Report
-from .workload import Workload
+from .workload import Workload, model_to_repeat
 
 __all__ = ["check_workload", "run_workload"]
 
@@ -82,7 +82,7 @@ def run_workload(
     if tune and (workload.chips.count > 1 or (workload.fused and not tunable)):
         raise InputError(f"{workload.name} has schedules of its own, which cannot be tuned")
     repeat = as_integer("repeat", repeat, 0, _MOST_REPEATS)
-    if repeat and repeat != (model := workload._repeatable()).repeat:
+    if repeat and repeat != (model := model_to_repeat(workload)).repeat:
         repeated = replace(model, repeat=repeat)
         workload = replace(workload, layers=dict.fromkeys(workload.layers, repeated))
     check_workload(workload, config, memory)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from .pipeline import PipelineLayer
     from .transformer import TransformerLayer
 
-__all__ = ["Workload"]
+__all__ = ["Workload", "model_to_repeat"]
 
 _RANGE = re.compile(r"(\d{1,9})(?:(-)(\d{1,9})?)?")
 _NAMES_SHOWN = 8
@@ -69,12 +69,6 @@ class Workload:
     def model(self) -> ModelLayer | None:
         """Its layer that is a whole model, if it has one."""
         return next((each for each in self.layers.values() if isinstance(each, ModelLayer)), None)
-
-    def _repeatable(self) -> ModelLayer:
-        """Its model, which must be all of it."""
-        if not self.model or len(self.layers) > 1:
-            raise InputError(f"only a model's inference can be repeated, not {self.name}")
-        return self.model
 
     @property
     def pipeline(self) -> "PipelineLayer | None":
@@ -148,3 +142,10 @@ class Workload:
         first, dash, last = match.groups()
         stop = int(last or max(self.layers)) if dash else int(first)
         return [number for number in self.layers if int(first) <= number <= stop]
+
+
+def model_to_repeat(workload: Workload) -> ModelLayer:
+    """A workload's model, which must be all of it."""
+    if not workload.model or len(workload.layers) > 1:
+        raise InputError(f"only a model's inference can be repeated, not {workload.name}")
+    return workload.model
