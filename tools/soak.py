@@ -3,16 +3,19 @@
 They are those of `soak.toml`, and others that are drawn at random over all keys.
 """
 
+import json
 import random
 import textwrap
 import tomllib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict, cast
 
 import typer
+from signoff import checks
 
 from systolica.verify import verify
 from systolica.verify.regression import check_reach
@@ -20,8 +23,11 @@ from systolica_hw.spec.chips import MAX_CHIPS
 from systolica_hw.spec.config import KEYS, Config
 from systolica_hw.spec.config_file import PRESETS
 from systolica_hw.spec.errors import InputError
+from systolica_hw.support.cache import digest
+from systolica_hw.support.files import make_folder, replacing
 
 CONFIGURATIONS = Path(__file__).with_suffix(".toml")
+FOLDER = Path("build/soak")
 
 MAX_PES = 64
 """A drawn array of more takes minutes to build, and has no kind of part that these lack."""
@@ -66,6 +72,69 @@ def draw(seed: int) -> Config:
     return config
 
 
+class Tally(TypedDict):
+    """How a share ended."""
+
+    directed: int
+    cycles: int
+    failed: int
+    hits: dict[str, int]
+    """For each bin, the runs that hit it."""
+
+
+@dataclass(frozen=True)
+class Share:
+    """A part of the soak: one design in one simulator, with the seeds of its programs."""
+
+    simulator: str
+    name: str
+    config: Config
+    chips: int
+    seeds: range
+
+    @property
+    def label(self) -> str:
+        ring, icarus = self.chips > 1, self.simulator == "icarus"
+        return self.name + f"-x{self.chips}" * ring + "-icarus" * icarus
+
+    def checkpoint(self) -> Path:
+        """Its name changes with any file that the sign-off has the soak depend on."""
+        inputs = sorted(checks()["soak"].inputs().items())
+        return FOLDER / "passed" / f"{digest(inputs, self.simulator, self.label, self.seeds)}.json"
+
+    def resume(self, jobs: int | None) -> Tally:
+        """Run it, unless it passed in a soak that did not."""
+        path = self.checkpoint()
+        if path.exists():
+            return cast(Tally, json.loads(path.read_bytes()))
+        tally = self._run(jobs)
+        if not tally["failed"] and path == self.checkpoint():
+            make_folder(path.parent)
+            with replacing(path) as file:
+                file.write(json.dumps(tally).encode())
+        return tally
+
+    def _run(self, jobs: int | None) -> Tally:
+        report = verify(
+            self.config,
+            self.simulator,
+            seeds=self.seeds,
+            jobs=jobs,
+            waveforms=FOLDER / self.label,
+            chips=self.chips,
+        )
+        for failure in report.failures:
+            print(f"{failure.run.case} failed on {self.label}")
+            print(textwrap.indent(report.explain(failure), "  "))
+        groups = report.coverage.items()
+        return Tally(
+            directed=len(report.outcomes) - len(self.seeds),
+            cycles=report.cycles,
+            failed=len(report.failures),
+            hits={f"{group}: {name}": each[name] for group, each in groups for name in each},
+        )
+
+
 def main(
     programs: Annotated[int, typer.Option(min=0, help="Random programs on one chip.")] = 6000,
     ring_programs: Annotated[int, typer.Option(min=0, help="Those on several chips.")] = 700,
@@ -78,7 +147,8 @@ def main(
 ) -> None:
     """Share the programs among the configurations, and fail if a test does or no test hits a bin.
 
-    The fixed ones with `links` also run in rings of every size, always in Verilator.
+    The fixed ones with `links` also run in rings of every size, always in Verilator. A soak that
+    was interrupted, or failed, keeps what had passed until the source changes.
     """
     chosen = configurations(drawn)
     if unknown := set(only or ()) - chosen.keys():
@@ -88,40 +158,40 @@ def main(
     linked = [name for name in chosen if chosen[name].links and not name.startswith("drawn")]
     rings = [(name, chips) for name in linked for chips in range(2, MAX_CHIPS + 1)]
     alone = list(_shared([(name, 1) for name in chosen], seed, programs))
+    # Icarus and the drawn configurations find the most, so they go first.
     shares = [
-        *((sim, *each) for each in alone),
-        *(("verilator", *each) for each in _shared(rings, seed, ring_programs) if each[-1]),
         *(
-            ("icarus", name, 1, seeds[:ICARUS_PROGRAMS])
+            Share("icarus", name, chosen[name], 1, seeds[:ICARUS_PROGRAMS])
             for name, _, seeds in alone
             if name in smallest and sim != "icarus"
         ),
+        *(Share(sim, name, chosen[name], 1, seeds) for name, _, seeds in reversed(alone)),
+        *(
+            Share("verilator", name, chosen[name], chips, seeds)
+            for name, chips, seeds in _shared(rings, seed, ring_programs)
+            if seeds
+        ),
     ]
-    failed = cycles = total = 0
+    failed = cycles = 0
     hits: Counter[str] = Counter()
-    for simulator, name, chips, seeds in shares:
-        label = name + f"-x{chips}" * (chips > 1) + "-icarus" * (simulator == "icarus")
-        folder = Path("build/soak", label)
-        report = verify(
-            chosen[name], simulator, seeds=seeds, jobs=jobs, waveforms=folder, chips=chips
-        )
-        for failure in report.failures:
-            print(f"{failure.run.case} failed on {label}")
-            print(textwrap.indent(report.explain(failure), "  "))
+    for share in shares:
+        tally = share.resume(jobs)
         print(
-            f"{label:24} {len(seeds):5} programs {len(report.outcomes) - len(seeds):3} directed "
-            f"{report.cycles:10,} cycles {len(report.failures):3} failed   "
-            f"bins missed: {'; '.join(report.missed) or 'none'}",
+            f"{share.label:28} {len(share.seeds):5} programs {tally['directed']:3} directed "
+            f"{tally['cycles']:10,} cycles {tally['failed']:3} failed   bins missed: "
+            f"{'; '.join(name for name, count in tally['hits'].items() if not count) or 'none'}",
             flush=True,
         )
-        for group, bins in report.coverage.items():
-            hits.update({f"{group}: {each}": count for each, count in bins.items()})
-        failed, cycles = failed + len(report.failures), cycles + report.cycles
-        total += len(seeds)
+        hits.update(tally["hits"])
+        failed, cycles = failed + tally["failed"], cycles + tally["cycles"]
+    total = sum(len(share.seeds) for share in shares)
     missed = [name for name, count in hits.items() if not count]
     print(f"{total:,} programs, {len(chosen)} configurations, {cycles:,} cycles: {failed} failed")
     print(f"Of {len(hits):,} bins, no test hit: {'; '.join(missed) or 'none'}")
-    raise typer.Exit(1 if failed or missed else 0)
+    if failed or missed:
+        raise typer.Exit(1)
+    for share in shares:
+        share.checkpoint().unlink(missing_ok=True)
 
 
 def _shared(
