@@ -21,6 +21,7 @@ from rich.text import Text
 from systolica.cli.errors import exiting_on_error, interrupting_on_sigterm
 from systolica.executor import open_executor
 from systolica_hw.spec.errors import InputError
+from systolica_hw.support.cache import digest
 from systolica_hw.support.files import make_folder, replacing
 
 CHECKS = Path("tools/signoff.toml")
@@ -35,7 +36,7 @@ class Record(TypedDict):
     seconds: int
     commit: str
     inputs: dict[str, str]
-    """The digest of each file that it depends on."""
+    """The digest of each file that it depends on, and of its recipe."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ class Check:
             below = sorted(Path(folder).rglob("*"))
             files |= {f"{name}/{path.relative_to(folder)}": path for path in below}
         digests = {name: _digest(path) for name, path in files.items() if path.is_file()}
-        return digests | {"Python": platform.python_version()}
+        return digests | {"its recipe": digest(self._recipe()), "Python": platform.python_version()}
 
     def __call__(self) -> Record | None:
         """Run it. There is no record if its inputs changed meanwhile."""
@@ -108,6 +109,12 @@ class Check:
             others = f" and {len(changed) - 1:,} more" if changed[1:] else ""
             return "stale", None, f"{changed[0]}{others} changed"
         return ("pass", record, "") if record["passed"] else ("fail", record, f"see {self.log}")
+
+    def _recipe(self) -> bytes:
+        """The commands that make would run in a new checkout, wherever the data lies."""
+        options = "--dry-run", "--always-make", "--no-print-directory"
+        folders = (f"{name}={name}" for name in self.data)
+        return subprocess.check_output(["make", *options, self.target, *folders], cwd=self.root)
 
     def _git(self, *arguments: str) -> str:
         return subprocess.check_output(["git", *arguments], cwd=self.root, text=True)

@@ -17,7 +17,7 @@ rtl host models:
 \t. ./$@.sh
 """
 CHECKS = """
-common = ["Makefile"]
+common = ["*.lock"]
 [groups]
 software = ["host*", ":!host_notes"]
 [checks]
@@ -77,6 +77,16 @@ def test_only_what_a_change_has_outdated_runs_again(signoff):
     assert signoff()[0] == ["models"]
     Path("host_new.py").unlink()
     assert signoff()[0] == ["host"]
+    Path("uv.lock").touch()
+    assert signoff()[0] == ["rtl", "host", "models"]
+
+
+def test_a_check_depends_on_its_own_recipe_alone(signoff):
+    signoff()
+    Path("Makefile").write_text(MAKEFILE + "host: tool\ntool:\n\ttouch tool\n")
+    assert signoff("--status")[1]["host"].endswith("its recipe changed")
+    assert signoff()[0] == ["host"]
+    assert (signoff()[0], signoff.status) == ([], 0)
 
 
 def test_a_failure_stops_no_other_check_and_stands_until_it_is_asked_for(signoff):
