@@ -89,9 +89,8 @@ $(BITSTREAMS): fpga-%: $(READY)
 	$(BIN)/systolica build $(firstword $(subst -, ,$*)) --config $* -o build/$*
 
 # This preset has little margin. Its own seed is 1, so with this, two of three meet its clock.
-RESEEDED := $(BIN)/systolica build ulx3s --config ulx3s-networks -o build/second-seed --seed
 fpga-second-seed: $(READY)
-	$(RESEEDED) 2 || $(RESEEDED) 3
+	$(BIN)/systolica build ulx3s --config ulx3s-networks -o build/second-seed --seed 3
 
 # It takes the folders that `bench` does, and SCHEDULER=ADDRESS for a Dask cluster.
 signoff: $(READY)
