@@ -20,6 +20,7 @@ from ..compiler.op import Op
 from ..compiler.pipeline import compile_graph
 from ..compiler.program import PIPELINE
 from ..compiler.program_cost import layer_usage
+from ..compiler.search.tuned import tuned_id
 from ..compiler.target import Target
 from ..device import Device, Model, NodeCost
 from ..errors import DeviceError
@@ -179,7 +180,7 @@ class ModelLayer:
     def _executable(self, config: Config, memory: MemoryModel, serial: bool) -> Executable:
         if isinstance(self.graph, Executable):
             return self.graph
-        if not (found := self._executables.get(key := (config, memory, serial))):
+        if not (found := self._executables.get(key := (config, memory, serial, tuned_id()))):
             with progress.task("Compiling the model"):
                 found = compile_graph(self.graph, Target(config, memory, serial, self.fuse))
             self._executables.clear()

@@ -16,6 +16,7 @@ from systolica_hw.support import progress
 
 from ..compiler import Executable
 from ..compiler.linked.streaming import Pipeline, StageSummary
+from ..compiler.search.tuned import tuned_id
 from ..compiler.target import Target
 from ..device import Device
 from ..frontends.model_file import relative_error
@@ -118,7 +119,7 @@ class PipelineLayer(ModelLayer):
         return {}
 
     def _pipeline(self, config: Config, memory: MemoryModel) -> Pipeline:
-        if (key := (config, memory)) not in self._pipelines:
+        if (key := (config, memory, tuned_id())) not in self._pipelines:
             with progress.task("Compiling the pipeline"):
                 found = Pipeline(self._source, Target(config, memory, fuse=self.fuse), self.chips)
             self._pipelines.clear()
@@ -126,7 +127,7 @@ class PipelineLayer(ModelLayer):
         return self._pipelines[key]
 
     def _executable(self, config: Config, memory: MemoryModel, serial: bool) -> Executable:
-        if (key := (config, memory)) not in self._executables:
+        if (key := (config, memory, tuned_id())) not in self._executables:
             self._executables.clear()
             self._executables[key] = self._pipeline(config, memory).executable(self.count)
         return self._executables[key]

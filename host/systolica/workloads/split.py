@@ -1,6 +1,5 @@
 """A product as a layer that several chips share."""
 
-import functools
 from dataclasses import asdict, dataclass
 
 import numpy as np
@@ -44,12 +43,12 @@ class SplitLayer:
 
     def axis(self, config: Config, memory: MemoryModel, serial: bool) -> str:
         """The one that is split: that given, or else M or N."""
-        return _compiled(self.operator, self.chips, self.split, config, memory, serial)[0]
+        return self._compiled(config, memory, serial)[0]
 
     def check(self, config: Config, memory: MemoryModel) -> None:
         self.chips.check(config, predicted=True)
         check_capacity(self.operator, config, MAX_PREDICTED_BYTES)
-        _, executable = _compiled(self.operator, self.chips, self.split, config, memory, False)
+        _, executable = self._compiled(config, memory, False)
         executable.check(config, memory)
         if isinstance(self.layer, GemmLayer):
             self.layer.check_files(config)
@@ -64,7 +63,7 @@ class SplitLayer:
         return min(map(along, self.split or "mn"))
 
     def predict(self, config: Config, memory: MemoryModel, serial: bool) -> list[LayerCost]:
-        _, executable = _compiled(self.operator, self.chips, self.split, config, memory, serial)
+        _, executable = self._compiled(config, memory, serial)
         (usage,), cost = layer_usage(executable, memory), executable.predict(memory, serial)
         limit = self.limit(config)
         return [
@@ -77,17 +76,9 @@ class SplitLayer:
         axis = self.axis(device.config, device.memory, device.serial)
         return self.layer.run(device, random, tune, split=axis)
 
-
-@functools.lru_cache(maxsize=64)
-def _compiled(
-    operator: Operator,
-    chips: Chips,
-    split: str | None,
-    config: Config,
-    memory: MemoryModel,
-    serial: bool,
-) -> tuple[str, Executable]:
-    """Answers are remembered, since a layer's check, its prediction and its run each ask."""
-    target = Target(config, memory, serial)
-    axis, _, executable = compile_split(operator, ProductOf(config), target, chips, split)
-    return axis, executable
+    def _compiled(
+        self, config: Config, memory: MemoryModel, serial: bool
+    ) -> tuple[str, Executable]:
+        target = Target(config, memory, serial)
+        found = compile_split(self.operator, ProductOf(config), target, self.chips, self.split)
+        return found[0], found[2]

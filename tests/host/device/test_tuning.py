@@ -4,8 +4,9 @@ import pytest
 import systolica as sy
 from systolica.compiler.search import tuned
 from systolica.device.loaded import Loaded
+from systolica.workloads import estimate_workload, map_workload, parse_workload
 
-from ..tflite_models.zoo import graph_of, inputs_for
+from ..tflite_models.zoo import graph_of, inputs_for, packed
 
 GEMM = sy.Gemm(40, 70, 50)
 
@@ -54,6 +55,17 @@ def test_a_cached_schedule_is_used_where_it_was_measured_and_fits(cache, runs, i
     assert [schedule == naive for schedule, _ in runs] == [True, False, False]
 
 
+@pytest.mark.parametrize("split", "mn")
+def test_a_split_that_was_predicted_before_uses_a_new_entry(cache, split):
+    config, share = sy.Config(links=True), sy.Gemm(64, 64, 64)
+    shape = "128x64x64" if split == "m" else "64x128x64"
+    workload = map_workload(parse_workload(shape), 2, split=split)
+    before = estimate_workload(workload, config).layers[0].cycles
+    tuned.Tuned(share, config, sy.MemoryModel(), False).write(naive := sy.Schedule(share))
+    after = estimate_workload(workload, config).layers[0].cycles
+    assert before < after == sy.predict(naive, config).cycles
+
+
 def test_a_damaged_entry_is_ignored(cache):
     tuned.Tuned(GEMM, sy.Config(), sy.MemoryModel(), False).write(sy.Schedule(GEMM))
     (entry,) = cache.rglob("*.json")
@@ -89,12 +101,15 @@ def test_tuning_without_a_cache_is_refused_before_any_trial(cache, runs, int8):
 def test_a_tuned_model_is_faster_and_later_compilations_use_its_schedules(cache):
     graph = graph_of("dense")
     (x,) = inputs_for(graph)
+    (cache / "dense.tflite").write_bytes(packed("dense"))
+    before = estimate_workload(workload := parse_workload(str(cache / "dense.tflite")))
     with sy.Device() as dev:
         expected, default = dev.load_model(graph)(x), dev.last_run.cycles
         model = dev.load_model(graph, tune=True)
         assert (model(x) == expected).all()
         assert dev.last_run.cycles < default
     assert sy.compile(graph).commands() == model.executable.commands()
+    assert estimate_workload(workload).layers != before.layers
 
 
 @pytest.mark.parametrize("built", [True, False])

@@ -34,6 +34,7 @@ from ..product_kernel import ProductKernel, SummedBlock
 from ..program import Section
 from ..program_cost import layer_usage
 from ..schedule import Operator, Schedule
+from ..search.tuned import tuned_id
 from ..target import Target
 from .program import LinkedProgram, Repetitive, Steps
 from .shares import Share, as_split, shares_of
@@ -58,34 +59,43 @@ def compile_split(
     """A split, its shares and their program. Without one, M or N: whichever is predicted faster.
 
     The program's inputs and outputs are those of each share in turn. Along K, every output gets
-    the sum of all shares.
+    the sum of all shares. It has the target's memories to itself.
     """
+    config, memory, serial, tuned = target.config, target.memory, target.serial, tuned_id()
 
     def along(axis: str) -> tuple[str, list[Share], Executable]:
-        own = shares_of(operator, axis, chips.count, target.config)
+        own = shares_of(operator, axis, chips.count, config)
         operators = tuple(share.operator for share in own)
-        if axis != "k":
-            return axis, own, _compiled(operators, node_of, target, chips, summed=False)
-        conditions = target.config, target.memory, target.serial
-        return axis, own, _best_summed(operators, node_of, chips, *conditions)
+        return axis, own, _along(axis, operators, node_of, chips, config, memory, serial, tuned)
 
     if split := as_split(split):
         return along(split)
-    return min(map(along, "mn"), key=lambda x: x[2].predict(target.memory, target.serial).cycles)
+    return min(map(along, "mn"), key=lambda x: x[2].predict(memory, serial).cycles)
 
 
 @functools.lru_cache(maxsize=64)
-def _best_summed(
+def _along(
+    axis: str,
     shares: tuple[Operator, ...],
     node_of: NodeOf,
     chips: Chips,
     config: Config,
     memory: MemoryModel,
     serial: bool,
+    _tuned_id: str,
 ) -> Executable:
-    """Answers are remembered, since choosing takes predictions of all-reduces, which are slow."""
-    taken, options = [{Space.SCRATCHPAD: [_slots(config)]}] * config.cores, []
-    target = Target(config, memory, serial, taken=taken)
+    """Answers are remembered, since a layer's check, its prediction and its run each ask."""
+    target = Target(config, memory, serial)
+    if axis == "k":
+        return _best_summed(shares, node_of, target, chips)
+    return _compiled(shares, node_of, target, chips, summed=False)
+
+
+def _best_summed(
+    shares: Sequence[Operator], node_of: NodeOf, target: Target, chips: Chips
+) -> Executable:
+    config, options = target.config, []
+    target = replace(target, taken=[{Space.SCRATCHPAD: [_slots(config)]}] * config.cores)
     # Each block's all-reduce takes many link latencies, so large blocks are usually best.
     for share in _BLOCK_SHARES:
         large = replace(target, least_sum_bytes=max(int(share * config.accumulator.size), 1))
@@ -93,7 +103,7 @@ def _best_summed(
             options.append(_compiled(shares, node_of, large, chips, summed=True))
         if options[1:]:
             break
-    return min(options, key=lambda each: each.predict(memory, serial).cycles)
+    return min(options, key=lambda each: each.predict(target.memory, target.serial).cycles)
 
 
 def _compiled(

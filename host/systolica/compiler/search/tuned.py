@@ -16,7 +16,7 @@ from ...errors import naming
 from ..schedule import Operator, Schedule
 from ..schedule.neighbours import ALONE, Neighbours
 
-__all__ = ["Tuned", "borrowing_tuned", "export_tuned", "import_tuned"]
+__all__ = ["Tuned", "borrowing_tuned", "export_tuned", "import_tuned", "tuned_id"]
 
 _VERSION = 1
 """Of the folder's layout and keys. Entries that a release wrote must still be found."""
@@ -35,6 +35,11 @@ def export_tuned() -> dict[str, bytes]:
         with suppress(OSError):
             entries[path.name] = path.read_bytes()
     return entries
+
+
+def tuned_id() -> str:
+    """It changes with any entry. Whatever remembers a compilation has it in its key."""
+    return digest(sorted(export_tuned().items()))
 
 
 def import_tuned(entries: Mapping[str, bytes]) -> None:
