@@ -72,6 +72,11 @@ def draw(seed: int) -> Config:
     return config
 
 
+def source_id() -> str:
+    """It changes with any file that the sign-off has the soak depend on."""
+    return digest(sorted(checks()["soak"].inputs().items()))
+
+
 class Tally(TypedDict):
     """How a share ended."""
 
@@ -94,21 +99,19 @@ class Share:
 
     @property
     def label(self) -> str:
-        ring, icarus = self.chips > 1, self.simulator == "icarus"
-        return self.name + f"-x{self.chips}" * ring + "-icarus" * icarus
+        ring = f"-x{self.chips}" if self.chips > 1 else ""
+        return f"{self.name}{ring}-icarus" if self.simulator == "icarus" else self.name + ring
 
-    def checkpoint(self) -> Path:
-        """Its name changes with any file that the sign-off has the soak depend on."""
-        inputs = sorted(checks()["soak"].inputs().items())
-        return FOLDER / "passed" / f"{digest(inputs, self.simulator, self.label, self.seeds)}.json"
+    def checkpoint(self, source: str) -> Path:
+        return FOLDER / "passed" / f"{digest(source, self.simulator, self.label, self.seeds)}.json"
 
-    def resume(self, jobs: int | None) -> Tally:
-        """Run it, unless it passed in a soak that did not."""
-        path = self.checkpoint()
+    def resume(self, source: str, jobs: int | None) -> Tally:
+        """Run it, unless it passed in an unfinished soak of the source that this one loaded."""
+        path = self.checkpoint(source)
         if path.exists():
             return cast(Tally, json.loads(path.read_bytes()))
         tally = self._run(jobs)
-        if not tally["failed"] and path == self.checkpoint():
+        if not tally["failed"] and source == source_id():
             make_folder(path.parent)
             with replacing(path) as file:
                 file.write(json.dumps(tally).encode())
@@ -143,18 +146,17 @@ def main(
     seed: Annotated[int, typer.Option(min=0, help="The first program's seed.")] = 0,
     sim: str = "verilator",
     jobs: Annotated[int | None, typer.Option(min=1, help="Simulators at once.")] = None,
-    only: Annotated[list[str] | None, typer.Option(help="A configuration's name.")] = None,
+    only: Annotated[list[str] | None, typer.Option(help="Run only this one's share.")] = None,
 ) -> None:
     """Share the programs among the configurations, and fail if a test does or no test hits a bin.
 
     The fixed ones with `links` also run in rings of every size, always in Verilator. A soak that
     was interrupted, or failed, keeps what had passed until the source changes.
     """
-    chosen = configurations(drawn)
+    source, chosen = source_id(), configurations(drawn)
     if unknown := set(only or ()) - chosen.keys():
         raise typer.BadParameter(f"there is no {min(unknown)}", param_hint="--only")
     smallest = sorted(chosen, key=lambda name: chosen[name].pes * chosen[name].bus_bits)[:icarus]
-    chosen = {name: chosen[name] for name in only or chosen}
     linked = [name for name in chosen if chosen[name].links and not name.startswith("drawn")]
     rings = [(name, chips) for name in linked for chips in range(2, MAX_CHIPS + 1)]
     alone = list(_shared([(name, 1) for name in chosen], seed, programs))
@@ -172,10 +174,11 @@ def main(
             if seeds
         ),
     ]
+    shares = [share for share in shares if not only or share.name in only]
     failed = cycles = 0
     hits: Counter[str] = Counter()
     for share in shares:
-        tally = share.resume(jobs)
+        tally = share.resume(source, jobs)
         print(
             f"{share.label:28} {len(share.seeds):5} programs {tally['directed']:3} directed "
             f"{tally['cycles']:10,} cycles {tally['failed']:3} failed   bins missed: "
@@ -184,14 +187,19 @@ def main(
         )
         hits.update(tally["hits"])
         failed, cycles = failed + tally["failed"], cycles + tally["cycles"]
-    total = sum(len(share.seeds) for share in shares)
+    total = sum(len(each.seeds) for each in shares if each.chips == 1 and each.simulator == sim)
+    in_rings = sum(len(share.seeds) for share in shares if share.chips > 1)
+    in_icarus = sum(share.simulator == "icarus" for share in shares)
     missed = [name for name, count in hits.items() if not count]
-    print(f"{total:,} programs, {len(chosen)} configurations, {cycles:,} cycles: {failed} failed")
+    print(
+        f"{total:,} programs on {len(set(only or chosen))} configurations, {in_icarus} of them in "
+        f"Icarus, and {in_rings:,} on rings, in {cycles:,} cycles: {failed} failed"
+    )
     print(f"Of {len(hits):,} bins, no test hit: {'; '.join(missed) or 'none'}")
     if failed or missed:
         raise typer.Exit(1)
     for share in shares:
-        share.checkpoint().unlink(missing_ok=True)
+        share.checkpoint(source).unlink(missing_ok=True)
 
 
 def _shared(

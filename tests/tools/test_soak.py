@@ -45,7 +45,7 @@ def test_only_an_unfinished_soak_of_the_same_source_is_resumed(soak, monkeypatch
 
         monkeypatch.setattr(soak, "verify", verify)
         try:
-            soak.main(programs=4, drawn=0, icarus=0, only=["least", "3x5"])
+            soak.main(programs=60, ring_programs=0, drawn=0, icarus=0, only=["least", "3x5"])
         except typer.Exit:
             return ran, False
         return ran, True
@@ -55,6 +55,10 @@ def test_only_an_unfinished_soak_of_the_same_source_is_resumed(soak, monkeypatch
     assert soaked(failing=1) == ([3, 1], False)
     source["top.py"] = "b"
     assert soaked() == ([3, 1], True)
+    # Nor is a share of the source that was loaded kept for one that came later.
+    assert soaked(failing=3, edit={"top.py": "d"}) == ([3, 1], False)
+    assert soaked() == ([3, 1], True)
+    source["top.py"] = "b"
     # A share counts for neither source if that changed while it ran.
     assert soaked(failing=1, edit={"top.py": "c"}) == ([3, 1], False)
     assert soaked(failing=1) == ([3, 1], False)
