@@ -35,6 +35,7 @@ from .host.tflite_models.builder import litert
 from .host.tflite_models.zoo import graph_of, inputs_for, packed
 
 CHECKOUT = Path(__file__).parents[1]
+SOURCE = "hw", "sim", "fpga", "host", "pyproject.toml"
 PROJECT = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
 OLDEST = PROJECT["requires-python"].removeprefix(">=")
 UV = shutil.which("uv", path=os.pathsep.join([str(CHECKOUT / ".uv/bin"), *os.get_exec_path()]))
@@ -151,6 +152,8 @@ def user(request, computer, tmp_path_factory):
         # A refusal's remedy is for pip if there is one, which is slow, and otherwise for uv.
         found.install_wheel(with_pip=version == OLDEST)
     else:
+        changed = found.call("git", "-C", CHECKOUT, "status", "--short", "--", *SOURCE).stdout
+        assert not changed, "a git URL installs the last commit, so commit these first"
         found.install(f"git+{CHECKOUT.as_uri()}")
     assert found.call(found.python, "--version").stdout.startswith(f"Python {version}.")
     return found

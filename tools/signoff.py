@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import platform
+import re
 import subprocess
 import time
 import tomllib
@@ -27,6 +28,8 @@ from systolica_hw.support.files import make_folder, replacing
 CHECKS = Path("tools/signoff.toml")
 RECORDS = Path("build/signoff")
 STYLES = {"pass": "green", "fail": "bold red", "stale": "yellow"}
+OPTIONS = "MAKEFLAGS", "PYTEST_ADDOPTS"
+"""No check inherits these variables, which can ignore its errors or leave out its tests."""
 
 
 class Record(TypedDict):
@@ -35,6 +38,8 @@ class Record(TypedDict):
     passed: bool
     seconds: int
     commit: str
+    skipped: str
+    """What pytest said of tests that this computer could not run."""
     inputs: dict[str, str]
     """The digest of each file that it depends on, and of its recipe."""
 
@@ -84,12 +89,20 @@ class Check:
             ended = subprocess.run(
                 ["make", self.target, *map("=".join, self.data.items())],
                 cwd=self.root,
+                env=_environment(),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=subprocess.STDOUT,
             )
         seconds = round(time.monotonic() - start)
-        record = Record(passed=not ended.returncode, seconds=seconds, commit=commit, inputs=inputs)
+        skipped = re.findall(rb"\d+ skipped", (self.root / self.log).read_bytes())
+        record = Record(
+            passed=not ended.returncode,
+            seconds=seconds,
+            commit=commit,
+            skipped=b", ".join(skipped).decode(),
+            inputs=inputs,
+        )
         return record if self.inputs() == inputs else None
 
     def save(self, record: Record) -> None:
@@ -108,16 +121,23 @@ class Check:
         if changed := sorted({name for name, _ in differences}):
             others = f" and {len(changed) - 1:,} more" if changed[1:] else ""
             return "stale", None, f"{changed[0]}{others} changed"
-        return ("pass", record, "") if record["passed"] else ("fail", record, f"see {self.log}")
+        if not record["passed"]:
+            return "fail", record, f"see {self.log}"
+        return "pass", record, record.get("skipped", "")
 
     def _recipe(self) -> bytes:
         """The commands that make would run in a new checkout, wherever the data lies."""
         options = "--dry-run", "--always-make", "--no-print-directory"
         folders = (f"{name}={name}" for name in self.data)
-        return subprocess.check_output(["make", *options, self.target, *folders], cwd=self.root)
+        command = ["make", *options, self.target, *folders]
+        return subprocess.check_output(command, cwd=self.root, env=_environment())
 
     def _git(self, *arguments: str) -> str:
         return subprocess.check_output(["git", *arguments], cwd=self.root, text=True)
+
+
+def _environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in OPTIONS}
 
 
 def _digest(path: Path) -> str:

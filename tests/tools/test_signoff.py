@@ -81,6 +81,20 @@ def test_only_what_a_change_has_outdated_runs_again(signoff):
     assert signoff()[0] == ["rtl", "host", "models"]
 
 
+def test_the_callers_options_do_not_make_a_check_pass(signoff, monkeypatch):
+    Path("rtl.sh").write_text("false")
+    Path("host.sh").write_text('test -n "$PYTEST_ADDOPTS"')
+    monkeypatch.setenv("MAKEFLAGS", "i")
+    monkeypatch.setenv("PYTEST_ADDOPTS", "-k nothing")
+    assert states(signoff()[1]) == ["fail", "fail", "pass"]
+
+
+def test_a_pass_says_how_many_tests_were_skipped(signoff):
+    Path("rtl.sh").write_text("echo '=== 7 passed, 2 skipped in 1.0s ==='")
+    rows = signoff()[1]
+    assert rows["rtl"].endswith(" 2 skipped") and "skipped" not in rows["host"]
+
+
 def test_a_check_depends_on_its_own_recipe_alone(signoff):
     signoff()
     Path("Makefile").write_text(MAKEFILE + "host: tool\ntool:\n\ttouch tool\n")
