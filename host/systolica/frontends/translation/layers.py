@@ -105,8 +105,7 @@ class Layer:
         def affine(gain: NDArray[Any], offset: NDArray[Any]) -> Pending:
             gains, offsets = (self._per_channel(each, result.shape) for each in (gain, offset))
             changed = weights.times(gains)
-            with np.errstate(divide="ignore", invalid="ignore"):
-                more = np.where(offsets, offsets / (self.x.tensor.scale * changed.scales), 0)
+            more = np.where(offsets, offsets / (self.x.tensor.scale * changed.scales), 0)
             with b.owned_by(owner):
                 return replace(self, weights=changed.with_bias(more)).pending(b)
 

@@ -4,6 +4,8 @@ import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from systolica_hw.spec.errors import InputError
 
 from ...errors import brief
@@ -42,6 +44,8 @@ class Translation:
         raise InputError("\n".join(filter(None, [brief("operator", reasons), remedy])))
 
 
+# A damaged file's numbers may overflow or be undefined, and the converters refuse what results.
+@np.errstate(all="ignore")
 def translate(
     source: Source, outputs: Sequence[str], shapes: Mapping[str, Shape | None]
 ) -> Translation:

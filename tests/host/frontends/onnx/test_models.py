@@ -289,3 +289,12 @@ def test_the_extra_is_named_if_it_is_missing(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(MissingExtraError, match=r"\[onnx\]"):
         sy.read_model("model.onnx")
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_negative_variance_is_refused_without_a_warning(tmp_path):
+    b = Builder(dtype="int8")
+    ones = np.ones(3)
+    x = b.node("BatchNormalization", b.input(1, 3, 4, 4), ones, ones, ones, -ones)
+    with pytest.raises(sy.InputError, match="BatchNormalization"):
+        model_file.ModelFile(b.save(tmp_path / "damaged.onnx", b.rounded(x))).graph()
