@@ -54,7 +54,8 @@ lint: $(READY)
 
 # LAYERS=DIR adds a folder of SCALE-Sim's layer lists, MODELS=DIR one of MLPerf Tiny's models,
 # IMPORTS=DIR one of the others in docs/networks.md, and CELLS=DIR one with sky130's library.
-# BESIDE=DIR compares speeds with another checkout.
+# BESIDE=DIR compares speeds with another checkout, and TORCH=PYTHON the transformers' float
+# reference with the `transformers` package in that Python.
 # A missed target fails this, once all have run. `make bench-gemm` runs one.
 BENCHMARKS := simulation gemm bandwidth analysis variants areas logic attention language boards links
 BENCHMARKS += $(if $(LAYERS),networks explore) $(if $(MODELS),models) $(if $(IMPORTS),imports page)
