@@ -171,7 +171,7 @@ class _Ring:
             Fault.DECERR: [Load(address=_arenas(self.config)[-1].stop)],
             Fault.OVERFLOW: [Signal(core=core.index % self.config.cores)] * 2 * (MAX_SIGNALS + 1),
         }
-        place = rng.randint(0, len(steps))
+        place, event = rng.randint(0, len(steps)), None
         try:
             for step in *steps[:place], *(Issue(core.index, x) for x in culprits.get(fault, ())):
                 self.enqueue(step)
@@ -182,6 +182,9 @@ class _Ring:
         except FaultError as error:
             found = error.fault, error.core
             expect(f"on {self.name}, the fault and its core", found, (fault, core.index))
+            if event is None:
+                # Full rings started early. The next submit would report the rest as dropped.
+                runtime.stream.cancel()
             return
         for _ in range(rng.randrange(400)):
             link.read_register(Register.STATUS)

@@ -1,6 +1,7 @@
 """The regression of a configuration with `links`: that it passes, and that it can fail."""
 
 import json
+import random
 import re
 import shlex
 
@@ -8,8 +9,10 @@ import pytest
 
 import systolica as sy
 from systolica.cli import main
+from systolica.model.link import ModelLink
 from systolica.runtime.ordering.signals import Signals
 from systolica.verify import regression, ring, verify
+from systolica.verify.traffic import Traffic
 from systolica_sim.verilog import cached_verilog
 
 
@@ -22,6 +25,20 @@ def test_programs_pass(linked, chips):
     report = verify(linked, "verilator", seeds=range(chips, chips + 1), chips=chips, jobs=1)
     assert explained(report) == []
     assert report.coverage["remote stores"]["to the next chip"] == 1
+
+
+def test_a_program_follows_a_fault_that_came_before_its_submit():
+    """With rings this short, about one program in forty faults with steps yet to be submitted."""
+    config, chips = sy.Config(rows=2, cols=3, links=True, ring_commands=4), sy.Chips(3)
+    arenas = ring._arenas(config)
+    memory = sy.MemoryModel(size=arenas[-1].stop)
+    for rng in map(random.Random, range(40)):
+        model = ring._Ring("model", ModelLink(config, memory, chips).links, config, memory, chips)
+        traffic = Traffic(config, chips, rng, arenas, 4096)
+        model.start(traffic, [core.arena() for core in traffic.cores])
+        model.play(traffic.prologue())
+        model.stop("a full counter", list(traffic.body(20, exchanges=True)), rng)
+        assert model.runtime.submit().poll()
 
 
 def test_the_ports_show_no_x(linked):
