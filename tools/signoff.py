@@ -123,7 +123,7 @@ class Check:
             return "stale", None, f"{changed[0]}{others} changed"
         if not record["passed"]:
             return "fail", record, f"see {self.log}"
-        return "pass", record, record.get("skipped", "")
+        return "pass", record, record["skipped"]
 
     def _recipe(self) -> bytes:
         """The commands that make would run in a new checkout, wherever the data lies."""

@@ -72,7 +72,7 @@ def draw(seed: int) -> Config:
     return config
 
 
-def source_id() -> str:
+def inputs_id() -> str:
     """It changes with any file that the sign-off has the soak depend on."""
     return digest(sorted(checks()["soak"].inputs().items()))
 
@@ -111,7 +111,7 @@ class Share:
         if path.exists():
             return cast(Tally, json.loads(path.read_bytes()))
         tally = self._run(jobs)
-        if not tally["failed"] and source == source_id():
+        if not tally["failed"] and source == inputs_id():
             make_folder(path.parent)
             with replacing(path) as file:
                 file.write(json.dumps(tally).encode())
@@ -153,7 +153,7 @@ def main(
     The fixed ones with `links` also run in rings of every size, always in Verilator. A soak that
     was interrupted, or failed, keeps what had passed until the source changes.
     """
-    source, chosen = source_id(), configurations(drawn)
+    source, chosen = inputs_id(), configurations(drawn)
     if unknown := set(only or ()) - chosen.keys():
         raise typer.BadParameter(f"there is no {min(unknown)}", param_hint="--only")
     smallest = sorted(chosen, key=lambda name: chosen[name].pes * chosen[name].bus_bits)[:icarus]
