@@ -112,6 +112,38 @@ def test_ctrl_c_leaves_a_whole_trace_even_if_nothing_closes_the_link(tmp_path, p
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.fst", "a.gtkw"]
 
 
+@pytest.mark.parametrize("call", ["systolica_open", "systolica_close"])
+def test_ctrl_c_as_the_harness_opens_or_closes_leaves_no_hidden_file(tmp_path, python, call):
+    script = """
+        import sys
+        from systolica_hw.spec.config import Config
+        from systolica_hw.spec.memory_model import MemoryModel
+        from systolica_sim.trace import Trace
+        from systolica_sim.verilator import link
+
+        def load_library(*arguments, load=link.load_library):
+            library = load(*arguments)
+
+            # Python sees a signal only once the call into the harness has returned.
+            def interrupted(*arguments, call=getattr(library, sys.argv[1])):
+                call(*arguments)
+                raise KeyboardInterrupt
+
+            setattr(library, sys.argv[1], interrupted)
+            return library
+
+        link.load_library = load_library
+        config, trace = Config(rows=3, cols=5), Trace(sys.argv[2])
+        try:
+            link.VerilatorLink(config, MemoryModel(), trace=trace).close()
+        except KeyboardInterrupt:
+            print("interrupted")
+    """
+    (tmp_path / "a.fst").write_text("old")
+    assert python(script, call, tmp_path / "a.fst").communicate()[0] == "interrupted\n"
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
+
+
 def test_a_killed_simulator_leaves_the_old_file(tmp_path):
     (tmp_path / "a.vcd").write_text("old")
     with open_link("cocotb-icarus", SMALL, MemoryModel(), Trace(tmp_path / "a.vcd")) as link:

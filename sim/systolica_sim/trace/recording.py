@@ -1,6 +1,7 @@
 """From a simulator's raw output to the user's files."""
 
 import uuid
+import weakref
 from pathlib import Path
 
 from systolica_hw.spec.trace_notes import TraceNotes
@@ -39,6 +40,8 @@ class Recording:
         signals = ports_and_probes(verilog, top)
         self._view = gtkwave_view(self._path, self._view_path, scopes, signals)
         self.raw = self._path.with_name(f".systolica-{uuid.uuid4().hex[:8]}.raw")
+        # Ctrl-C can come while the simulator opens or closes it, and then nothing publishes it.
+        weakref.finalize(self, self.raw.unlink, missing_ok=True)
 
     def publish(self, source: Path | None = None) -> None:
         """Move the file that the simulator has closed, by default `raw`, and write its view."""
