@@ -4,18 +4,22 @@ This finds a case whose own commands are illegal there, or whose faults are no f
 """
 
 import random
+from collections import Counter
+from functools import partial
 from unittest.mock import Mock
 
+import numpy as np
 import pytest
 
 from systolica.model.link import ModelLink
+from systolica.model.matmul import run_matmul
 from systolica.runtime.ordering.regions import regions
 from systolica.verify.arena import Layout
 from systolica.verify.bench import Bench
-from systolica.verify.cases import CASES
+from systolica.verify.cases import CASES, bus
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.config_file import PRESETS
-from systolica_hw.spec.isa import Command, Store
+from systolica_hw.spec.isa import Command, Matmul, Space, Store
 from systolica_hw.spec.limits import geometry
 from systolica_hw.spec.memory_model import MemoryModel
 
@@ -57,7 +61,7 @@ class Stand(ModelLink):
 
 class Rehearsal(Bench):
     def _compare_counters(self):
-        return {}
+        return Counter()
 
     def target(self, size):
         """A place that was taken before a check is given out again, which would hide a result."""
@@ -87,6 +91,27 @@ class WaryRehearsal(Rehearsal):
         return super().smuggle(command)
 
 
+class ProductRehearsal(Rehearsal):
+    """Starts with every byte of the scratchpads at one value, and notes what each product gives."""
+
+    def __init__(self, *arguments, unwritten):
+        super().__init__(*arguments)
+        self.products = []
+        for model in self._models:
+            model.chip[Space.SCRATCHPAD][:] = unwritten
+
+    def issue(self, core, command, keep_waits):
+        if isinstance(command, Matmul):
+            chip = self._models[core].chip
+            sums = np.zeros_like(chip[Space.ACCUMULATOR])
+            run_matmul(self.config, chip | {Space.ACCUMULATOR: sums}, command)
+            self.products.append((command, hash(sums.tobytes())))
+        super().issue(core, command, keep_waits)
+
+    def compare_memory(self):
+        """The device's scratchpad starts with other values."""
+
+
 def rehearse(config, name, kind=Rehearsal):
     rng = random.Random(name)
     layout = Layout.draw(config, rng)
@@ -102,12 +127,32 @@ def rehearse(config, name, kind=Rehearsal):
     return bench
 
 
+def untimed(config):
+    names = (name for name, case in CASES.items() if case.needs(config))
+    return [x for x in names if not x.startswith(NEED_TIMING) and not x.endswith("_errors")]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("config", CONFIGS.values(), ids=CONFIGS)
 def test_cases_suit_the_configuration(config):
-    for name, case in CASES.items():
-        if not name.startswith(NEED_TIMING) and not name.endswith("_errors") and case.needs(config):
-            rehearse(config, name)
+    for name in untimed(config):
+        rehearse(config, name)
+
+
+@pytest.mark.parametrize(
+    "config",
+    [ICEBREAKER, pytest.param(CONFIGS["links"], marks=pytest.mark.slow)],
+    ids=["icebreaker", "links"],
+)
+def test_products_read_only_what_has_been_written(config, monkeypatch):
+    """In Icarus, weights that are X would stay in the array, and spoil a later run's products."""
+    monkeypatch.setattr(bus, "expect", Mock())  # The model keeps no time.
+    for name in *untimed(config), "bus.full_rate":
+        first, second = (
+            rehearse(config, name, partial(ProductRehearsal, unwritten=value)).products
+            for value in (0, 0x41)
+        )
+        assert first == second, name
 
 
 def test_stores_start_as_far_into_a_wide_row_as_a_command_can_say():

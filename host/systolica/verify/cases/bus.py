@@ -129,6 +129,8 @@ def full_rate(bench: Bench) -> None:
         if most == 24 and config.rows <= 16 and apart:
             tile = Matmul(m=(most, 1), c_stride=1, b_address=b_address, accumulate=True)
             short, long = (replace(tile, k=(tiles * config.rows, 1, 1)) for tiles in (1, 9))
+            bench.prepare(long)
+            bench.check()
             expect_rate("tiles", short, long, most + config.handover_cycles)
     row_cycles = 1 + config.settle_cycles
     for kind in [Load] if config.serial_rescale else [Load, Store]:
