@@ -182,8 +182,10 @@ class Bench:
     def fill(self, space: Space, start: int, stop: int, core: int = 0) -> None:
         """Add the commands that give random values to the rows under some on-chip bytes."""
         window = shorthand.whole_rows(self.config, space, start, stop)
-        commands = shorthand.fill(self.config, space, window, self.source(len(window)))
-        self.enqueue(*commands, core=core)
+        most = SOURCE_BYTES - SOURCE_BYTES % geometry(self.config, space).row_bytes
+        for piece in (window[first : first + most] for first in range(0, len(window), most)):
+            commands = shorthand.fill(self.config, space, piece, self.source(len(piece)))
+            self.enqueue(*commands, core=core)
 
     def reveal(self, space: Space, start: int, stop: int) -> None:
         """Add the commands that bring out the rows under some on-chip bytes."""

@@ -14,12 +14,12 @@ import pytest
 from systolica.model.link import ModelLink
 from systolica.model.matmul import run_matmul
 from systolica.runtime.ordering.regions import regions
-from systolica.verify.arena import Layout
+from systolica.verify.arena import SOURCE_BYTES, Layout
 from systolica.verify.bench import Bench
 from systolica.verify.cases import CASES, bus
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.config_file import PRESETS
-from systolica_hw.spec.isa import Command, Matmul, Space, Store
+from systolica_hw.spec.isa import Command, Load, Matmul, Space, Store
 from systolica_hw.spec.limits import geometry
 from systolica_hw.spec.memory_model import MemoryModel
 
@@ -36,20 +36,13 @@ CONFIGS = {
     "int4": Config(rows=2, cols=6, dtype="int4", **SMALL),
     "aligned int4": ICEBREAKER.replace(dtype="int4", cell_cols=1),
     "wide int16": Config(rows=2, cols=40, dtype="int16", dataflow="os", scratchpad_kib=2),
+    "widest int16": Config(rows=2, cols=64, dtype="int16"),
     "aligned bfloat16": ICEBREAKER.replace(dtype="bfloat16", cell_cols=1, scratchpad_kib=1),
     "float8": Config(rows=3, cols=2, dtype="float8_e5m2", dataflow="os", **SMALL),
     "aligned by 16": ICEBREAKER.replace(rows=16, cols=16, bus_bits=128, **SMALL),
     "aligned by 64": ICEBREAKER.replace(rows=64, cols=64, bus_bits=512, scratchpad_kib=16),
 }
-NEED_TIMING = (
-    "registers.",
-    "engines.",
-    "resets.",
-    "links.",
-    "bus.in_flight",
-    "bus.full_rate",
-    "faults.other",
-)
+NEED_TIMING = "registers.", "engines.", "resets.", "links.", "faults.other"
 
 
 class Stand(ModelLink):
@@ -66,6 +59,7 @@ class Rehearsal(Bench):
     def target(self, size):
         """A place that was taken before a check is given out again, which would hide a result."""
         address = super().target(size)
+        assert address + size <= self.layout.arena.stop
         for command in self._pending:
             assert not isinstance(command, Store) or command.address != address, command
         return address
@@ -112,11 +106,17 @@ class ProductRehearsal(Rehearsal):
         """The device's scratchpad starts with other values."""
 
 
+@pytest.fixture(autouse=True)
+def no_timing(monkeypatch):
+    """All that the bus's cases expect themselves is about time, which the model does not keep."""
+    monkeypatch.setattr(bus, "expect", Mock())
+
+
 def rehearse(config, name, kind=Rehearsal):
     rng = random.Random(name)
     layout = Layout.draw(config, rng)
     memory = MemoryModel(seed=100, base=layout.memory.start, size=len(layout.memory))
-    observer = Mock(**{"bus.quiet": True})
+    observer = Mock(**{"bus.quiet": True, "seen.most_reads": 0, "seen.most_writes": 0})
     bench = kind(None, Stand(config, memory), observer, config, memory, layout, rng)
     try:
         bench.start()
@@ -144,15 +144,20 @@ def test_cases_suit_the_configuration(config):
     [ICEBREAKER, pytest.param(CONFIGS["links"], marks=pytest.mark.slow)],
     ids=["icebreaker", "links"],
 )
-def test_products_read_only_what_has_been_written(config, monkeypatch):
+def test_products_read_only_what_has_been_written(config):
     """In Icarus, weights that are X would stay in the array, and spoil a later run's products."""
-    monkeypatch.setattr(bus, "expect", Mock())  # The model keeps no time.
-    for name in *untimed(config), "bus.full_rate":
+    for name in untimed(config):
         first, second = (
             rehearse(config, name, partial(ProductRehearsal, unwritten=value)).products
             for value in (0, 0x41)
         )
         assert first == second, name
+
+
+@pytest.mark.parametrize("name", ["bus.in_flight", "bus.full_rate", "bus.stalls"])
+def test_a_case_may_fill_more_rows_than_the_arena_has_sources_for(name):
+    commands = rehearse(CONFIGS["widest int16"], name).compared
+    assert SOURCE_BYTES in {each.shape[0] for each in commands if isinstance(each, Load)}
 
 
 def test_stores_start_as_far_into_a_wide_row_as_a_command_can_say():
