@@ -184,8 +184,8 @@ class Bench:
         window = shorthand.whole_rows(self.config, space, start, stop)
         most = SOURCE_BYTES - SOURCE_BYTES % geometry(self.config, space).row_bytes
         for piece in (window[first : first + most] for first in range(0, len(window), most)):
-            commands = shorthand.fill(self.config, space, piece, self.source(len(piece)))
-            self.enqueue(*commands, core=core)
+            address = self.source(shorthand.loaded_bytes(self.config, space, piece))
+            self.enqueue(*shorthand.fill(self.config, space, piece, address), core=core)
 
     def reveal(self, space: Space, start: int, stop: int) -> None:
         """Add the commands that bring out the rows under some on-chip bytes."""

@@ -9,7 +9,16 @@ from systolica_hw.spec.geometry import round_up
 from systolica_hw.spec.isa import Command, Load, Matmul, Space, Store, Transfer
 from systolica_hw.spec.limits import geometry
 
-__all__ = ["can_start", "fill", "reveal", "revealed_bytes", "round_up", "transfer", "whole_rows"]
+__all__ = [
+    "can_start",
+    "fill",
+    "loaded_bytes",
+    "reveal",
+    "revealed_bytes",
+    "round_up",
+    "transfer",
+    "whole_rows",
+]
 
 _OFFSETS = 1 << fields(Transfer)["chip_offset"].width
 
@@ -73,6 +82,11 @@ def fill(config: Config, space: Space, window: range, address: int) -> list[Comm
         c_stride=1,
     )
     return [*fill(config, Space.SCRATCHPAD, operands[: config.scratchpad.size], address), product]
+
+
+def loaded_bytes(config: Config, space: Space, window: range) -> int:
+    """The main memory that `fill` reads. A product's operands may be larger than its window."""
+    return sum(each.shape[0] for each in fill(config, space, window, 0) if isinstance(each, Load))
 
 
 def reveal(config: Config, space: Space, window: range, address: int) -> list[Command]:

@@ -53,6 +53,10 @@ class Stand(ModelLink):
 
 
 class Rehearsal(Bench):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.sources = set()
+
     def _compare_counters(self):
         return Counter()
 
@@ -63,6 +67,21 @@ class Rehearsal(Bench):
         for command in self._pending:
             assert not isinstance(command, Store) or command.address != address, command
         return address
+
+    def source(self, size, step=0):
+        """The last place there is, from which a load of more than `size` leaves the sources."""
+        address, step = super().source(size, step), step or self.config.bus_bytes
+        address += (self.layout.arena[SOURCE_BYTES - size] - address) // step * step
+        self.sources.add(address)
+        return address
+
+    def issue(self, core, command, keep_waits):
+        """Beyond the sources lie the targets, which a case may have told to answer with errors."""
+        if isinstance(command, Load) and command.address in self.sources:
+            for region in regions(command, self.config):
+                if region.space is None:
+                    assert region.stop <= self.layout.arena[SOURCE_BYTES], command
+        super().issue(core, command, keep_waits)
 
 
 class WaryRehearsal(Rehearsal):
@@ -158,6 +177,16 @@ def test_products_read_only_what_has_been_written(config):
 def test_a_case_may_fill_more_rows_than_the_arena_has_sources_for(name):
     commands = rehearse(CONFIGS["widest int16"], name).compared
     assert SOURCE_BYTES in {each.shape[0] for each in commands if isinstance(each, Load)}
+
+
+def test_a_product_that_fills_the_accumulator_loads_only_sources():
+    """Its operands take a whole row of the scratchpad, which here is wider than its sums."""
+    bench = rehearse(CONFIGS["tall"], "faults.bad_opcode")
+    bench.fill(Space.ACCUMULATOR, 0, 1)
+    bench.check()
+    load, product = bench.compared[-2:]
+    assert isinstance(product, Matmul)
+    assert load.address + load.shape[0] == bench.layout.arena[SOURCE_BYTES]
 
 
 def test_stores_start_as_far_into_a_wide_row_as_a_command_can_say():
