@@ -147,7 +147,8 @@ def notifications(bench: Bench) -> None:
         rig.idle(SETTLE_CYCLES)
         for step, (gate, flag) in enumerate(zip(gates, flags, strict=True), start=1):
             rig.set_response(range(gate, gate + 1), Response.OKAY)
-            await_count(bench, Engine.STORE, step)
+            # With a deep prefetch, every later command may cross the bus before this load.
+            await_count(bench, Engine.STORE, step, commands=len(ENGINES) * steps)
             bench.expect_registers({finished_register(each): step for each in ENGINES})
             expect(f"irq after {engine.name.lower()} command {step}", rig.wait(0), flag)
             rig.write_register(Register.IRQ_STATUS, Interrupt.NOTIFY)
