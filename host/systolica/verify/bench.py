@@ -204,10 +204,15 @@ class Bench:
             if region.start < geometry(self.config, space).size:
                 self.fill(space, region.start - guard, region.stop + guard)
 
-    def exercise(self, command: Command) -> None:
-        """Add a command, with all that it touches on chip filled before and revealed after."""
+    def exercise(self, command: Command, *, wait: bool = False) -> None:
+        """Add a command, with all that it touches on chip filled before and revealed after.
+
+        With `wait`, it finishes before any later one is announced.
+        """
         self.prepare(command)
         self.enqueue(command)
+        if wait:
+            self.submit().wait()
         for region in regions(command, self.config):
             if region.space is not None and region.writes:
                 self.reveal(region.space, region.start - 1, region.stop + 1)

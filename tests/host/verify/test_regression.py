@@ -90,6 +90,12 @@ def test_full_rate_allows_for_rows_and_bursts_that_settle(config):
 
 
 @pytest.mark.slow
+def test_fetches_leave_the_memory_room_for_all_bursts_in_flight():
+    config = ICEBREAKER.replace(max_burst_beats=1, max_bursts=32, retiming=2)
+    assert explained(verify(config, "icarus", only=["bus.in_flight"], jobs=1)) == []
+
+
+@pytest.mark.slow
 def test_notifications_allow_for_a_deep_prefetch_over_a_narrow_bus():
     deep = {"ring_commands": 64, "prefetch_depth": 64, "queue_depth": 16, "max_bursts": 256}
     config = ICEBREAKER.replace(max_burst_beats=1, retiming=0, **deep)

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from systolica_hw.spec.config import Config
-from systolica_hw.spec.isa import Command, Load, Matmul, Space, Store
+from systolica_hw.spec.isa import Command, Load, Matmul, Space, Store, Transfer
 from systolica_hw.spec.limits import spaces
 from systolica_hw.spec.memory_model import MAX_BURSTS
 from systolica_hw.spec.registers import Counter
@@ -47,7 +47,7 @@ def stalls(bench: Bench) -> None:
     for channel in "ar", "r", "aw", "w", "b":
         for pattern, bursts in patterns:
             bench.rig.main_memory.pause(channel, itertools.cycle(pattern))
-            _bursts(bench, Load if channel in ("ar", "r") else Store, beats, bursts)
+            bench.exercise(_bursts(bench, Load if channel in ("ar", "r") else Store, beats, bursts))
             bench.check()
         bench.rig.main_memory.pause(channel, ())
 
@@ -58,7 +58,7 @@ def address_after_data(bench: Bench) -> None:
     bus = bench.observer.bus
     bench.rig.main_memory.pause("aw", iter(lambda: not bus.early_beats, None))
     for beats in 1, 2, stalled_beats(bench.config):
-        _bursts(bench, Store, beats, 3)
+        bench.exercise(_bursts(bench, Store, beats, 3))
     bench.check()
 
 
@@ -67,7 +67,7 @@ def reordered_reads(bench: Bench) -> None:
     """Commands and data have different IDs, so their beats may come in any mixture."""
     bench.rig.main_memory.reordering = 0.5
     for _ in range(6):
-        _bursts(bench, Load, stalled_beats(bench.config), 2)
+        bench.exercise(_bursts(bench, Load, stalled_beats(bench.config), 2))
     bench.check()
 
 
@@ -77,7 +77,9 @@ def in_flight(bench: Bench) -> None:
     most = min(bench.config.max_bursts, MAX_BURSTS)
     for kind in Load, Store:
         # A beat wider than an accumulator row would take several cycles to gather.
-        _bursts(bench, kind, 1, most + 2, used=bench.config.accumulator.row_bytes)
+        command = _bursts(bench, kind, 1, most + 2, used=bench.config.accumulator.row_bytes)
+        # The fetch of a later command would take some of the places that the memory has.
+        bench.exercise(command, wait=True)
     bench.check()
     seen = bench.observer.seen
     expect("the most read bursts in flight", min(seen.most_reads, MAX_BURSTS), most)
@@ -185,8 +187,8 @@ def load_against_product(bench: Bench) -> None:
     bench.check()
 
 
-def _bursts(bench: Bench, kind: type[Load | Store], beats: int, count: int, used: int = 0) -> None:
-    """Add one command of `count` aligned bursts, with at most `used` bytes in each if given."""
+def _bursts(bench: Bench, kind: type[Transfer], beats: int, count: int, used: int = 0) -> Command:
+    """One command of `count` aligned bursts, with at most `used` bytes in each if given."""
     config, size = bench.config, beats * bench.config.bus_bytes
     space = Space.SCRATCHPAD if kind is Load else Space.ACCUMULATOR
     # Rows overlap on chip, so that the smallest memories hold them all.
@@ -197,4 +199,4 @@ def _bursts(bench: Bench, kind: type[Load | Store], beats: int, count: int, used
     address = bench.layout.arena.start if kind is Load else bench.target(span)
     box: dict[str, Any] = {"strides": [size], "chip_strides": [step]}
     address, length = address + -address % size, min(used or size, size)
-    bench.exercise(transfer(config, kind, space, 0, address, length, count, **box))
+    return transfer(config, kind, space, 0, address, length, count, **box)
