@@ -20,7 +20,7 @@ import typer
 
 from systolica.executor import cores, execute
 from systolica.verify.cases import RANDOM
-from systolica.verify.jobs import Job, Run
+from systolica.verify.jobs import Job, Outcome, Run
 from systolica.verify.regression import plan
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.config_file import PRESETS
@@ -168,11 +168,16 @@ def fates(design: Design, only: Collection[int], jobs: int) -> Iterator[str]:
     yield from (told(number, *known[number]) for number in sorted(spared))
     numbers = only or [each.number for each in mutations if each.number not in spared]
     for mutant, outcomes in execute((replace(job, inputs={SELECT: n}) for n in numbers), jobs):
-        number, last = mutant.inputs[SELECT], outcomes[-1]
-        if last.failure:
-            yield told(number, "caught", f"{last.run.case}: {last.failure.splitlines()[0][:60]}")
-        else:
-            yield told(number, *known.get(number, ("unjudged", "It passed every test.")))
+        number = mutant.inputs[SELECT]
+        yield told(number, *fate_of(outcomes[-1], known.get(number)))
+
+
+def fate_of(last: Outcome, judgement: tuple[str, str] | None) -> tuple[str, str]:
+    """A mutant's fate and the reason, from its last run and any judgement of it as a survivor."""
+    if not last.failure:
+        return judgement or ("unjudged", "It passed every test.")
+    reason = f"{last.run.case}: {last.failure.splitlines()[0][:60]}"
+    return "unjudged" if last.cut_short else "caught", reason
 
 
 def main(

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from systolica.verify.jobs import Outcome, Run
 from systolica_hw.spec.config import FEATURE_KEYS
 
 MUTATE = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "mutate.py"))
@@ -20,6 +21,21 @@ MUTATE = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "mutate.py"))
 def test_only_the_harmless_are_left_out_and_every_survivor_needs_a_judgement(counts, share, passed):
     summary, verdict = MUTATE["verdict"](Counter(counts))
     assert (share in summary, verdict) == (True, passed)
+
+
+@pytest.mark.parametrize(
+    ("ending", "judgement", "fate"),
+    [
+        ({"failure": "a result differs"}, None, "caught"),
+        ({"failure": "a result differs"}, ("missed", "It only costs a cycle."), "caught"),
+        ({"failure": "the simulator stopped", "cut_short": True}, None, "unjudged"),
+        ({"failure": "the simulator stopped", "cut_short": True}, ("missed", "Rare."), "unjudged"),
+        ({}, None, "unjudged"),
+        ({}, ("missed", "It only costs a cycle."), "missed"),
+    ],
+)
+def test_only_a_check_that_fails_catches_a_mutant(ending, judgement, fate):
+    assert MUTATE["fate_of"](Outcome(Run("bus.stalls", 0), **ending), judgement)[0] == fate
 
 
 def test_the_designs_have_every_optional_part():

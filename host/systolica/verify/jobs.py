@@ -45,6 +45,8 @@ class Outcome:
     program: str = ""
     """Of a run that failed: the commands announced since the last comparison, disassembled."""
     waveform: Path | None = None
+    cut_short: bool = False
+    """The simulator ended before the run did, so the failure is no finding of any check."""
 
 
 @dataclass(frozen=True)
@@ -116,11 +118,13 @@ class Job:
             problem = None if test is None else test.find("*[@message]")
             if problem is not None:
                 failure = note.get("failure") or _message(problem)
+                cut_short = problem.get("type", "").endswith("SimFailure")
             elif "bins" in note:
-                failure = None
+                failure, cut_short = None, False
             else:
                 log = (directory / LOG).read_text(errors="replace")
                 failure = f"the simulator stopped before the end of this test:{tail(log)}"
+                cut_short = True
             yield Outcome(
                 run,
                 failure,
@@ -128,6 +132,7 @@ class Job:
                 cycles=note.get("cycles", 0),
                 bins=frozenset(note.get("bins", ())),
                 program=note.get("program", ""),
+                cut_short=cut_short,
             )
 
 

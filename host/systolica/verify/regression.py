@@ -145,5 +145,9 @@ def _traced(job: Job, failed: Outcome, folder: Path) -> Outcome:
     if again.failure:
         # Its times are those of the waveform.
         return replace(again, waveform=path if path.exists() else None)
-    remark = "It passes when run alone, so it depends on state that an earlier test left on chip."
+    if failed.cut_short:
+        cause = "its simulator was probably killed, for instance for want of memory"
+    else:
+        cause = "it depends on state that an earlier test left on chip"
+    remark = f"It passes when run alone, so {cause}."
     return replace(failed, failure=f"{failed.failure}\n{remark}", waveform=path)

@@ -9,9 +9,11 @@ from systolica.cli import main
 from systolica.cli import verify as command_line
 from systolica.verify import Report, regression, verify
 from systolica.verify.coverage import bins
-from systolica.verify.jobs import Job, Run
+from systolica.verify.jobs import Job, Outcome, Run
 from systolica_hw.spec.config import Config
 from systolica_hw.spec.config_file import PRESETS, load_config
+from systolica_sim.cocotb.runner import LOG
+from systolica_sim.errors import SimulationError
 from systolica_sim.verilog import cached_verilog
 
 ICEBREAKER = PRESETS["icebreaker"]
@@ -188,6 +190,32 @@ def test_failing_run_fails_only_itself(broken, at_a_store, message):
         (run, run == stores) for run in runs
     ]
     assert all(message in each.failure for each in outcomes[1::2])
+    assert [each.cut_short for each in outcomes] == [
+        run == stores and at_a_store == "$finish" for run in runs
+    ]
+
+
+def test_killed_simulator_cuts_its_run_short(monkeypatch, tmp_path):
+    def killed(*_, directory, **__):
+        (directory / LOG).write_text("Killed")
+        raise SimulationError("it was killed")
+
+    monkeypatch.setattr("systolica.verify.jobs.run_bench", killed)
+    (outcome,) = Job(ICEBREAKER, "icarus", (Run("bus.stalls", 0),), tmp_path / "design.v")()
+    assert outcome.cut_short
+    assert re.search(r"stopped before the end of this test:\s+Killed", outcome.failure)
+
+
+@pytest.mark.parametrize(("cut_short", "cause"), [(True, "killed"), (False, "an earlier test")])
+def test_failure_that_does_not_repeat_is_explained(monkeypatch, tmp_path, cut_short, cause):
+    def fails_unless_traced(job):
+        (run,) = job.runs
+        return [Outcome(run) if job.trace else Outcome(run, "it failed", cut_short=cut_short)]
+
+    monkeypatch.setattr(Job, "__call__", fails_unless_traced)
+    report = verify(ICEBREAKER, "icarus", only=["bus.stalls"], jobs=1, waveforms=tmp_path)
+    (failed,) = report.failures
+    assert re.fullmatch(rf"it failed\nIt passes when run alone, so .*{cause}.*", failed.failure)
 
 
 def test_job_may_stop_at_its_first_failure(broken):
