@@ -1,4 +1,5 @@
 import functools
+import gc
 import io
 import re
 import runpy
@@ -192,6 +193,8 @@ def test_bad_cells_are_refused_and_write_nothing(source, cause, tmp_path):
     with pytest.raises(sy.InputError, match=cause):
         sy.generate(TINY, tmp_path, part="array", cells=tmp_path / "cells.py")
     assert [path.name for path in tmp_path.iterdir()] == ["cells.py"]
+    # The half-made blocks go now, since pytest drops the filter that keeps them quiet.
+    gc.collect()
 
 
 def test_a_backend_without_verilog_refuses_cells():
