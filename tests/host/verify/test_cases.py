@@ -72,7 +72,7 @@ class Rehearsal(Bench):
         """The last place there is, from which a load of more than `size` leaves the sources."""
         address, step = super().source(size, step), step or self.config.bus_bytes
         address += (self.layout.arena[SOURCE_BYTES - size] - address) // step * step
-        self.sources.add(address)
+        self.sources.update(range(address, address + size))
         return address
 
     def issue(self, core, command, keep_waits):
